@@ -1,0 +1,53 @@
+"""Epicurus: exact Bayesian learning over discrete hypothesis spaces.
+
+The public names load on first use, so that `epicurus --help` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import likelihoods as likelihoods
+    from . import priors as priors
+    from .examples import example as example
+    from .inference.infer import infer as infer
+    from .inference.posterior import Posterior as Posterior
+    from .inference.posterior import Score as Score
+    from .models.conjunctions import Conjunctions as Conjunctions
+    from .models.errors import EmptyVersionSpace as EmptyVersionSpace
+    from .models.errors import EpicurusError as EpicurusError
+    from .models.errors import NotExact as NotExact
+    from .models.errors import OverBudget as OverBudget
+    from .models.explicit import Explicit as Explicit
+    from .models.model import Model as Model
+    from .models.problem import Hypothesis as Hypothesis
+    from .reading import read_table as read_table
+
+_HOMES = {
+    "examples": ["example"],
+    "inference.infer": ["infer"],
+    "inference.posterior": ["Posterior", "Score"],
+    "models.conjunctions": ["Conjunctions"],
+    "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
+    "models.explicit": ["Explicit"],
+    "models.model": ["Model"],
+    "models.problem": ["Hypothesis"],
+    "reading": ["read_table"],
+}
+_MODULES = ["likelihoods", "priors"]
+__all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("epicurus")
+    raise AttributeError(f"module 'epicurus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,94 @@
+"""The `epicurus` command. Only options are declared here, so that `--help` imports nothing heavy."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+FAMILIES = ["conjunctions"]
+
+_TABLE_OPTIONS = [
+    click.argument("file", required=False),
+    click.option("--example", metavar="NAME", help="Use a built-in table in place of FILE: enjoysport."),
+    click.option("--target", metavar="COLUMN", help="The column to predict.  [default: the last]"),
+    click.option("--positive", metavar="LABEL", help="The label that a concept describes."),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
+    click.option("--keep", metavar="COLUMN", multiple=True, help="Use a column that looks like a row ID."),
+    click.option("--categorical", metavar="COLUMN", multiple=True, help="Read a column as categories."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 is ambiguous."),
+    click.option("--day-first/--month-first", "dayfirst", default=None, help="How to read 01/02/2024."),
+    click.option("--budget", type=float, metavar="OPERATIONS", help="The most work a query may take.  [default: 2e11]"),
+    click.option("--memory", type=float, metavar="BYTES", help="The most memory a query may take.  [default: 2.5e9]"),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+]
+
+
+def _table_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_TABLE_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="epicurus")
+def cli() -> None:
+    """Exact Bayesian learning over discrete hypothesis spaces."""
+
+
+@cli.command()
+@click.option("--family", type=click.Choice(FAMILIES, case_sensitive=False), help="The hypothesis space.")
+@click.option("--noise", type=click.FloatRange(0, 1), metavar="RATE", help="The share of wrong labels, if known.")
+@click.option("--prior", type=click.Choice(["uniform", "complexity", "description-length"]), help="The prior.")
+@click.option(
+    "--penalty", type=float, metavar="NATS", help="Use the complexity prior, with this charge per unit of size."
+)
+@click.option("--predict", metavar="FILE", help="New rows to predict, by the MAP and by the average.")
+@click.option("--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="How many hypotheses to list.")
+@_table_options
+def learn(as_json: bool, **options: Any) -> None:
+    """Find the exact posterior for a table: CSV, TSV, a workbook or Parquet."""
+    from .learning import learn
+    from .options import Options
+
+    result = learn(Options(**options))
+    if as_json:
+        click.echo(json.dumps(result, allow_nan=False, indent=2))
+    else:
+        from .printing import print_result
+
+        print_result(result)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the command, and turn every expected failure into one line."""
+    from .models.errors import EpicurusError
+
+    try:
+        return cli.main(arguments, "epicurus", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        message, code = error.format_message(), error.exit_code
+    except click.Abort:
+        message, code = "stopped", 130
+    except EpicurusError as error:
+        message, code = _in_shell_terms(str(error)), 1
+    click.echo(f"epicurus: {' '.join(message.split())}", err=True)
+    return code
+
+
+def _in_shell_terms(message: str) -> str:
+    """Name the options that stand for the library's settings."""
+    for python, shell in {
+        "positive=...": "--positive LABEL",
+        ", or declare the classes with a pandas Categorical": "",
+        "Allow for wrong labels with LabelNoise(), or use a larger space": "Leave out --noise to allow for wrong labels",
+        "the budget setting": "--budget",
+        "the memory setting": "--memory",
+    }.items():
+        message = message.replace(python, shell)
+    return message

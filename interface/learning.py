@@ -1,0 +1,102 @@
+"""`epicurus learn`: from the options to a result made of plain data, which is printed as text or as JSON."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .families import RECIPES
+from .inference.infer import infer
+from .inference.posterior import Posterior
+from .models.attributes import kind_of
+from .models.errors import EpicurusError
+from .models.frames import listing
+from .models.problem import Hypothesis
+from .options import Options
+
+
+def learn(options: Options) -> dict[str, Any]:
+    family = options.family or "conjunctions"
+    recipe = RECIPES[family]
+    for name in sorted({name for each in RECIPES.values() for name in each.options} - set(recipe.options)):
+        if getattr(options, name) not in (None, ()):
+            raise EpicurusError(f"--{name.replace('_', '-')} does not apply to --family {family}")
+    x, y, notes = options.table.split(options.target, options.ignore, options.keep)
+    new = options.new_rows() if options.predict else None
+    posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
+    fields, details = recipe.details(posterior)
+    top = [_entry(posterior, h) for h in posterior.top(options.top)]
+    result = {
+        "family": family,
+        "model": repr(posterior.model),
+        "engine": posterior.engine,
+        "notes": [*notes, *_kinds(x)],
+        "rows": posterior.rows,
+        "target": y.name,
+        "attributes": list(x.columns),
+        "classes": posterior.classes,
+        "directions": posterior.directions,
+        "hypotheses": posterior.size,
+        "log_evidence": posterior.log_evidence.item(),
+        "heading": recipe.heading.format(target=y.name, positive=(posterior.classes or [None])[-1]),
+        "map": top[0],
+        "ties": posterior.ties(),
+        "top": top,
+        "marginals": {"title": recipe.marginals, "values": pd.DataFrame(posterior.marginals()).to_dict("index")},
+        **fields,
+        "details": details,
+    }
+    if new is not None:
+        result["notes"] += [*new.notes, *_unseen(x, new.frame)]
+        result["predictions"] = _predictions(posterior, new.frame)
+    return strict(result)
+
+
+def _entry(posterior: Posterior, h: Hypothesis) -> dict[str, Any]:
+    score = posterior.score(h)
+    numbers = {name: getattr(score, name) for name in ("log_likelihood", "log_prior", "log_joint", "probability")}
+    return {"text": str(h), "brief": h.brief, "definition": h.definition, **numbers}
+
+
+def _kinds(x: pd.DataFrame) -> list[str]:
+    kinds = {name: kind_of(column) for name, column in x.items()}
+    groups = {kind: [name for name in kinds if kinds[name] == kind] for kind in ("numbers", "dates")}
+    notes = [f"Read as {kind}: {listing(names)}" for kind, names in groups.items() if names]
+    gaps = int(x.isna().sum().sum())
+    return notes + [f"{gaps:,} cell{'s are' if gaps > 1 else ' is'} missing"] * (gaps > 0)
+
+
+def _unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
+    notes = []
+    for name in x.columns.intersection(new.columns):
+        if kind_of(x[name]) == "categories":
+            known = set(getattr(x[name].dtype, "categories", x[name].unique()))
+            unseen = [value for value in new[name].dropna().unique() if value not in known]
+            notes += [f"New values of {name}, which match no known one: {listing(unseen)}"] * bool(unseen)
+    return notes
+
+
+def _predictions(posterior: Posterior, frame: pd.DataFrame) -> list[dict[str, Any]]:
+    classes, columns = posterior.classes, {"line": frame.index.tolist()}
+    for rule in ("map", "average"):
+        prediction: Any = posterior.predict(frame, rule)
+        if classes is None:
+            columns[rule], columns[f"{rule}_sd"] = prediction.mean.tolist(), prediction.stddev.tolist()
+        else:
+            columns[rule] = [classes[best] for best in prediction.probs.argmax(-1).tolist()]
+            columns[f"{rule}_probabilities"] = [dict(zip(classes, row)) for row in prediction.probs.tolist()]
+    return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+
+def strict(value: Any) -> Any:
+    """Data that strict JSON can hold: text keys, and null for numbers that are not finite."""
+    if isinstance(value, dict):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) + 0.0 if math.isfinite(value) else None
+    if isinstance(value, np.generic):
+        return strict(value.item())
+    return value if value is None or isinstance(value, str | int) else str(value)

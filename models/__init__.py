@@ -1,0 +1,1 @@
+"""What the problem is: the Pyro model, hypothesis spaces, priors and likelihoods."""

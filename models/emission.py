@@ -1,0 +1,49 @@
+"""A likelihood bound to one H and one set of classes: the arrow from h and x to y."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.distributions import Distribution
+
+from .labels import Labels
+from .logspace import sum_of_others
+from .space import Hypotheses
+
+
+@dataclass(frozen=True, eq=False)
+class Emission(ABC):
+    """P(y | x, h). Codes may have any batch shape, which the results keep in front of the rows.
+
+    If `per_row`, the labels are independent given h and `distribution` has the rows in its batch shape. Otherwise it
+    is over the whole vector of labels, and `log_without` and `predictive` must be overridden.
+    """
+
+    hypotheses: Hypotheses
+    labels: Labels
+
+    @property
+    def per_row(self) -> bool:
+        return True
+
+    @property
+    def proper(self) -> bool:
+        """Whether it sums to one over y, so that its evidence is a probability of the labels."""
+        return True
+
+    def outputs(self, codes: Tensor, x: Tensor) -> Tensor:
+        outputs = self.hypotheses.evaluate(codes.reshape(math.prod(codes.shape[:-1]), codes.shape[-1]), x)
+        return outputs.reshape(*codes.shape[:-1], *outputs.shape[1:])
+
+    @abstractmethod
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution: ...
+
+    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """The log likelihood without each label in turn."""
+        return sum_of_others(self.distribution(codes, x).log_prob(y))
+
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
+        """P(y | x_new, h, D), row by row: log weights with an axis of classes, or a distribution of numbers."""
+        distribution = self.distribution(codes, x_new)
+        return distribution if self.labels.classes is None else distribution.logits  # type: ignore[attr-defined]

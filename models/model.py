@@ -1,0 +1,199 @@
+"""The Bayes network h → y ← x, as a Pyro model."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from torch import Tensor
+from torch.distributions import Distribution
+
+from .distributions import Given
+from .emission import Emission
+from .errors import EmptyVersionSpace, EpicurusError, OverBudget, amount
+from .labels import Labels
+from .likelihoods import Likelihood
+from .priors import LogWeight, Prior
+from .problem import Hypothesis, Problem, private_run
+from .space import Hypotheses, Space
+
+MOST_INDEXED = 1 << 24
+ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, init=False)
+class Model:
+    """A hypothesis space, a prior over it and a likelihood. None is the family's default.
+
+    `positive` names the label that a concept describes. Calling the model runs it in Pyro.
+    """
+
+    space: Space
+    prior: Prior
+    likelihood: Likelihood
+    positive: Any
+
+    def __init__(
+        self, space: Space, prior: Prior | None = None, likelihood: Likelihood | None = None, *, positive: Any = None
+    ) -> None:
+        _check_part(space, Space, "a space, such as Conjunctions()")
+        default_prior, default_likelihood = space.defaults()
+        prior = default_prior if prior is None else prior
+        likelihood = default_likelihood if likelihood is None else likelihood
+        _check_part(prior, Prior, "a prior, such as priors.Uniform() or priors.Custom(log_weight)")
+        _check_part(likelihood, Likelihood, "a likelihood, such as likelihoods.LabelNoise()")
+        lacking = [(prior, need) for need in sorted(prior.needs - space.supplies)]
+        if space.supplies.isdisjoint(likelihood.takes):
+            lacking.append((likelihood, " or ".join(likelihood.takes)))  # type: ignore[arg-type]
+        for part, need in lacking:
+            raise EpicurusError(
+                f"{type(part).__name__} does not fit this {type(space).__name__} space, which supplies no {need}; "
+                f"its defaults are {default_prior} and {default_likelihood}"
+            )
+        vars(self).update(space=space, prior=prior, likelihood=likelihood, positive=positive)
+
+    def bind(self, x: Any, y: Any = None) -> Network:
+        """Fix H and the classes from the data."""
+        hypotheses, labels, inputs, targets = self.space.prepare(self, *self.likelihood.complete(x, y))
+        if targets is not None and len(targets) != len(inputs):
+            raise EpicurusError(f"x has {len(inputs):,} rows but y has {len(targets):,}: give one label per row")
+        return Network(self, hypotheses, labels, inputs, targets)
+
+    def __call__(self, x: Any, y: Any = None, x_query: Any = None, y_query: Any = None) -> Tensor:
+        """Run the network in Pyro and return h, the number of a hypothesis. Sites without a value are sampled."""
+        network = self.bind(x, y)
+        if not network.labels.settled:
+            raise EpicurusError(
+                f"which of {network.labels.classes} is positive? Say so with Model(..., positive=label)"
+            )
+        if network.hypotheses.count > MOST_INDEXED:
+            raise OverBudget(
+                f"Pyro cannot index {amount(network.hypotheses.count)} hypotheses: use infer, or a smaller space"
+            )
+        codes = network.hypotheses.decode(torch.arange(network.hypotheses.count))
+        h = network.run(codes, network.log_prior_weights(codes), network.x, network.y)
+        if x_query is not None:
+            network.ask(codes[h], network.encode(x_query), None if y_query is None else network.labels.encode(y_query))
+        return h
+
+    def __repr__(self) -> str:
+        positive = "" if self.positive is None else f", positive={self.positive!r}"
+        return f"Model({self.space}, {self.prior}, {self.likelihood}{positive})"
+
+
+def _check_part(part: Any, kind: type, example: str) -> None:
+    if not isinstance(part, kind):
+        hint = f"; call it: {part.__name__}()" if isinstance(part, type) else ""
+        raise EpicurusError(f"expected {example}, not {part!r}{hint}")
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Problem):
+    """A model with its H fixed and its data encoded.
+
+    `shared` holds counts that depend on the data but not on the prior, so that related problems count once.
+    """
+
+    model: Model
+    hypotheses: Hypotheses
+    labels: Labels
+    x: Tensor
+    y: Any
+    shared: dict[str, Any] = field(default_factory=dict)
+
+    def run(self, codes: Tensor, log_weights: Tensor, x: Tensor, y: Tensor | None) -> Tensor:
+        """The diagram. h is drawn from among `codes`, which is all of H or, in enumeration, one block of it."""
+        h = pyro.sample("h", dist.Categorical(logits=log_weights, validate_args=False), infer={"enumerate": "parallel"})
+        if not self.emission.per_row:
+            x = pyro.sample("x", Given(x), obs=x)
+            pyro.sample("y", self.emission.distribution(codes[h], x), obs=y)
+        elif len(x):
+            with pyro.plate("rows", len(x), dim=-1):
+                x = pyro.sample("x", Given(x, (len(x),)), obs=x)
+                pyro.sample("y", self.emission.distribution(_in_plate(codes[h]), x), obs=y)
+        return h
+
+    def ask(self, code: Tensor, x: Tensor, y: Tensor | None) -> None:
+        """The query pair, with each y drawn from P(y | x, h, D)."""
+        if self.y is None and not self.emission.per_row:
+            raise EpicurusError("with this likelihood a query depends on the training labels: pass y as well")
+        # Pyro's compute_marginals fails on a plate of one.
+        with pyro.plate("queries", len(x), dim=-1) if len(x) > 1 else nullcontext():
+            x = pyro.sample("x_query", Given(x, (len(x),)), obs=x)
+            predictive = self.emission.predictive(_in_plate(code), self.x, self.y, x)
+            if isinstance(predictive, Tensor):
+                infer = {"enumerate": "parallel"} if y is None else {}
+                pyro.sample("y_query", dist.Categorical(logits=predictive), obs=y, infer=infer)
+            else:
+                pyro.sample("y_query", predictive, obs=y)
+
+    @cached_property
+    def emission(self) -> Emission:
+        return self.model.likelihood.bind(self.hypotheses, self.labels)
+
+    @cached_property
+    def _prior(self) -> LogWeight:
+        return self.model.prior.bind(self)
+
+    def log_prior_weights(self, codes: Tensor) -> Tensor:
+        return self._prior(codes)
+
+    @property
+    def rows(self) -> int:  # type: ignore[override]
+        return len(self.x)
+
+    @property
+    def cells(self) -> int:
+        return (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows) + self.hypotheses.width
+
+    @property
+    def operations(self) -> float:
+        return (self.rows + 20) * (2 + self.hypotheses.width / 4)
+
+    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        log_weights = self.log_prior_weights(codes)
+        log_likelihood = torch.zeros_like(log_weights)
+        every = torch.arange(len(codes), device=codes.device)[:, None]
+        program = poutine.trace(poutine.condition(self.run, {"h": every}))
+        step = ROWS_AT_ONCE if self.emission.per_row else max(self.rows, 1)
+        for start in range(0, self.rows, step):
+            x, y = (data[start : start + step].to(codes.device) for data in (self.x, self.y))
+            with private_run():
+                site = program.get_trace(codes, log_weights, x, y).nodes["y"]
+            log_likelihood = log_likelihood + site["fn"].log_prob(y).sum(-1)
+        return log_weights, log_likelihood
+
+    def log_rows(self, codes: Tensor) -> Tensor:
+        return self.emission.distribution(codes, self.x.to(codes.device)).log_prob(self.y.to(codes.device))
+
+    def log_without(self, codes: Tensor) -> Tensor:
+        return self.emission.log_without(codes, self.x.to(codes.device), self.y.to(codes.device))
+
+    def encode(self, x: Any) -> Tensor:
+        return self.hypotheses.encode(x)
+
+    def predictive(self, codes: Tensor, inputs: Tensor) -> Tensor | Distribution:
+        x, y, inputs = (data.to(codes.device) for data in (self.x, self.y, inputs))
+        return self.emission.predictive(codes, x, y, inputs)
+
+    def emptied_at(self, row: int) -> EmptyVersionSpace:
+        same = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1) & (self.y[:row] != self.y[row])
+        return EmptyVersionSpace(row + 1, int(same.nonzero()[0]) + 1 if same.any() else None)
+
+    def head(self, rows: int) -> Network:
+        return replace(self, x=self.x[:rows], y=self.y[:rows], shared={})
+
+    def hypothesis(self, index: int | Tensor) -> Hypothesis:
+        """The hypothesis that a value of the site h stands for."""
+        return Hypothesis(self, tuple(self.hypotheses.decode(torch.tensor([int(index)]))[0].tolist()))
+
+
+def _in_plate(codes: Tensor) -> Tensor:
+    """An enumerated h has a last axis of length 1, where the plate puts its rows."""
+    return codes.squeeze(-2) if codes.dim() > 1 else codes

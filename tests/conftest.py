@@ -1,0 +1,54 @@
+import json
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from epicurus.cli import main
+
+settings.register_profile(
+    "quick", max_examples=25, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def two_threads():
+    """Enough to exercise the threaded paths, whatever the machine."""
+    torch.set_num_threads(2)
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command in this process: (exit status, standard output, standard error)."""
+
+    def run(*arguments):
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def learn(command):
+    """The strict JSON of a successful `epicurus learn`."""
+
+    def run(*arguments):
+        status, out, err = command("learn", *arguments, "--json")
+        assert status == 0, err
+        return json.loads(out, parse_constant=pytest.fail)
+
+    return run
+
+
+@pytest.fixture
+def refusal(command):
+    """The one line that a failing command prints."""
+
+    def run(*arguments):
+        status, out, err = command(*arguments)
+        assert status != 0
+        assert out == ""
+        assert err.count("\n") == 1
+        return err
+
+    return run

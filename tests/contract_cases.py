@@ -1,0 +1,95 @@
+"""The members of the contract suite. One entry enrols a family, with one prior and one likelihood."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import epicurus as ep
+from epicurus import likelihoods as like
+from epicurus import priors
+
+
+@dataclass(frozen=True)
+class Case:
+    """`engine` must be the one that runs; `patch` lowers the size at which it takes over."""
+
+    engine: str
+    model: ep.Model
+    x: Any
+    y: Any
+    x_new: Any
+    patch: dict = field(default_factory=dict)
+
+
+random = np.random.default_rng(0)
+
+TABLE = pd.DataFrame(
+    {
+        "colour": random.choice(["red", "green", "blue"], 9),
+        "round": random.random(9) < 0.6,
+        "weight": [1.5, 2.0, np.nan, 7.0, 3.1, 0.2, 5.5, 4.0, 2.5],
+        "origin": pd.Categorical(["here"] * 9, ["here", "there"]),
+    }
+)
+NEW = pd.DataFrame(
+    {
+        "colour": ["red", "violet", None, "blue"],
+        "round": [True, False, True, True],
+        "weight": [2.2, np.nan, 100.0, 0.0],
+        "origin": ["here", "there", "here", "elsewhere"],
+    }
+)
+CLEAN = np.where(TABLE["round"] & (TABLE["weight"] < 3), "yes", "no")
+NOISY = random.choice(["yes", "no"], 9)
+
+SAYS, CHANCES = random.random((40, 7)) < 0.5, random.random((40, 7)).round(1)
+INPUTS = np.array([0, 3, 3, 5, 1, 6])
+COVERS = {"epicurus.inference.conjunctions.BYTES_A_CELL": 1e18}
+TABLES = {"epicurus.inference.explicit.SMALLEST": 0}
+
+
+def conjunctions(engine, prior, likelihood, y):
+    model = ep.Model(ep.Conjunctions(bins=2), prior, likelihood)
+    return Case(f"conjunction {engine}", model, TABLE, y, NEW, COVERS if engine == "covers" else {})
+
+
+def table(values, prior, likelihood, y):
+    model = ep.Model(ep.Explicit(values, sizes=np.arange(40) % 5), prior, likelihood)
+    return Case("table", model, INPUTS, y, [2, 3, 4], TABLES)
+
+
+CASES = {
+    **{
+        f"conjunction {engine}, {name}": conjunctions(engine, *parts)
+        for engine in ("grid", "covers")
+        for name, parts in {
+            "noise-free": (priors.Uniform(), like.NoiseFree(), CLEAN),
+            "known noise": (priors.Complexity(0.7), like.LabelNoise(0.2), NOISY),
+            "unknown noise": (priors.DescriptionLength(), like.LabelNoise(), NOISY),
+            "favours large": (priors.Complexity(-1.0), like.NoiseFree(), CLEAN),
+        }.items()
+    },
+    "conjunction grid, mixture": conjunctions(
+        "grid", priors.Mixture([priors.Uniform(), priors.Complexity(3.0)], [1, 2]), None, NOISY
+    ),
+    "conjunction grid, own prior": conjunctions(
+        "grid", priors.Custom(lambda h: -np.inf if h.size == 1 else -(h.size**2)), like.LabelNoise(0.1), NOISY
+    ),
+    "table, noise-free": table(SAYS, priors.Complexity(1.0), like.NoiseFree(), SAYS[4, INPUTS]),
+    "table, unknown noise": table(SAYS, priors.Weights(np.arange(40.0)), like.LabelNoise(), NOISY[:6]),
+    "table of probabilities": table(CHANCES, None, None, NOISY[:6]),
+    "table of probabilities, noisy": table(CHANCES, priors.DescriptionLength(), like.LabelNoise(0.1), NOISY[:6]),
+    "functions of three classes": Case(
+        "enumerate",
+        ep.Model(
+            ep.Explicit({f"shift {k}": lambda n, k=k: "abc"[(n + k) // 2 % 3] for k in range(6)}),
+            None,
+            like.LabelNoise(),
+        ),
+        [0, 1, 2, 3, 4],
+        list("aabcc"),
+        [5, 6],
+    ),
+}
