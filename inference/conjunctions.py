@@ -73,7 +73,7 @@ class Grid(ErrorCounting, Enumeration):
 
     @property
     def radices(self) -> list[int]:
-        return self.problem.hypotheses.radices  # type: ignore[attr-defined]
+        return self.hypotheses.radices
 
     @property
     def footprint(self) -> float:
@@ -217,10 +217,10 @@ class Covers(ErrorCounting):
         self.order, self.children, counted_on, errors = problem.shared["lattice"]
         problem.shared[self.name] = counted_on, errors
         self.layers = [0, *(j + 1 for j in self.order)]
-        costs, hypotheses = _costs(problem), problem.hypotheses
-        self.costs, self.sizes = costs[self.layers], hypotheses.part_sizes[self.layers]  # type: ignore[attr-defined]
-        conjunctions = sum(weights.logsumexp(0) for weights in _choice_weights(costs[1:], hypotheses.radices))  # type: ignore[attr-defined]
-        log_normaliser = (-costs[0]).logaddexp(conjunctions + costs.new_zeros(()))
+        costs = _costs(problem)
+        self.costs, self.sizes = costs[self.layers], self.hypotheses.part_sizes[self.layers]
+        by_attribute = [weights.logsumexp(0) for weights in _choice_weights(costs[1:], self.hypotheses.radices)]
+        log_normaliser = (-costs[0]).logaddexp(sum(by_attribute, costs.new_zeros(())))
         self.posterior = self.lattice(self.by_errors, self.costs)
         self.log_evidence, self.log_normaliser = self.posterior.log_total - log_normaliser, log_normaliser.item()
         if self.log_evidence.isneginf():

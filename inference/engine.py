@@ -25,15 +25,16 @@ class Engine(ABC):
     """An exact solution. Creating it computes `log_evidence`, and `log_normaliser`, the log of the summed prior."""
 
     name: str
+    hypotheses: Any
     log_evidence: Tensor
     log_normaliser: float
 
     def __init__(self, problem: Problem, resources: Resources) -> None:
-        self.problem, self.resources = problem, resources
+        self.problem, self.hypotheses, self.resources = problem, problem.hypotheses, resources
 
     @property
     def size(self) -> int:
-        return self.problem.hypotheses.count
+        return self.hypotheses.count
 
     @property
     def footprint(self) -> float:

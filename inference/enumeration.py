@@ -72,7 +72,7 @@ class Enumeration(Engine):
         self.resources.check(job, "use a smaller space or fewer rows", hypotheses * math.ceil(operations_each))
 
     def codes(self, index: Tensor) -> Tensor:
-        return self.problem.hypotheses.decode(index.to(self.resources.device))
+        return self.hypotheses.decode(index.to(self.resources.device))
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
         """The log prior weights and log likelihoods of a block."""
@@ -122,7 +122,7 @@ class Enumeration(Engine):
             floor = max(floor, new.topk(min(k, len(new))).values[-1].item() - step)
             kept = (new > floor).nonzero()[:, 0]
             index, scores = np.append(index, kept.numpy() + start), np.append(scores, new[kept].numpy())
-            sizes = self.problem.hypotheses.size(self.codes(torch.from_numpy(index))).cpu().numpy()
+            sizes = self.hypotheses.size(self.codes(torch.from_numpy(index))).cpu().numpy()
             order = np.lexsort((index, sizes, np.round((best - scores) / step)))[:k]
             index, scores = index[order], scores[order]
         return self._tuples(index)
@@ -147,7 +147,7 @@ class Enumeration(Engine):
         return sum(entropy_of(log_posterior).item() for _, log_posterior in self._above(-750, "Entropy"))
 
     def tally(self) -> Tensor:
-        hypotheses = self.problem.hypotheses
+        hypotheses = self.hypotheses
         batches = self._weighted(-750, hypotheses.width, "Marginals")
         return sum(hypotheses.tally(codes, log_posterior.exp()) for codes, log_posterior in batches).cpu()  # type: ignore[union-attr]
 

@@ -38,7 +38,7 @@ class TableEngine(Enumeration):
 
     @cached_property
     def table(self) -> np.ndarray:
-        values = self.problem.hypotheses.values  # type: ignore[attr-defined]
+        values = self.hypotheses.values
         return (values.view(torch.uint8) if values.dtype == torch.bool else values).numpy()
 
     @cached_property

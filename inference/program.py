@@ -142,7 +142,8 @@ class Assignments(Hypotheses):
     """A code has one digit per element of each latent site. If the function branches, `paths` lists the codes."""
 
     def __init__(self, call: Call, first: Run, vectorised: bool, resources: Resources) -> None:
-        self.call, self.radices, self.paths = call, first.radices, None
+        self.call, self.radices = call, first.radices
+        self.paths: Tensor | None = None
         self.width = len(self.radices)
         self.elements = first.elements()
         if not vectorised:

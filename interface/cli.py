@@ -86,7 +86,7 @@ def _in_shell_terms(message: str) -> str:
     for python, shell in {
         "positive=...": "--positive LABEL",
         ", or declare the classes with a pandas Categorical": "",
-        "Allow for wrong labels with LabelNoise(), or use a larger space": "Leave out --noise to allow for wrong labels",
+        "with LabelNoise(), or use a larger space": "by leaving out --noise",
         "the budget setting": "--budget",
         "the memory setting": "--memory",
     }.items():

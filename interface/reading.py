@@ -128,6 +128,7 @@ def read_table(
     `like` is the training table, whose column names, types and spellings a file of new rows then takes.
     """
     path = Path(path)
+    usual_mark: str | None
     try:
         check_size(path, path.stat().st_size)
         if path.suffix.lower() in (".parquet", ".pq"):

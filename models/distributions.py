@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution, constraints
 class Given(TorchDistribution):
     """An input that is conditioned on. P(x) cancels from every query, so it is taken as 1."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.dependent
 
     def __init__(self, value: Tensor, batch_shape: tuple[int, ...] = ()) -> None:
@@ -32,7 +32,7 @@ class Given(TorchDistribution):
 class NoisyLabel(TorchDistribution):
     """The class that a hypothesis `says`, or with probability exp(log_wrong) each, one of the others."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.nonnegative_integer
 
     def __init__(self, says: Tensor, log_right: Tensor, log_wrong: Tensor, classes: int) -> None:
@@ -54,7 +54,7 @@ class NoisyLabel(TorchDistribution):
 class Coupled(TorchDistribution):
     """A whole vector of labels, which share parameters that have been integrated out."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.dependent
 
     def __init__(
@@ -85,7 +85,7 @@ class Mixture(Distribution):
     `heavy()` may leave out those that cannot move a mean.
     """
 
-    arg_constraints: ClassVar = {}  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self, components: Callable[[], Components], rows: int, heavy: Callable[[], Components] | None = None

@@ -268,7 +268,7 @@ def _answer(member: Any, row: Any) -> Any:
         return member(row)
     if not isinstance(member, (Set, range, Mapping, pd.Series, *_ARRAYS)) or getattr(member, "ndim", 1) == 0:
         return member
-    key = list(row.values()) if isinstance(row, _Row) else _python(row)
+    key: Any = list(row.values()) if isinstance(row, _Row) else _python(row)
     if isinstance(key, list):
         key = key[0] if len(key) == 1 else tuple(key)
     if isinstance(member, _ARRAYS) and key < 0:

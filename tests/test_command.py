@@ -99,7 +99,8 @@ def test_words_stay_text_in_any_terminal(tmp_path):
 
 
 def test_help_imports_nothing_heavy(tmp_path):
-    script = "import sys; from epicurus.cli import main; main(['learn', '--help']); print({'torch', 'pandas'} & set(sys.modules))"
+    script = "import sys; from epicurus.cli import main; main(['learn', '--help']); "
+    script += "print({'torch', 'pandas'} & set(sys.modules))"
     out = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout

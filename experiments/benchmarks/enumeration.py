@@ -94,26 +94,23 @@ def table_numpyro(kind):
     import jax
     import numpyro
     import numpyro.distributions as dist
-    from numpyro.contrib.funsor import config_enumerate, enum, log_density
 
     numpyro.enable_x64()
     table, x, y = map(jax.numpy.asarray, table_problem(kind))
 
-    def model(table, x, y, logits):
-        h = numpyro.sample("h", dist.Categorical(logits=logits))
+    def model(table, x, y):
+        h = numpyro.sample("h", dist.Categorical(logits=jax.numpy.zeros(len(table))))
         with numpyro.plate("rows", len(x)):
             numpyro.sample("y", dist.Bernoulli(NOISE + (1 - 2 * NOISE) * table[h, x]), obs=y)
 
     @jax.jit
     def solve(table, x, y):
-        def log_evidence(logits):
-            return log_density(enum(config_enumerate(model), -2), (table, x, y, logits), {}, {})[0]
-
-        # The gradient by the prior's logits is the posterior less the prior, so one pass gives everything.
-        value, gradient = jax.value_and_grad(log_evidence)(jax.numpy.zeros(len(table)))
-        posterior = gradient + 1 / len(table)
-        prediction = posterior @ (NOISE + (1 - 2 * NOISE) * table[:, x[:QUERIES]])
-        return value, jax.numpy.log(posterior.max()) + value, prediction
+        # With every h substituted, one pass gives all three answers.
+        every = jax.numpy.arange(len(table))[:, None]
+        sites = numpyro.handlers.trace(numpyro.handlers.substitute(model, {"h": every})).get_trace(table, x, y)
+        joint = sites["h"]["fn"].log_prob(every)[:, 0] + sites["y"]["fn"].log_prob(y).sum(-1)
+        prediction = jax.nn.softmax(joint) @ (NOISE + (1 - 2 * NOISE) * table[:, x[:QUERIES]])
+        return jax.nn.logsumexp(joint), joint.max(), prediction
 
     def work():
         value, best, prediction = solve(table, x, y)
