@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from ..models.distributions import Components, Mixture
+from ..models.distributions import Components, mixture
 from ..models.errors import EpicurusError, amount
 from ..models.logspace import entropy_of, log_sum
 from ..models.problem import Problem
@@ -167,11 +167,11 @@ class Enumeration(Engine):
             yield log_posterior[:, None], self.problem.predictive(codes, inputs)
 
     def _components(self, inputs: Any, floor: float) -> Callable[[], Components]:
-        return torch.no_grad()(lambda: self._predictives(inputs, floor))
+        return lambda: self._predictives(inputs, floor)
 
     def predict(self, inputs: Any) -> Tensor | Distribution:
         if self.problem.labels.classes is None:
-            return Mixture(self._components(inputs, -math.inf), len(inputs), self._components(inputs, self._floor))
+            return mixture(len(inputs), self._components(inputs, -math.inf), self._components(inputs, self._floor))
         for floor in (self._floor, -math.inf):
             total = torch.tensor(-math.inf, dtype=torch.float64)
             for log_posterior, log_classes in self._predictives(inputs, floor):

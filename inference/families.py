@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from ..models.conjunctions import Conjunctions
 from ..models.explicit import Explicit
 from ..models.model import Network
-from . import concepts, conjunctions, explicit
+from ..models.trees import Trees
+from . import concepts, conjunctions, explicit, trees
 from .engine import Engine
 from .posterior import Posterior
 from .resources import Resources
@@ -14,13 +15,18 @@ from .resources import Resources
 
 @dataclass(frozen=True)
 class Family:
-    """`engine` returns None where the prior or the likelihood rules it out, and then enumeration runs."""
+    """`engine` returns None where the prior or the likelihood rules it out, and then enumeration runs.
+
+    `settle` fills in any setting of the space that depends on what inference can afford.
+    """
 
     engine: Callable[[Network, Resources], Engine | None] = lambda network, resources: None
     posterior: type[Posterior] = Posterior
+    settle: Callable[[Network, Resources], Network] = lambda network, resources: network
 
 
 FAMILIES: dict[type, Family] = {
     Explicit: Family(explicit.solve, concepts.ConceptPosterior),
     Conjunctions: Family(conjunctions.solve, concepts.ConjunctionPosterior),
+    Trees: Family(trees.solve, trees.TreePosterior, trees.settle),
 }

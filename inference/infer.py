@@ -51,7 +51,7 @@ def infer(
     if not isinstance(model, Model):
         if not callable(model) or isinstance(model, type):
             raise EpicurusError(f"infer takes a Model or a Pyro function, not {model!r}: wrap a space as Model(space)")
-        solve = partial(_solve, Family(), resources)
+        solve = partial(_solve, None, resources)
         return Posterior(solve(Program(model, x, y, sites, resources)), Origin(x, y, again, solve))
     if sites is not None:
         raise EpicurusError("sites is for plain Pyro functions")
@@ -59,14 +59,14 @@ def infer(
     if network.y is None:
         raise EpicurusError("y is missing: pass the labels, one per row of x")
     family = FAMILIES.get(type(model.space), Family())
-    solve = partial(_solve, family if engine == "auto" and on_cpu else Family(), resources)
+    network = family.settle(network, resources)
+    solve = partial(_solve, family.engine if engine == "auto" and on_cpu else None, resources)
     solution, directions = (solve(network), None) if network.labels.settled else _either_way(network, solve)
     return family.posterior(solution, Origin(x, y, again, solve, directions))
 
 
-def _solve(family: Family, resources: Resources, problem: Problem) -> Engine:
-    fast = family.engine(problem, resources) if isinstance(problem, Network) else None
-    return fast or Enumeration(problem, resources)
+def _solve(fast: Callable[[Any, Resources], Engine | None] | None, resources: Resources, problem: Problem) -> Engine:
+    return (fast(problem, resources) if fast else None) or Enumeration(problem, resources)
 
 
 def _either_way(network: Network, solve: Callable[[Problem], Engine]) -> tuple[Engine, dict[Any, float]]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .models.explicit import Explicit as Explicit
     from .models.model import Model as Model
     from .models.problem import Hypothesis as Hypothesis
+    from .models.trees import Trees as Trees
     from .reading import read_table as read_table
 
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],
     "models.problem": ["Hypothesis"],
+    "models.trees": ["Trees"],
     "reading": ["read_table"],
 }
 _MODULES = ["likelihoods", "priors"]

@@ -1,5 +1,5 @@
 """Likelihoods: how labels arise from a hypothesis."""
 
-from .models.likelihoods import Custom, LabelNoise, NoiseFree, SizePrinciple
+from .models.likelihoods import Custom, Dirichlet, LabelNoise, NoiseFree, Normal, SizePrinciple
 
-__all__ = ["Custom", "LabelNoise", "NoiseFree", "SizePrinciple"]
+__all__ = ["Custom", "Dirichlet", "LabelNoise", "NoiseFree", "Normal", "SizePrinciple"]

@@ -1,5 +1,6 @@
 """Priors over hypotheses."""
 
 from .models.priors import Complexity, Custom, DescriptionLength, Mixture, Uniform, Weights
+from .models.trees import Cart
 
-__all__ = ["Complexity", "Custom", "DescriptionLength", "Mixture", "Uniform", "Weights"]
+__all__ = ["Cart", "Complexity", "Custom", "DescriptionLength", "Mixture", "Uniform", "Weights"]

@@ -15,7 +15,7 @@ from .frames import as_frame, listing
 from .likelihoods import LabelNoise, Likelihood
 from .logspace import check_whole, double
 from .priors import Prior, Uniform
-from .space import Hypotheses, Space, digits
+from .space import Hypotheses, Space, changed_settings, digits
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class Conjunctions(Space):
     def hypotheses(self, x: Any) -> "ConjunctionSet":
         frame = as_frame(x)
         return ConjunctionSet(Attributes.of(frame, self.bins, few=max(self.bins, min(10, len(frame) // 2))))
+
+    def __repr__(self) -> str:
+        return changed_settings(self)
 
 
 class ConjunctionSet(Hypotheses):

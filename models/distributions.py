@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, constraints
+
+from .frames import plain
 
 
 class Given(TorchDistribution):
@@ -78,66 +82,78 @@ class Coupled(TorchDistribution):
 Components = Iterable[tuple[Tensor, Distribution]]
 
 
-class Mixture(Distribution):
-    """A prediction of numbers: for each row, a mixture with too many components to hold at once.
-
-    `components()` yields them in blocks, as log weights and a distribution, both components × rows.
-    `heavy()` may leave out those that cannot move a mean.
-    """
+class Prediction(Distribution):
+    """The distribution of a number for each row, too large a mixture to write out. Its parts come on demand."""
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
 
     def __init__(
-        self, components: Callable[[], Components], rows: int, heavy: Callable[[], Components] | None = None
+        self,
+        rows: int,
+        moments: Callable[[], tuple[Tensor, Tensor]],
+        log_prob: Callable[[Tensor], Tensor],
+        sample: Callable[[int], Tensor],
     ) -> None:
-        self._components, self._heavy = components, heavy or components
+        """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows."""
+        self._moments, self._log_prob, self._sample = map(torch.no_grad(), (moments, log_prob, sample))
         super().__init__(torch.Size([rows]), validate_args=False)
 
-    @classmethod
-    def of_one(cls, component: Distribution) -> Mixture:
-        zero = torch.zeros(1, 1, dtype=torch.float64)
-        return cls(lambda: [(zero, component)], component.batch_shape[-1])
-
-    def _average(self, quantity: Callable[[Any], Tensor]) -> Tensor:
-        total = torch.zeros(self.batch_shape, dtype=torch.float64)
-        for log_weight, part in self._heavy():
-            values = quantity(part)
-            weight = log_weight.exp().to(values.device)
-            total = total + torch.where(weight > 0, weight * values, 0.0).sum(0).cpu()
-        return total
-
     @cached_property
+    def _mean_and_variance(self) -> Any:
+        return self._moments()
+
+    @property
     def mean(self) -> Tensor:
-        return self._average(lambda part: part.mean)
+        return self._mean_and_variance[0]
 
-    @cached_property
+    @property
     def variance(self) -> Tensor:
-        return self._average(lambda part: part.variance + (part.mean - self.mean.to(part.mean.device)) ** 2)
+        return self._mean_and_variance[1]
 
-    def log_prob(self, value: Tensor) -> Tensor:
-        value = torch.as_tensor(value, dtype=torch.float64)
-        blocks = [
-            (
-                log_weight
-                + part.log_prob(value.to(log_weight.device).expand(*value.shape[:-1], *self.batch_shape)[..., None, :])
-            )
-            .logsumexp(-2)
-            .cpu()
-            for log_weight, part in self._components()
-        ]
-        return torch.stack(blocks).logsumexp(0)
+    def log_prob(self, value: Any) -> Tensor:
+        value = torch.tensor(np.asarray(plain(value), dtype=float))
+        value = value.expand(*value.shape[:-1], *self.batch_shape)
+        if not value.numel():
+            return value
+        return torch.stack([self._log_prob(each) for each in value.reshape(-1, value.shape[-1])]).view(value.shape)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        shape = (*sample_shape, *self.batch_shape)
-        best = torch.full(shape, -torch.inf, dtype=torch.float64)
-        draw = torch.zeros_like(best)
-        for log_weight, part in self._heavy():
-            values = part.sample(sample_shape).double().cpu()
-            # The Gumbel-max trick picks a component without seeing them all at once.
-            key, pick = (log_weight.cpu() - torch.empty_like(values).exponential_().log()).max(-2)
-            draw = torch.where(key > best, values.gather(-2, pick[..., None, :]).squeeze(-2), draw)
-            best = torch.maximum(best, key)
-        return draw
+        return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape)
 
     def __repr__(self) -> str:
-        return f"Mixture(mean: {self.mean})"
+        return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
+
+
+def mixture(rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None) -> Prediction:
+    """A mixture whose components come in blocks: log weights and a distribution, both components × rows.
+
+    `heavy()` may leave out components that cannot move a mean.
+    """
+    heavy = heavy or components
+
+    def moments() -> tuple[Tensor, Tensor]:
+        centre, sums = None, torch.zeros(2, rows, dtype=torch.float64)
+        for log_weight, part in heavy():
+            centre = part.mean[0].cpu() if centre is None else centre
+            gap, weight = part.mean.cpu() - centre, log_weight.exp().cpu()
+            sums += torch.where(weight > 0, weight * torch.stack([gap, part.variance.cpu() + gap**2]), 0.0).sum(1)
+        return sums[0] + (0 if centre is None else centre), (sums[1] - sums[0] ** 2).clamp(min=0)
+
+    def log_prob(value: Tensor) -> Tensor:
+        blocks = [(weight + part.log_prob(value.to(weight.device))).logsumexp(0).cpu() for weight, part in components()]
+        return torch.stack(blocks).logsumexp(0)
+
+    def sample(n: int) -> Tensor:
+        best = torch.full((n, rows), -math.inf, dtype=torch.float64)
+        draws = torch.zeros_like(best)
+        for log_weight, part in heavy():
+            for start in range(0, n, step := max(1, 2**22 // max(math.prod(part.batch_shape), 1))):
+                here = slice(start, start + step)
+                values = part.sample((len(best[here]),)).double().cpu()
+                # The Gumbel-max trick picks a component without seeing them all at once.
+                key, pick = (log_weight.cpu() - torch.empty_like(values).exponential_().log()).max(1)
+                draws[here] = torch.where(key > best[here], values.gather(1, pick[:, None])[:, 0], draws[here])
+                best[here] = torch.maximum(best[here], key)
+        return draws
+
+    return Prediction(rows, moments, log_prob, sample)

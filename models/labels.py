@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .attributes import numbers_of
 from .errors import EpicurusError
 from .frames import as_series, listing, ordered
 from .polarity import opposite, plain_positive
@@ -94,3 +95,29 @@ def read_concept(y: Any, positive: Any = None) -> Classes:
         )
     positive = plain_positive(*found)
     return Classes(tuple(found), settled=False) if positive is None else read_concept(y, positive)
+
+
+@dataclass(frozen=True)
+class Numbers(Labels):
+    """Numeric labels, with the location and the scale that priors over their values are stated in."""
+
+    location: float = 0.0
+    scale: float = 1.0
+
+    def encode(self, y: Any) -> Tensor:
+        series = as_series(y).rename("y")
+        values = torch.tensor(numbers_of(series))
+        if not values.isfinite().all():
+            raise EpicurusError(f"row {int((~values.isfinite()).nonzero()[0]) + 1} has an infinite label")
+        return values
+
+
+def read_numbers(y: Any, location: float | None = None, scale: float | None = None) -> Numbers:
+    """What is not declared is the labels' mean and standard deviation."""
+    values = Numbers().encode([] if y is None else y)
+    unit = values.abs().max().item() if values.any() else 1.0  # Squares of huge or tiny units would overflow.
+    if location is None:
+        location = (values / unit).mean().item() * unit if len(values) else 0.0
+    if scale is None:
+        scale = (values / unit).std(correction=0).item() * unit if len(values.unique()) > 1 else unit
+    return Numbers(float(location), float(scale))

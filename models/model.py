@@ -150,7 +150,7 @@ class Network(Problem):
 
     @property
     def cells(self) -> int:
-        return (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows) + self.hypotheses.width
+        return (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows) + self.hypotheses.width + self.hypotheses.groups
 
     @property
     def operations(self) -> float:
@@ -185,6 +185,10 @@ class Network(Problem):
     def emptied_at(self, row: int) -> EmptyVersionSpace:
         same = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1) & (self.y[:row] != self.y[row])
         return EmptyVersionSpace(row + 1, int(same.nonzero()[0]) + 1 if same.any() else None)
+
+    def describe(self, code: tuple[int, ...]) -> str:
+        with torch.no_grad():
+            return self.hypotheses.describe_fitted(code, self)
 
     def head(self, rows: int) -> Network:
         return replace(self, x=self.x[:rows], y=self.y[:rows], shared={})

@@ -15,7 +15,7 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from .distributions import Mixture
+from .distributions import mixture
 from .errors import EmptyVersionSpace, EpicurusError
 from .labels import Classes, Labels
 from .logspace import sum_of_others
@@ -83,7 +83,6 @@ class Problem(ABC):
         raise EpicurusError("a plain Pyro function has no rows to replay: call infer on each prefix of the data")
 
     def describe(self, code: tuple[int, ...]) -> str:
-        """A hypothesis in full, with anything that it has learnt from the labels."""
         return self.hypotheses.describe(code)
 
 
@@ -120,7 +119,7 @@ class Hypothesis:
         predictive = self.problem.predictive(self.codes, inputs)
         if isinstance(predictive, Tensor):
             return Categorical(logits=predictive[0].cpu(), validate_args=False)
-        return Mixture.of_one(predictive)
+        return mixture(len(inputs), lambda: [(torch.zeros(1, 1, dtype=torch.float64), predictive)])
 
     def __call__(self, x: Any) -> np.ndarray:
         """The most probable label of each row, or its expected value."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -19,7 +20,7 @@ from .labels import Labels
 
 if TYPE_CHECKING:
     from .likelihoods import Likelihood
-    from .model import Model
+    from .model import Model, Network
     from .priors import Prior
 
 
@@ -55,6 +56,8 @@ class Hypotheses(ABC):
     """A finite, numbered H. Methods take a batch of codes, hypotheses × width."""
 
     width: int = 1
+    groups: int = 1
+    """For a family that groups the rows: the group numbers are below this."""
     classes: Sequence[Any] | None = None
     """The classes that the hypotheses name themselves. None for a concept, which says yes or no."""
 
@@ -81,6 +84,10 @@ class Hypotheses(ABC):
     @abstractmethod
     def describe(self, code: tuple[int, ...]) -> str:
         """A hypothesis in the user's words."""
+
+    def describe_fitted(self, code: tuple[int, ...], network: Network) -> str:
+        """A hypothesis in full, with anything that it has learnt from the labels."""
+        return self.describe(code)
 
     def definition(self, code: tuple[int, ...]) -> Any:
         """A hypothesis as plain data, which `find` takes back."""
@@ -118,6 +125,13 @@ class Hypotheses(ABC):
     def blocks(self, length: int = 1 << 16) -> Iterator[Tensor]:
         for start in range(0, self.count, length):
             yield self.decode(torch.arange(start, min(start + length, self.count)))
+
+
+def changed_settings(part: Any) -> str:
+    """A short repr for a space, a prior or a likelihood: only the settings that are not at their defaults."""
+    values = {field.name: (getattr(part, field.name), field.default) for field in fields(part) if field.repr}
+    changed = [f"{name}={value!r}" for name, (value, default) in values.items() if repr(value) != repr(default)]
+    return f"{type(part).__name__}({', '.join(changed)})"
 
 
 def digits(index: Tensor, radices: Sequence[int]) -> Tensor:

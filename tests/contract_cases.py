@@ -60,7 +60,23 @@ def table(values, prior, likelihood, y):
     return Case("table", model, INPUTS, y, [2, 3, 4], TABLES)
 
 
+def trees(depth, prior, likelihood, y, columns=("colour", "round", "weight", "origin")):
+    return Case("trees", ep.Model(ep.Trees(depth, thresholds=2), prior, likelihood), TABLE[list(columns)], y, NEW)
+
+
+THREE = pd.Series(pd.Categorical(random.choice(list("abc"), 9)))
+NUMBERS, UNITS = random.normal(5, 2, 9), {"location": 4.0, "scale": 3.0}
+
 CASES = {
+    "trees, stumps": trees(1, priors.Cart(0.6, 1.0), None, NOISY),
+    "trees, depth 2, uniform": trees(2, priors.Uniform(), like.Dirichlet(1.0), THREE),
+    "trees, depth 3": trees(3, None, None, NOISY),
+    "trees, depth 3, code length": trees(3, priors.DescriptionLength(), None, THREE),
+    "trees, depth 4": trees(4, priors.Complexity(0.5), like.Dirichlet(0.2), THREE, ["colour", "round"]),
+    "trees, depth 5": trees(5, None, None, CLEAN, ["colour", "round"]),
+    "trees, regression stumps": trees(1, None, like.Normal(**UNITS), NUMBERS),
+    "trees, regression": trees(3, None, like.Normal(), NUMBERS),
+    "trees, deep regression": trees(4, priors.Complexity(1.0), like.Normal(**UNITS), NUMBERS, ["weight", "round"]),
     **{
         f"conjunction {engine}, {name}": conjunctions(engine, *parts)
         for engine in ("grid", "covers")

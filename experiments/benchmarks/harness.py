@@ -23,16 +23,20 @@ class Timing:
 
 
 def _time(prepare, arguments, repeats):
-    work, times = prepare(*arguments), []
+    prepared, times = prepare(*arguments), []
+    work, check = prepared if isinstance(prepared, tuple) else (prepared, lambda answer: answer)
     for _ in range(1 + repeats):
         start = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return Timing(times[0], statistics.median(times[1:] or times), peak, answer)
+    return Timing(times[0], statistics.median(times[1:] or times), peak, check(answer))
 
 
 def measure(prepare, *arguments, repeats=3):
-    """Time the function that `prepare(*arguments)` returns. Preparing the data is not timed."""
+    """Time the function that `prepare(*arguments)` returns. Preparing the data is not timed.
+
+    `prepare` may return a second function, which turns the result into the answer to check.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_time, prepare, arguments, repeats).result()
