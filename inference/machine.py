@@ -10,8 +10,13 @@ from numba.extending import intrinsic
 
 LANES = 8
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+kernel = njit(cache=True, **_OPTIONS)
 """Compile a function. Infinities and the order of sums are respected."""
+step = njit(cache=True, _nrt=False, **_OPTIONS)
+"""Compile a function that allocates nothing, and so can skip counting references to its arrays."""
+inline = njit(_nrt=False, forceinline=True, **_OPTIONS)
+"""Compile a function into its callers, where constant arguments simplify it."""
 
 
 @intrinsic
@@ -25,6 +30,20 @@ def lowest_bit(context: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
 
     return types.int64(types.uint64), build
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, at: Any) -> Any:
+    """Start loading array[at] into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *(cgutils.int32_t(flag) for flag in (0, 3, 1))])
+
+    return types.void(array, types.int64), build
 
 
 @intrinsic
@@ -53,7 +72,7 @@ def count_shared(context: Any, words: Any, first: Any, last: Any, a: Any, b: Any
     return types.void(words, types.int64, types.int64, types.int64, types.int64, out, types.int64), build
 
 
-@kernel
+@inline
 def fast_exp(x: float) -> float:
     """exp(x) to the last digit or two, for x below 700, and 0 below -700. Unlike libm's, loops over it vectorise."""
     clipped = x if x > -700.0 else -700.0

@@ -13,7 +13,7 @@ from ..models.errors import OverBudget
 from .resources import Resources
 
 DEEPEST_BY_DEFAULT = 10
-QUICK = 3e8
+QUICK = 3e7
 """Operations that may be spent on making an estimate better."""
 
 
@@ -56,7 +56,7 @@ class Cells:
     def deepen(self) -> None:
         from .tree_graph_kernels import expand
 
-        bits, children, splits = expand(self.bits[-1], self.tests, np.zeros((0, 0, 2), np.int32))
+        bits, children, splits = expand(self.bits[-1], self.tests)
         self.splits.append(splits / max(len(self.bits[-1]), 1))
         self.bits.append(bits)
         self.children.append(children)
@@ -81,14 +81,16 @@ class Cells:
         memory = above * tests * 8 + (above + 3 * cells[fringe]) * (8 * words + 40)
         return operations, memory + 2 * (depth > 1) * tests**2 * (4 * classes + 56) + 2 * tests * rows
 
-    def reach(self, depth: int, operations: float, memory: float) -> bool:
-        """Build the levels that this depth needs, unless it becomes plain that it is over the limits."""
+    def _step(self) -> float:
+        """The operations that the next level takes to build."""
+        return len(self.bits[-1]) * len(self.tests) * (60 + 2 * self.tests.shape[1])
+
+    def reach(self, depth: int, operations: float, memory: float, slack: float) -> bool:
+        """Build the levels that this depth needs, unless an estimate on the way is over `slack` times the limits."""
         while len(self.children) < depth - 2:
-            estimate, step = self.cost(depth), len(self.bits[-1]) * len(self.tests) * (60 + 2 * self.tests.shape[1])
-            slack = math.inf if step < min(QUICK, operations) / 4 else 2
-            if estimate[0] > slack * operations or estimate[1] > slack * memory:
-                return False
-            if self.cost(len(self.children) + 3)[1] > 2 * memory:
+            estimate = self.cost(depth)
+            over = estimate[0] > slack * operations or estimate[1] > slack * memory
+            if over and (self._step() > QUICK or self.cost(len(self.children) + 3)[1] > memory):
                 return False
             self.deepen()
         estimate = self.cost(depth)
@@ -97,14 +99,16 @@ class Cells:
     def deepest(self, work: float, memory: float) -> int:
         """The greatest depth within the limits. Depths that allow no further split are not counted."""
         depth = 1
-        while depth < DEEPEST_BY_DEFAULT and self.reach(depth + 1, work, memory):
+        while depth < DEEPEST_BY_DEFAULT and self.reach(depth + 1, work, memory, slack=1):
             if depth > 1 and not len(self.bits[depth - 1]):
                 return max(depth - 2, 1)
             depth += 1
+        kept = max(depth - 2, 0)
+        del self.bits[kept + 1 :], self.children[kept:], self.splits[kept:]
         return depth
 
     def require(self, depth: int, resources: Resources) -> None:
-        if not self.reach(depth, resources.budget, resources.memory):
+        if not self.reach(depth, resources.budget, resources.memory, slack=1.5):
             job = f"summing over the trees of depth {depth} with {len(self.tests):,} tests"
             resources.check(job, "use a smaller max_depth or fewer thresholds", *self.cost(depth))
             raise OverBudget(f"{job} is over the memory limit: use a smaller max_depth or fewer thresholds")

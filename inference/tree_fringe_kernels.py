@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .engine import NUDGE
-from .machine import LANES, count_shared, fast_exp, kernel, lowest_bit, popcount
+from .machine import LANES, count_shared, fast_exp, inline, step, kernel, lowest_bit, popcount
 from .tree_graph_kernels import HEAT, SHARE, SPLIT, STOP
 
 NEVER = -1e300
@@ -26,6 +26,7 @@ class Data(NamedTuple):
     starts: np.ndarray
     by_class: np.ndarray
     by_rows: np.ndarray
+    unless_empty: np.ndarray  # by_rows, but -inf for no rows
     logs: np.ndarray  # log(max(i, 1))
     normal: np.ndarray  # strength, shape and rate, or nothing for classes
     z: np.ndarray  # the label at each bit, in standard units
@@ -59,7 +60,7 @@ class Scratch(NamedTuple):
 def scratch(data: Data, tests: int, levels: int) -> Scratch:
     """Room to work on cells that have this many levels of tests below them."""
     (words, width), statistics = data.columns.shape, len(data.starts)
-    pairs, sides = width * (levels > 1), 2 * width + 4 * LANES
+    pairs, sides = width * (levels > 1), 2 * width + 3 * LANES
     moments = pairs * (len(data.normal) > 0)
     return Scratch(
         np.empty((words, width), np.uint64),
@@ -84,7 +85,7 @@ def scratch(data: Data, tests: int, levels: int) -> Scratch:
     )
 
 
-@kernel
+@step
 def _pack(cell: np.ndarray, columns: np.ndarray, starts: np.ndarray, tests: int, s: Scratch) -> np.uint64:
     """Copy the cell's rows of each test, rotating sparse words into one another. Returns the cell's own hash."""
     raw, keys, used, whole = s.raw, s.keys, 0, np.uint64(0)
@@ -121,14 +122,14 @@ def _pack(cell: np.ndarray, columns: np.ndarray, starts: np.ndarray, tests: int,
     return whole
 
 
-@kernel
+@inline
 def _stir(key: np.uint64) -> np.uint64:
     key ^= key << np.uint64(13)
     key ^= key >> np.uint64(7)
     return key ^ (key << np.uint64(17))
 
 
-@kernel
+@step
 def _group(whole: np.uint64, s: Scratch) -> int:
     """Sort the tests into groups, and copy one column for each. Returns the number of groups."""
     raw, words, slots, used, groups = s.raw, s.words, s.slots, s.bounds[-1], 0
@@ -158,7 +159,7 @@ def _group(whole: np.uint64, s: Scratch) -> int:
     return groups
 
 
-@kernel
+@inline
 def _same(raw: np.ndarray, test: int, words: np.ndarray, used: int, other: int, flip: int) -> bool:
     """Whether a test equals another (-1 is the test that no row passes), or with `flip` its complement."""
     differs = np.uint64(0)
@@ -167,17 +168,17 @@ def _same(raw: np.ndarray, test: int, words: np.ndarray, used: int, other: int, 
     return differs == 0
 
 
-@kernel
+@inline
 def scatter_rate(normal: np.ndarray, rows: float, total: float, squares: float) -> float:
     return normal[2] + max(squares - total * total / (normal[0] + rows), 0.0) / 2
 
 
-@kernel
+@inline
 def _spread_term(normal: np.ndarray, rows: float, total: float, squares: float) -> float:
     return (normal[1] + rows / 2) * np.log(scatter_rate(normal, rows, total, squares))
 
 
-@kernel
+@step
 def _add_moments(cell: np.ndarray, data: Data, groups: int, levels: int, s: Scratch) -> None:
     """Sums of z and z² for each side and pair. Neighbouring thresholds differ in few rows, so only those are added."""
     columns, running, passes, labelled = data.columns, s.running, data.passes, data.starts[1]
@@ -212,56 +213,66 @@ def _add_moments(cell: np.ndarray, data: Data, groups: int, levels: int, s: Scra
                 s.pair_sums[j, g, b] = running[j, s.first[b]]
 
 
-@kernel
+@inline
 def quarters(both: float, a: float, b: float, whole: float) -> tuple[float, float, float, float]:
     """A statistic in the rows that pass both tests, only a, only b, and neither."""
     return both, a - both, b - both, whole - a - b + both
 
 
-@kernel
+@step
 def _score_pairs(data: Data, groups: int, s: Scratch) -> None:
-    """Fill `splits`. A pair's four leaves serve both orders of its tests."""
-    pairs, counts, splits, by_class, by_rows = s.pair_counts, s.counts, s.splits, data.by_class, data.by_rows
-    classes, stride, normal, sums = len(pairs) - 2, pairs.shape[2], data.normal, s.sums
-    masked = counts[classes, -1] > 0
+    """Count each pair of groups, and fill `splits`."""
+    pairs, classes, stride = s.pair_counts, len(s.counts) - 2, s.pair_counts.shape[2]
+    masked = s.counts[classes, -1] > 0
     for k in range(classes + masked):
+        first, last = s.bounds[k], s.bounds[k + 1]
         for a in range(groups):
-            for b in range(0, a + 1, LANES):
-                count_shared(s.words, s.bounds[k], s.bounds[k + 1], a, b, pairs, (k * stride + a) * stride + b)
+            for b in range(0, a, LANES):
+                count_shared(s.words, first, last, a, b, pairs, (k * stride + a) * stride + b)
+    # The usual case is compiled on its own, with its loop over the classes unrolled.
+    if classes == 2 and not masked:
+        _fill_splits(data, groups, s, np.int64(2), np.bool_(False), np.bool_(False))
+    else:
+        _fill_splits(data, groups, s, classes, masked, len(data.normal) > 0)
+
+
+@inline
+def _fill_splits(data: Data, groups: int, s: Scratch, classes: int, masked: bool, numeric: bool) -> None:
+    """A pair's four leaves serve both orders of its tests."""
+    pairs, counts, splits, sums, normal = s.pair_counts, s.counts, s.splits, s.sums, data.normal
+    by_class, by_rows = data.by_class, data.by_rows if masked else data.unless_empty
     last, size, rows = np.uint64(counts.shape[1] - 1), np.uint64(groups), np.uint64(classes + 1)
     for a in range(size):
         splits[a, a] = splits[a, size + a] = -np.inf
         for b in range(a):
-            both, l11, l10, l01, l00 = np.uint64(0), 0.0, 0.0, 0.0, 0.0
-            for k in range(np.uint64(classes)):
+            both, k, l11, l10, l01, l00 = np.uint64(0), np.uint64(0), -0.0, -0.0, -0.0, -0.0
+            while k < np.uint64(classes):
                 c11, c10, c01, c00 = quarters(np.uint64(pairs[k, a, b]), counts[k, a], counts[k, b], counts[k, last])
-                both += c11
+                both, k = both + c11, k + np.uint64(1)
                 l11, l10, l01, l00 = l11 + by_class[c11], l10 + by_class[c10], l01 + by_class[c01], l00 + by_class[c00]
             pairs[rows, a, b] = both
             n11, n10, n01, n00 = quarters(both, counts[rows, a], counts[rows, b], counts[rows, last])
             l11, l10, l01, l00 = l11 + by_rows[n11], l10 + by_rows[n10], l01 + by_rows[n01], l00 + by_rows[n00]
-            if len(normal):
+            if numeric:
                 t = quarters(s.pair_sums[0, a, b], sums[0, a], sums[0, b], sums[0, last])
                 q = quarters(s.pair_sums[1, a, b], sums[1, a], sums[1, b], sums[1, last])
                 l11, l10 = l11 - _spread_term(normal, n11, t[0], q[0]), l10 - _spread_term(normal, n10, t[1], q[1])
                 l01, l00 = l01 - _spread_term(normal, n01, t[2], q[2]), l00 - _spread_term(normal, n00, t[3], q[3])
             if masked:
-                k = np.uint64(classes)
                 more = quarters(np.uint64(pairs[k, a, b]), counts[k, a], counts[k, b], counts[k, last])
-                n11, n10, n01, n00 = n11 + more[0], n10 + more[1], n01 + more[2], n00 + more[3]
-            l11, l10 = l11 if n11 else -np.inf, l10 if n10 else -np.inf
-            l01, l00 = l01 if n01 else -np.inf, l00 if n00 else -np.inf
+                l11, l10 = l11 if n11 + more[0] else -np.inf, l10 if n10 + more[1] else -np.inf
+                l01, l00 = l01 if n01 + more[2] else -np.inf, l00 if n00 + more[3] else -np.inf
             splits[b, a], splits[b, size + a] = l11 + l10, l01 + l00
             splits[a, b], splits[a, size + b] = l11 + l01, l10 + l00
 
 
-@kernel
+@inline
 def padded(sides: int) -> int:
     """A length at which vector loops leave no remainder."""
     return (sides + 2 * LANES - 1) // (2 * LANES) * (2 * LANES)
 
 
-@kernel
+@step
 def open_cell(cell: np.ndarray, data: Data, levels: int, s: Scratch) -> int:
     """Do all the work on a cell that is the same for every prior. Returns the number of groups."""
     whole = _pack(cell, data.columns, data.starts, data.columns.shape[1] if levels else 0, s)
@@ -301,7 +312,7 @@ def open_cell(cell: np.ndarray, data: Data, levels: int, s: Scratch) -> int:
     return groups
 
 
-@kernel
+@step
 def weigh(groups: int, data: Data, prior: np.ndarray, s: Scratch) -> tuple[float, float]:
     """Fill `weights` under one prior (this depth and the next), and return the cell's log total and log best."""
     weights, heat, valid = s.weights, prior[0, HEAT], s.valid

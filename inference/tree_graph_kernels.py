@@ -3,78 +3,114 @@
 import numpy as np
 
 from .engine import NUDGE
-from .machine import fast_exp, kernel
+from .machine import fast_exp, inline, kernel, prefetch, step
 
 STOP, SPLIT, SHARE, HEAT = range(4)
 """A prior at one depth: the log weight of a leaf that could have split, and of a split; 1 if the valid tests share
 that weight; and 1 to use the labels, or 0 to sum the prior alone."""
 
 
-@kernel
+def expand(bits: np.ndarray, tests: np.ndarray, tags: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, int]:
+    """Split each set of rows by each test, and number the different pieces.
+
+    Without `tags`, a test must leave two non-empty pieces. With them, a piece is kept if it is not empty and its test's
+    tags are not -1, and pieces are equal only if their tags are. Returns the pieces, the pair of piece numbers for each set
+    and test, and the number of different splits summed over the sets.
+    """
+    children = np.full((len(bits), len(tests), 2), -1, np.int32)
+    tags = np.zeros((0, 0, 2), np.int32) if tags is None else tags
+    pool, marks, slots = np.empty((0, bits.shape[1]), np.uint64), np.empty(0, np.uint64), np.empty(0, np.int64)
+    done = count = splits = 0
+    while done < len(bits):  # The arrays grow between calls, which also lets Ctrl-C through.
+        room = 2 * count + 2 * len(tests) + min(8 * len(bits), (1 << 24) // (bits.shape[1] + 1))
+        pool, marks, old = _longer(pool[:count], room), _longer(marks[:count], room), slots
+        slots = np.full(1 << (3 * room // 2).bit_length(), -1)
+        _rehash(old, slots)
+        done, count, more = _intern(bits, tests, tags, children, pool, marks, slots, done, count)
+        splits += more
+    return pool[:count], children, splits // 2
+
+
 def _longer(array: np.ndarray, length: int) -> np.ndarray:
-    longer = np.empty(length, np.uint64)
-    for i in range(len(array)):
-        longer[i] = array[i]
+    longer = np.empty((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
     return longer
 
 
-@kernel
-def expand(bits: np.ndarray, tests: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """Split each set of rows by each test, and number the different pieces.
+LOW = (1 << 32) - 1
+"""A slot holds 31 bits of a piece's hash above its number. A mark holds its tag above its last parent."""
 
-    Without `tags`, a test must leave two non-empty pieces. With them, a piece is kept if it is not empty and its tag
-    is not -1, and pieces are equal only if their tags are. Returns the pieces, the pair of piece numbers for each set
-    and test, and the number of different splits summed over the sets.
-    """
-    words, tagged = bits.shape[1], len(tags) > 0
-    children = np.full((len(bits), len(tests), 2), -1, np.int32)
-    room, count, splits = 256, 0, 0
-    pool, keys = np.empty(room * words, np.uint64), np.empty(room * 3, np.uint64)  # Hash, tag, last parent.
-    slots, piece = np.full(2 * room, -1, np.int32), np.empty(words, np.uint64)
-    odd = np.empty(words + 1, np.uint64)
-    for w in range(words + 1):
-        odd[w] = np.uint64(2 * w + 1) * np.uint64(0x9E3779B97F4A7C15) ^ np.uint64(w * w << 33)
-    for parent in range(len(bits)):
+
+@step
+def _rehash(old: np.ndarray, slots: np.ndarray) -> None:
+    for entry in old:
+        if entry >= 0:
+            slot = (entry >> 32) & (len(slots) - 1)
+            while slots[slot] >= 0:
+                slot = (slot + 1) & (len(slots) - 1)
+            slots[slot] = entry
+
+
+@kernel
+def _intern(
+    bits: np.ndarray,
+    tests: np.ndarray,
+    tags: np.ndarray,
+    children: np.ndarray,
+    pool: np.ndarray,
+    marks: np.ndarray,
+    slots: np.ndarray,
+    parent: int,
+    count: int,
+) -> tuple[int, int, int]:
+    """Go on from `parent` until the pool is full. A parent's pieces are hashed together, so their lookups overlap."""
+    words, tagged, mask, splits = bits.shape[1], len(tags) > 0, len(slots) - 1, 0
+    wanted, keys = np.empty(2 * len(tests), np.int64), np.empty(2 * len(tests), np.int64)
+    while parent < len(bits) and count + 2 * len(tests) <= len(pool):
+        pieces = 0
         for test in range(len(tests)):
-            passing = failing = np.uint64(0)
+            if tagged and tags[parent, test, 0] < 0:
+                continue
+            passing = failing = yes = no = np.uint64(0)
             for w in range(words):
-                passing |= bits[parent, w] & tests[test, w]
-                failing |= bits[parent, w] & ~tests[test, w]
+                first, second = bits[parent, w] & tests[test, w], bits[parent, w] & ~tests[test, w]
+                passing, failing, yes, no = passing | first, failing | second, yes + _mix(first, w), no + _mix(second, w)
             for side in range(2):
-                tag = np.int64(tags[parent, test, side]) if tagged else 0
-                if tag < 0 or (failing if side else passing) == 0 or (not tagged and min(passing, failing) == 0):
-                    continue
-                flip, key = np.uint64(0) - np.uint64(side), np.uint64(tag) * odd[words]
-                for w in range(words):
-                    piece[w] = bits[parent, w] & (tests[test, w] ^ flip)
-                    mixed = piece[w] * odd[w]
-                    key += (mixed ^ (mixed >> np.uint64(32))) * odd[w]
-                slot, found = np.int64(key >> np.uint64(33)) & (2 * room - 1), -1
-                while found < 0 and slots[slot] >= 0:
-                    other = np.int64(slots[slot])
-                    if keys[3 * other] == key and keys[3 * other + 1] == np.uint64(tag):
-                        differs = np.uint64(0)
-                        for w in range(words):
-                            differs |= pool[np.uint64(other * words + w)] ^ piece[w]
-                        found = -1 if differs else other
-                    slot = (slot + 1) & (2 * room - 1)
-                if found < 0:
+                if (failing if side else passing) != 0 and (tagged or min(passing, failing) != 0):
+                    key = (no if side else yes) + (np.uint64(tags[parent, test, side]) if tagged else np.uint64(0))
+                    wanted[pieces], keys[pieces] = 2 * test + side, _mix(key, words) >> np.uint64(33)
+                    prefetch(slots, keys[pieces] & mask)
+                    pieces += 1
+        for i in range(pieces):
+            if slots[keys[i] & mask] >= 0:
+                prefetch(pool, (slots[keys[i] & mask] & LOW) * words)
+                prefetch(marks, slots[keys[i] & mask] & LOW)
+        for i in range(pieces):
+            test, side, slot, found = wanted[i] >> 1, wanted[i] & 1, keys[i] & mask, -1
+            flip, tag = np.uint64(0) - np.uint64(side), np.uint64(tags[parent, test, side] if tagged else 0)
+            while found < 0 and slots[slot] >= 0:
+                other = slots[slot] & LOW
+                if slots[slot] >> 32 == keys[i] and marks[other] >> np.uint64(32) == tag:
+                    differs = np.uint64(0)
                     for w in range(words):
-                        pool[np.uint64(count * words + w)] = piece[w]
-                    keys[3 * count], keys[3 * count + 1], keys[3 * count + 2] = key, tag, len(bits)
-                    slots[slot] = found = count
-                    count += 1
-                splits += keys[3 * found + 2] != np.uint64(parent)
-                children[parent, test, side], keys[3 * found + 2] = found, parent
-                if count == room:
-                    room *= 2
-                    pool, keys, slots = _longer(pool, room * words), _longer(keys, room * 3), np.full(2 * room, -1, np.int32)
-                    for other in range(count):
-                        slot = np.int64(keys[3 * other] >> np.uint64(33)) & (2 * room - 1)
-                        while slots[slot] >= 0:
-                            slot = (slot + 1) & (2 * room - 1)
-                        slots[slot] = other
-    return pool[: count * words].reshape(count, words), children, splits // 2
+                        differs |= pool[other, w] ^ (bits[parent, w] & (tests[test, w] ^ flip))
+                    found = -1 if differs else other
+                slot = (slot + 1) & mask
+            mark = tag << np.uint64(32) | np.uint64(parent)
+            splits += found < 0 or marks[found] != mark
+            if found < 0:
+                for w in range(words):
+                    pool[count, w] = bits[parent, w] & (tests[test, w] ^ flip)
+                slots[slot], found, count = keys[i] << 32 | count, count, count + 1
+            children[parent, test, side], marks[found] = found, mark
+        parent += 1
+    return parent, count, splits
+
+
+@inline
+def _mix(word: np.uint64, place: int) -> np.uint64:
+    mixed = (word + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15)
+    return (mixed ^ (mixed >> np.uint64(32))) * (np.uint64(0xD6E8FEB86659FD93) + np.uint64(place) * np.uint64(0x2545F4914F6CDD1E))
 
 
 @kernel

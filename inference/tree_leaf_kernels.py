@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .machine import fast_exp, kernel, lowest_bit
+from .machine import fast_exp, inline, step, kernel, lowest_bit
 from .tree_fringe_kernels import Data, Scratch, open_cell, padded, quarters, scatter_rate, weigh
 from .tree_graph_kernels import HEAT
 
@@ -10,7 +10,7 @@ SHARE, INVERSE_SHARE, ENTROPY, MEAN, SQUARE, VARIANCE = range(6)
 """What a leaf gives a row: for one class, θ, 1 / θ without the row, or -θ log θ; or a moment of its prediction."""
 
 
-@kernel
+@step
 def _chances(cell: np.ndarray, data: Data, levels: int, prior: np.ndarray, s: Scratch) -> int:
     """Open a cell and turn its scores into probabilities, given that it is reached. Returns the number of groups.
 
@@ -36,14 +36,14 @@ def _chances(cell: np.ndarray, data: Data, levels: int, prior: np.ndarray, s: Sc
     return groups
 
 
-@kernel
+@inline
 def _pair_weights(splits: np.ndarray, groups: int, a: int, b: int) -> tuple[float, float, float, float]:
     """The chance that each quarter of a pair is a leaf, by either order of the tests."""
     yes_a, no_a, yes_b, no_b = splits[b, a], splits[b, groups + a], splits[a, b], splits[a, groups + b]
     return yes_a + yes_b, yes_a + no_b, no_a + yes_b, no_a + no_b
 
 
-@kernel
+@step
 def _leaves(groups: int, levels: int, least: float, s: Scratch, sides: np.ndarray, values: np.ndarray) -> int:
     """List the leaves heavier than `least`: their two sides (-1 for none); their weight, statistics and sums."""
     count, statistics = 0, len(s.counts)
@@ -106,7 +106,7 @@ def expectations(
     return splits, stops, entropy
 
 
-@kernel
+@inline
 def _plogp(p: float, given: float) -> float:
     return p * np.log(p / given) if p > 0 else 0.0
 
@@ -134,7 +134,7 @@ def table_gradients(
     return by_class, by_rows, by_normal
 
 
-@kernel
+@step
 def _arrivals(
     bits: np.ndarray, masses: np.ndarray, place: np.ndarray, rows: np.ndarray, arriving: np.ndarray
 ) -> int:
@@ -159,21 +159,28 @@ BATCH = 256
 """Query rows evaluated together, so that they stay in the cache."""
 
 
-@kernel
+@step
 def _shares(queries: np.ndarray, rows: np.ndarray, groups: int, s: Scratch, shares: np.ndarray) -> None:
     """For each group and query row, the share of the group's tests that send the row to the group's first side."""
-    for g in range(groups):
-        for i in range(padded(len(rows))):
-            shares[g, i] = 0.0
-    for t in range(len(s.group) if groups else 0):
-        if s.group[t] >= 0:
-            g, flip = s.group[t] % groups, np.uint8(s.group[t] >= groups)
-            part = 1 / s.members[g]
-            for i in range(len(rows)):
-                shares[g, i] += part * (queries[t, rows[i]] ^ flip)
+    words, tests = s.keys, len(s.group) if groups else 0
+    for start in range(0, len(rows), 64):
+        # Turning 64 rows into one word for each test, and back, is quicker than gathering them test by test.
+        for t in range(tests):
+            words[t] = 0
+        for i in range(start, min(start + 64, len(rows))):
+            row, shift = rows[i], np.uint64(i - start)
+            for t in range(tests):
+                words[t] |= np.uint64(queries[row, t]) << shift
+        for t in range(tests):
+            if s.group[t] >= 0:
+                flipped = s.group[t] >= groups
+                g, word = np.uint64(s.group[t] - groups * flipped), ~words[t] if flipped else words[t]
+                part, kept, some = 1 / s.members[g], s.first[g] != t, shares[g, start:]
+                for i in range(64):
+                    some[i] = (some[i] if kept else 0.0) + (part if (word >> np.uint64(i)) & np.uint64(1) else 0.0)
 
 
-@kernel
+@inline
 def _payoff(kind: int, settings: np.ndarray, rows: float, first: float, second: float) -> float:
     """`first` is the class's count, or the sum of z; `second` is the sum of z²."""
     if kind == INVERSE_SHARE:
@@ -188,66 +195,87 @@ def _payoff(kind: int, settings: np.ndarray, rows: float, first: float, second: 
     return mean if kind == MEAN else mean * mean
 
 
-@kernel
+@step
 def _polynomial(
-    groups: int, levels: int, kind: int, k: int, settings: np.ndarray, s: Scratch, terms: np.ndarray
+    groups: int, kind: int, k: int, settings: np.ndarray, s: Scratch, linear: np.ndarray, terms: np.ndarray
 ) -> float:
-    """Σ_leaves weight · payoff, as a quadratic in a row's shares: `terms` below the diagonal, and linear on it."""
-    counts, sums, numeric, splits, pairs = s.counts, s.sums, kind >= MEAN, s.splits, s.pair_counts
-    constant = 0.0
+    """Σ_leaves weight · payoff, as a quadratic in a row's shares: the constant, `linear`, and `terms` for b < a."""
+    counts, sums, constant = s.counts, s.sums, 0.0
     for side in range(-1, 2 * groups):
-        first = sums[0, side] if numeric else counts[k, side]
+        first = sums[0, side] if kind >= MEAN else counts[k, side]
         value = s.leaf[side] * _payoff(kind, settings, counts[-1, side], first, sums[1, side])
         if 0 <= side < groups:
-            terms[side, side if levels > 1 else 0] = value
+            linear[side] = value
         else:
             constant += value
             if side >= 0:
-                terms[side - groups, side - groups if levels > 1 else 0] -= value
-    size, last, rows, k = np.uint64(groups), np.uint64(counts.shape[1] - 1), np.uint64(len(counts) - 1), np.uint64(k)
-    linear = s.running[0]
-    for a in range(size if levels > 1 else np.uint64(0)):
-        linear[a], own = 0.0, 0.0
+                linear[side - groups] -= value
+    if not len(terms):
+        return constant
+    for a in range(groups, (groups + 3) // 4 * 4):
         for b in range(a):
-            w = _pair_weights(splits, size, a, b)
-            n = quarters(float(pairs[rows, a, b]), float(counts[rows, a]), float(counts[rows, b]), float(counts[rows, last]))
-            if numeric:
+            terms[a, b] = 0.0
+    if kind == SHARE:  # The usual case is compiled on its own.
+        return constant + _pair_terms(groups, np.int64(SHARE), k, settings, s, linear, terms)
+    return constant + _pair_terms(groups, kind, k, settings, s, linear, terms)
+
+
+@inline
+def _pair_terms(
+    groups: int, kind: int, k: int, settings: np.ndarray, s: Scratch, linear: np.ndarray, terms: np.ndarray
+) -> float:
+    """Add the four leaves of each pair of groups, and return their part of the constant."""
+    counts, sums, pairs = s.counts, s.sums, s.pair_counts
+    size, last, rows, k = np.uint64(groups), np.uint64(counts.shape[1] - 1), np.uint64(len(counts) - 1), np.uint64(k)
+    constant, all_rows, all_first = 0.0, float(counts[rows, last]), float(counts[k, last])
+    for a in range(size):
+        rows_a, first_a, own = float(counts[rows, a]), float(counts[k, a]), 0.0
+        for b in range(a):
+            w = _pair_weights(s.splits, size, a, b)
+            n = quarters(float(pairs[rows, a, b]), rows_a, float(counts[rows, b]), all_rows)
+            if kind >= MEAN:
                 u = quarters(s.pair_sums[0, a, b], sums[0, a], sums[0, b], sums[0, last])
                 v = quarters(s.pair_sums[1, a, b], sums[1, a], sums[1, b], sums[1, last])
             else:
-                u = v = quarters(float(pairs[k, a, b]), float(counts[k, a]), float(counts[k, b]), float(counts[k, last]))
-            v11, v10 = w[0] * _payoff(kind, settings, n[0], u[0], v[0]), w[1] * _payoff(kind, settings, n[1], u[1], v[1])
-            v01, v00 = w[2] * _payoff(kind, settings, n[2], u[2], v[2]), w[3] * _payoff(kind, settings, n[3], u[3], v[3])
+                u = v = quarters(float(pairs[k, a, b]), first_a, float(counts[k, b]), all_first)
+            v11 = w[0] * _payoff(kind, settings, n[0], u[0], v[0])
+            v10 = w[1] * _payoff(kind, settings, n[1], u[1], v[1])
+            v01 = w[2] * _payoff(kind, settings, n[2], u[2], v[2])
+            v00 = w[3] * _payoff(kind, settings, n[3], u[3], v[3])
             constant, own, terms[a, b] = constant + v00, own + v10 - v00, v11 - v10 - v01 + v00
             linear[b] += v01 - v00
-        terms[a, a] += own
-    for a in range(groups if levels > 1 else 0):
-        terms[a, a] += linear[a]
+        linear[a] += own
     return constant
 
 
-@kernel
-def _evaluate(groups: int, levels: int, least: float, terms: np.ndarray, shares: np.ndarray, length: int, out: np.ndarray, heavy: np.ndarray) -> None:
-    """out[0] += Σ_a share_a · (terms[a, a] + Σ_b terms[a, b] · share_b), skipping terms smaller than `least`."""
+@inline
+def _four(terms: np.ndarray, a: int, b: int) -> tuple[float, float, float, float]:
+    return terms[a, b], terms[a, b + 1], terms[a, b + 2], terms[a, b + 3]
+
+
+@inline
+def _dot(u: tuple[float, float, float, float], v: tuple[float, float, float, float]) -> float:
+    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
+
+
+@step
+def _evaluate(
+    groups: int, least: float, linear: np.ndarray, terms: np.ndarray, shares: np.ndarray, length: int, out: np.ndarray
+) -> None:
+    """out += linear · shares + shares · terms · shares, in 4 × 4 blocks. Blocks smaller than `least` are skipped."""
     for a in range(groups):
-        count, linear = 0, terms[a, a if levels > 1 else 0]
-        for b in range(a if levels > 1 else 0):
-            heavy[count] = b
-            count += abs(terms[a, b]) > least
+        slope = linear[a]
         for i in range(length):
-            out[1, i] = linear
-        for j in range(0, count - 3, 4):
-            b0, b1, b2, b3 = heavy[j], heavy[j + 1], heavy[j + 2], heavy[j + 3]
-            t0, t1, t2, t3 = terms[a, b0], terms[a, b1], terms[a, b2], terms[a, b3]
-            for i in range(length):
-                out[1, i] += t0 * shares[b0, i] + t1 * shares[b1, i] + t2 * shares[b2, i] + t3 * shares[b3, i]
-        for j in range(count - count % 4, count):
-            b0 = heavy[j]
-            t0 = terms[a, b0]
-            for i in range(length):
-                out[1, i] += t0 * shares[b0, i]
-        for i in range(length):
-            out[0, i] += shares[a, i] * out[1, i]
+            out[i] += slope * shares[a, i]
+    for first in range((min(groups, len(terms)) + 3) // 4):
+        for second in range(first + 1):
+            a, b = 4 * first, 4 * second
+            t0, t1, t2, t3 = _four(terms, a, b), _four(terms, a + 1, b), _four(terms, a + 2, b), _four(terms, a + 3, b)
+            if _dot(t0, t0) + _dot(t1, t1) + _dot(t2, t2) + _dot(t3, t3) > least * least:
+                for i in range(length):
+                    right = shares[b, i], shares[b + 1, i], shares[b + 2, i], shares[b + 3, i]
+                    left = shares[a, i], shares[a + 1, i], shares[a + 2, i], shares[a + 3, i]
+                    out[i] += _dot(left, (_dot(t0, right), _dot(t1, right), _dot(t2, right), _dot(t3, right)))
 
 
 @kernel
@@ -266,38 +294,38 @@ def average(
     """For each channel (a payoff and a class) and query row, Σ weight · payoff over the leaves that hold the row.
 
     `states` says how query rows reach the cells: each cell's first state, and each state's rows and mass.
-    `queries` is tests × rows.
+    `queries` is rows × tests.
     """
     firsts, bits, masses = states
-    total, tests = queries.shape[1], len(s.members)
+    total, tests = len(queries), len(s.members)
     result, constants = np.zeros((len(channels), total)), np.empty(len(channels))
     place, rows, arriving = np.full(total, -1, np.int32), np.empty(total, np.uint32), np.empty(total)
-    terms = np.empty((len(channels), tests, tests if levels > 1 else 1))
-    shares, out, heavy = np.zeros((tests, BATCH + 8)), np.zeros((2, BATCH + 8)), np.empty(tests, np.uint64)
+    linear, terms = np.empty((len(channels), tests)), np.zeros((len(channels), len(s.splits), len(s.splits)))
+    shares, out = np.zeros((tests, BATCH + 8)), np.zeros(BATCH)
     for c in range(len(cells)):
         count = _arrivals(bits[firsts[c] : firsts[c + 1]], masses[firsts[c] : firsts[c + 1]], place, rows, arriving)
         groups, most = _chances(cells[c], data, levels, prior, s), 0.0
         for i in range(count):
             most = max(most, arriving[i])
         for j in range(len(channels)):
-            constants[j] = _polynomial(groups, levels, channels[j, 0], channels[j, 1], settings, s, terms[j])
+            constants[j] = _polynomial(groups, channels[j, 0], channels[j, 1], settings, s, linear[j], terms[j])
         for start in range(0, count, BATCH):
             some = rows[start : min(start + BATCH, count)]
             _shares(queries, some, groups, s, shares)
             for j in range(len(channels)):
                 for i in range(BATCH):
-                    out[0, i] = constants[j]
-                _evaluate(groups, levels, least / most, terms[j], shares, padded(len(some)), out, heavy)
+                    out[i] = constants[j]
+                _evaluate(groups, least / most, linear[j], terms[j], shares, padded(len(some)), out)
                 for i in range(len(some)):
-                    result[j, some[i]] += arriving[start + i] * out[0, i]
+                    result[j, some[i]] += arriving[start + i] * out[i]
     return result
 
 
-@kernel
-def _log_ratio(data: Data, rows: float, total: float, squares: float, own: float, z: float, step: float) -> float:
-    """log L(leaf with the label z added, or for step -1 removed) - log L(leaf), whose own spread term is given."""
-    rate = scatter_rate(data.normal, rows + step, total + step * z, squares + step * z * z)
-    return data.by_rows[int(rows + step)] + own - (data.normal[1] + (rows + step) / 2) * np.log(rate)
+@inline
+def _log_ratio(data: Data, rows: float, total: float, squares: float, own: float, z: float, change: float) -> float:
+    """log L(leaf with the label z added, or for change -1 removed) - log L(leaf), whose own spread term is given."""
+    rate = scatter_rate(data.normal, rows + change, total + change * z, squares + change * z * z)
+    return data.by_rows[int(rows + change)] + own - (data.normal[1] + (rows + change) / 2) * np.log(rate)
 
 
 @kernel
@@ -310,7 +338,7 @@ def densities(
     s: Scratch,
     queries: np.ndarray,
     z: np.ndarray,
-    step: float,
+    change: float,
     log_least: float,
 ) -> np.ndarray:
     """log Σ weight · L(leaf ± the row's label z) / L(leaf), over the leaves that hold each query row."""
@@ -325,17 +353,17 @@ def densities(
         groups, most, low, high = _chances(cells[c], data, levels, prior, s), 0.0, np.inf, -np.inf
         for i in range(count):
             most, low, high = max(most, arriving[i]), min(low, z[rows[i]]), max(high, z[rows[i]])
-        leaves = _leaves(groups, levels, np.exp(log_least) / most if step > 0 else 0.0, s, sides, values)
+        leaves = _leaves(groups, levels, np.exp(log_least) / most if change > 0 else 0.0, s, sides, values)
         for start in range(0, count, BATCH):
             some = rows[start : min(start + BATCH, count)]
             _shares(queries, some, groups, s, shares)
             for leaf in range(leaves):
                 weight, n, total_z, squares = values[leaf, 0], values[leaf, -3], values[leaf, -2], values[leaf, -1]
-                if n + step < 0:
+                if n + change < 0:
                     continue
                 own = (normal[1] + n / 2) * np.log(scatter_rate(normal, n, total_z, squares)) - data.by_rows[int(n)]
-                if step < 0:  # Removing a label gains most when it is extreme.
-                    gain = max(_log_ratio(data, n, total_z, squares, own, low, step), _log_ratio(data, n, total_z, squares, own, high, step))
+                if change < 0:  # Removing a label gains most when it is extreme.
+                    gain = max(_log_ratio(data, n, total_z, squares, own, low, change), _log_ratio(data, n, total_z, squares, own, high, change))
                     if np.log(weight * most) + gain < log_least:
                         continue
                 for i in range(len(some)):
@@ -351,7 +379,7 @@ def densities(
                     found += within[i] > 0
                 for j in range(found):
                     row = some[inside[j]]
-                    term = _log_ratio(data, n, total_z, squares, own, z[row], step)
+                    term = _log_ratio(data, n, total_z, squares, own, z[row], change)
                     if term > scale[row]:
                         sums[row], scale[row] = sums[row] * fast_exp(scale[row] - term), term
                     sums[row] += within[inside[j]] * fast_exp(term - scale[row])

@@ -181,7 +181,7 @@ class Sums:
         """
         forest, tests = self.forest, pack(passes)
         cells, bits, mass = np.zeros(1, np.int64), pack(np.ones((1, passes.shape[1]), bool)), np.ones(1)
-        queries = np.ascontiguousarray(passes).view(np.uint8)
+        queries = np.ascontiguousarray(passes.T).view(np.uint8)
         for depth in range(forest.fringe):
             chances = mass[:, None] * self.chances(depth, cells)
             yield from self._visit(kernel, depth, cells, bits, chances[:, 0], least, queries, *arguments)
@@ -211,6 +211,6 @@ class Sums:
 
         effort = (3 + bits.shape[1] / 2**depth) * (30 if kernel is leaves.densities else 1)
         if depth == self.forest.fringe:
-            job = f"averaging over the leaves for {arguments[0].shape[1]:,} rows"
+            job = f"averaging over the leaves for {len(arguments[0]):,} rows"
             self.forest.resources.check(job, "use a smaller max_depth", len(distinct) * self.forest.cell_cost * effort)
         return self.forest.in_chunks(depth, len(distinct), work, "Averaging leaves", effort)

@@ -41,7 +41,8 @@ class Attribute:
     def encode(self, column: pd.Series) -> np.ndarray:
         if self.cuts is not None:
             numbers = numbers_of(column, self.dates)
-            return np.where(np.isnan(numbers), self.known, np.searchsorted(self.cuts, numbers))
+            codes = numbers > self.cuts[0] if len(self.cuts) == 1 else np.searchsorted(self.cuts, numbers)
+            return np.where(np.isnan(numbers), self.known, codes)
         codes, seen = pd.factorize(column)
         level = {value: code for code, value in enumerate(self.values)}
         if self.values and all(isinstance(value, int | float) for value in self.values):
@@ -111,30 +112,25 @@ def numbers_of(column: pd.Series, dates: bool = False) -> np.ndarray:
         raise EpicurusError(f"column {column.name!r} must hold {'dates' if dates else 'numbers'}: {error}") from None
 
 
-def quantile_cuts(distinct: np.ndarray, counts: np.ndarray, bins: int) -> np.ndarray:
-    """At most bins - 1 cuts, each halfway between two neighbouring values, that share the rows out evenly."""
-    gaps = np.arange(len(distinct) - 1)
-    if len(distinct) > bins:
-        below = counts.cumsum()[:-1]
-        wanted = counts.sum() * np.arange(1, bins) / bins
-        gaps = np.unique(np.searchsorted((below[1:] + below[:-1]) / 2, wanted))
-    finite = np.clip(distinct, -np.finfo(float).max, np.finfo(float).max)
-    middle = finite[gaps] / 2 + finite[gaps + 1] / 2
-    return np.where(middle < distinct[gaps + 1], middle, distinct[gaps])
+def quantile_cuts(numbers: np.ndarray, gaps: np.ndarray, bins: int) -> tuple[float, ...]:
+    """At most bins - 1 cuts that share out sorted numbers evenly. `gaps` are the places where the value rises."""
+    if len(gaps) >= bins:
+        wanted = len(numbers) * np.arange(1, bins) / bins
+        gaps = gaps[np.unique(np.searchsorted((gaps[1:] + gaps[:-1]) / 2, wanted))]
+    pairs = zip(numbers[gaps - 1].tolist(), numbers[gaps].tolist())
+    return tuple(middle if (middle := max(low, -1e308) / 2 + high / 2) < high and middle >= low else low for low, high in pairs)
 
 
 def read_attribute(column: pd.Series, bins: int, few: int = 0) -> Attribute:
     """The attribute of a training column. Numbers with at most `few` distinct values are taken as categories."""
     name, kind = column.name, kind_of(column)
     if kind != "categories":
-        numbers = numbers_of(column, kind == "dates")
-        known = numbers[~np.isnan(numbers)]
-        distinct, counts = np.unique(known, return_counts=True)
-        gaps = len(known) < len(numbers)
-        if len(distinct) > few or kind == "dates":
-            cuts = tuple(quantile_cuts(distinct, counts, bins).tolist())
-            return Attribute(name, cuts=cuts, ordered=True, gaps=gaps, dates=kind == "dates")
-        values = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+        numbers = np.sort(numbers_of(column, kind == "dates"))
+        known = numbers[: np.searchsorted(numbers, np.nan)]
+        rises, gaps = (known[1:] != known[:-1]).nonzero()[0] + 1, len(known) < len(numbers)
+        if len(rises) >= few or kind == "dates":
+            return Attribute(name, cuts=quantile_cuts(known, rises, bins), ordered=True, gaps=gaps, dates=kind == "dates")
+        values = [int(value) if value.is_integer() else value for value in np.unique(known).tolist()]
         return Attribute(name, tuple(values), ordered=True, gaps=gaps)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return Attribute(name, tuple(column.cat.categories.tolist()), ordered=column.cat.ordered, gaps=column.hasnans)

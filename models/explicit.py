@@ -87,7 +87,7 @@ class Explicit(Space):
         hypotheses = self.hypotheses(x, numbers=model.likelihood.takes[0] == "value")
         labels = model.likelihood.labels(y, hypotheses, model.positive)
         hypotheses.classes = hypotheses.classes and labels.classes
-        return hypotheses, labels, hypotheses.first(x), None if y is None else labels.encode(y)
+        return hypotheses, labels, hypotheses.encode_training(x), None if y is None else labels.encode(y)
 
     def __repr__(self) -> str:
         return f"Explicit({len(self.names):,} hypotheses)"
@@ -102,10 +102,6 @@ class Named(Hypotheses):
     @property
     def count(self) -> int:
         return len(self.space.names)
-
-    def first(self, x: Any) -> Tensor:
-        """The encoding of the training inputs."""
-        return self.encode(x)
 
     def _says(self, values: Tensor) -> Tensor:
         if self.numbers:
@@ -187,7 +183,7 @@ class Functions(Named):
                 )
             self.classes = ordered({label for v in said for label in (v if isinstance(v, Mapping) else [v])})
 
-    def first(self, x: Any) -> Tensor:
+    def encode_training(self, x: Any) -> Tensor:
         return self._tensor(vars(self).pop("_first"))
 
     def encode(self, x: Any) -> Tensor:

@@ -49,7 +49,7 @@ class Space(ABC):
         """H, the encoding of the labels, and the encoded x and y."""
         hypotheses = self.hypotheses(x)
         labels = model.likelihood.labels(y, hypotheses, model.positive)
-        return hypotheses, labels, hypotheses.encode(x), None if y is None else labels.encode(y)
+        return hypotheses, labels, hypotheses.encode_training(x), None if y is None else labels.encode(y)
 
 
 class Hypotheses(ABC):
@@ -73,6 +73,10 @@ class Hypotheses(ABC):
     @abstractmethod
     def encode(self, x: Any) -> Tensor:
         """The user's rows as a tensor, rows first."""
+
+    def encode_training(self, x: Any) -> Tensor:
+        """`encode` for the inputs that fixed H, which a family may have encoded already."""
+        return self.encode(x)
 
     @abstractmethod
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:

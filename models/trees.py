@@ -140,6 +140,9 @@ class TreeSet(Hypotheses):
     def encode(self, x: Any) -> Tensor:
         return self.attributes.encode(x)
 
+    def encode_training(self, x: Any) -> Tensor:
+        return self.x
+
     def passes(self, x: Tensor) -> np.ndarray:
         """Tests × rows."""
         columns, passes = np.ascontiguousarray(x.numpy().T), np.empty((len(self.tests), len(x)), bool)
