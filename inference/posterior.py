@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,11 +16,16 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from ..models.errors import EpicurusError, amount
+from ..models.errors import EpicurusError, OverBudget, amount
 from ..models.frames import append_rows, first_rows
 from ..models.logspace import check_whole, entropy_of
 from ..models.problem import Hypothesis, Problem
 from .engine import Code, Engine
+
+
+def pictures() -> Any:
+    """The interface's plots. They are looked up when first drawn, so that inference does not depend on them."""
+    return import_module("epicurus.plots")
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,14 @@ class Posterior:
 
     def __init__(self, engine: Engine, origin: Origin) -> None:
         self._engine, self._origin, self._problem = engine, origin, engine.problem
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the problem and not its solution, which can be a thousand times larger."""
+        return {"_origin": self._origin, "_problem": self._problem}
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._origin.solve(self._problem)
 
     @property
     def engine(self) -> str:
@@ -130,7 +144,9 @@ class Posterior:
     def top(self, k: int = 10) -> list[Hypothesis]:
         """The k most probable hypotheses, best first; fewer if the others have probability zero."""
         check_whole("k", k, 0)
-        self._engine.resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=min(k, self.size) * 2000)
+        if k > 1000:
+            memory = min(k, self.size) * (2000 + 100 * self._problem.hypotheses.width)
+            self._engine.resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=memory)
         return self._wrap(self._engine.top(k)) if k else []
 
     @torch.no_grad()
@@ -220,8 +236,12 @@ class Posterior:
         rows = [[text, *(getattr(score, column) for column in columns)] for text, score in scores]
         return pd.DataFrame(rows, columns=["hypothesis", *columns])
 
+    def plot(self, ax: Any = None) -> Any:
+        """The family's natural picture, on new matplotlib axes or on `ax`. Returns the axes."""
+        return pictures().picture(self._problem.hypotheses, self, ax)
+
     def _summary(self) -> list[str]:
-        classes, ties = self.classes, self.ties()
+        classes, ties = self.classes, ties_if_countable(self)
         lines = [
             f"Posterior over {amount(self.size)} hypotheses, given {self.rows:,} rows (engine: {self.engine})",
             f"log evidence {self._engine.log_evidence.item():.4f}" + (f"; classes {classes}" if classes else ""),
@@ -229,7 +249,7 @@ class Posterior:
         if self.directions:
             both = ", ".join(f"{label!r} {value:.4f}" for label, value in self.directions.items())
             lines.append(f"positive label chosen by log evidence: {both}")
-        return [*lines, f"{amount(ties)} hypotheses tie for the MAP"] if ties > 1 else lines
+        return [*lines, f"{amount(ties)} hypotheses tie for the MAP"] if ties and ties > 1 else lines
 
     def __repr__(self) -> str:
         text = str(self.map())
@@ -246,3 +266,10 @@ class Posterior:
         head = "".join(f"<th>{name}</th>" for name in ("", "probability", "log likelihood", "log prior", "log joint"))
         summary = "<br>".join(map(html.escape, self._summary()))
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p><table><tr>{head}</tr>{rows}</table></div>'
+
+
+def ties_if_countable(posterior: Posterior) -> int | None:
+    try:
+        return posterior.ties()
+    except OverBudget:
+        return None

@@ -21,7 +21,7 @@ MEMORY = 2.5e9
 
 @dataclass(frozen=True)
 class Resources:
-    """`budget` is operations a query, each about a nanosecond of one core; `memory` is bytes.
+    """`budget` is operations a query, each about a nanosecond on two cores; `memory` is bytes.
 
     With `progress` None, long work shows a bar if standard error is a terminal.
     """

@@ -46,7 +46,10 @@ class Choices:
                 below = sides[:groups] + sides[groups:]
             else:
                 below = s.splits[:groups, side]
-            scores[0], scores[1 + valid] = s.weights[0, side], s.weights[1, side] + below[s.group[valid] % max(groups, 1)]
+            scores[0], scores[1 + valid] = (
+                s.weights[0, side],
+                s.weights[1, side] + below[s.group[valid] % max(groups, 1)],
+            )
         scores[1:] -= NUDGE * (kind == BEST)
         return scores
 

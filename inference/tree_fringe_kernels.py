@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .engine import NUDGE
-from .machine import LANES, count_shared, fast_exp, inline, step, kernel, lowest_bit, popcount
+from .machine import LANES, count_shared, fast_exp, inline, kernel, lowest_bit, popcount, step
 from .tree_graph_kernels import HEAT, SHARE, SPLIT, STOP
 
 NEVER = -1e300

@@ -74,7 +74,12 @@ def _intern(
             passing = failing = yes = no = np.uint64(0)
             for w in range(words):
                 first, second = bits[parent, w] & tests[test, w], bits[parent, w] & ~tests[test, w]
-                passing, failing, yes, no = passing | first, failing | second, yes + _mix(first, w), no + _mix(second, w)
+                passing, failing, yes, no = (
+                    passing | first,
+                    failing | second,
+                    yes + _mix(first, w),
+                    no + _mix(second, w),
+                )
             for side in range(2):
                 if (failing if side else passing) != 0 and (tagged or min(passing, failing) != 0):
                     key = (no if side else yes) + (np.uint64(tags[parent, test, side]) if tagged else np.uint64(0))
@@ -110,7 +115,9 @@ def _intern(
 @inline
 def _mix(word: np.uint64, place: int) -> np.uint64:
     mixed = (word + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15)
-    return (mixed ^ (mixed >> np.uint64(32))) * (np.uint64(0xD6E8FEB86659FD93) + np.uint64(place) * np.uint64(0x2545F4914F6CDD1E))
+    return (mixed ^ (mixed >> np.uint64(32))) * (
+        np.uint64(0xD6E8FEB86659FD93) + np.uint64(place) * np.uint64(0x2545F4914F6CDD1E)
+    )
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .machine import fast_exp, inline, step, kernel, lowest_bit
+from .machine import fast_exp, inline, kernel, lowest_bit, step
 from .tree_fringe_kernels import Data, Scratch, open_cell, padded, quarters, scatter_rate, weigh
 from .tree_graph_kernels import HEAT
 
@@ -65,7 +65,9 @@ def _leaves(groups: int, levels: int, least: float, s: Scratch, sides: np.ndarra
                         both = np.uint64(s.pair_counts[k, a, b])
                         values[count, 1 + k] = quarters(both, s.counts[k, a], s.counts[k, b], s.counts[k, -1])[q]
                     for j in range(2 if s.pair_sums.size else 0):
-                        values[count, j - 2] = quarters(s.pair_sums[j, a, b], s.sums[j, a], s.sums[j, b], s.sums[j, -1])[q]
+                        values[count, j - 2] = quarters(
+                            s.pair_sums[j, a, b], s.sums[j, a], s.sums[j, b], s.sums[j, -1]
+                        )[q]
                     count += 1
     return count
 
@@ -135,9 +137,7 @@ def table_gradients(
 
 
 @step
-def _arrivals(
-    bits: np.ndarray, masses: np.ndarray, place: np.ndarray, rows: np.ndarray, arriving: np.ndarray
-) -> int:
+def _arrivals(bits: np.ndarray, masses: np.ndarray, place: np.ndarray, rows: np.ndarray, arriving: np.ndarray) -> int:
     """List the query rows that reach a cell by any of these states, with their total mass."""
     count = 0
     for state in range(len(bits)):
@@ -363,7 +363,10 @@ def densities(
                     continue
                 own = (normal[1] + n / 2) * np.log(scatter_rate(normal, n, total_z, squares)) - data.by_rows[int(n)]
                 if change < 0:  # Removing a label gains most when it is extreme.
-                    gain = max(_log_ratio(data, n, total_z, squares, own, low, change), _log_ratio(data, n, total_z, squares, own, high, change))
+                    gain = max(
+                        _log_ratio(data, n, total_z, squares, own, low, change),
+                        _log_ratio(data, n, total_z, squares, own, high, change),
+                    )
                     if np.log(weight * most) + gain < log_least:
                         continue
                 for i in range(len(some)):

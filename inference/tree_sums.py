@@ -54,7 +54,9 @@ class Forest:
     def cell_cost(self) -> float:
         return self.cells.cost(self.depth)[0] / max(len(self.cells.bits[self.fringe]), 1)
 
-    def in_chunks(self, depth: int, count: int, work: Callable[[slice], Any], what: str, effort: float = 1) -> Iterator[Any]:
+    def in_chunks(
+        self, depth: int, count: int, work: Callable[[slice], Any], what: str, effort: float = 1
+    ) -> Iterator[Any]:
         """`work` on slices of `count` cells, in threads."""
         each = effort * (self.cell_cost if depth == self.fringe else 100 + len(self.cells.places) / 8)
         pieces = math.ceil(count * each / CHUNK) if count * each > 8 * CHUNK else 8 if count * each > 1e6 else 1
@@ -76,14 +78,16 @@ class Forest:
         plain = np.tile([0.0, 0.0, 0.0, 1.0], (1, self.depth + 2, 1))
         return [self._solve_level(depth, plain)[0][0, :, 0].copy() for depth in range(self.fringe)]
 
-    def solve(self, priors: np.ndarray) -> list["Sums"]:
+    def solve(self, priors: np.ndarray) -> list[Sums]:
         """Several priors cost little more than one, since the counts are shared."""
         at_fringe, trees = self._solve_level(self.fringe, priors)
         solutions = []
         for prior, last in zip(priors, at_fringe):
             values = [last]
             for depth in reversed(range(self.fringe)):
-                values.append(graph.combine(self.cells.children[depth], self.leaf_scores[depth], values[-1], prior[depth]))
+                values.append(
+                    graph.combine(self.cells.children[depth], self.leaf_scores[depth], values[-1], prior[depth])
+                )
             solutions.append(Sums(self, prior, values[::-1], trees))
         return solutions
 
@@ -154,7 +158,9 @@ class Sums:
         splits, stops = np.zeros((len(self.prior), forest.tests)), np.zeros(len(self.prior))
         for depth, cells, reach, chances in self._flows():
             if chances is None:
-                splits[depth : depth + 2], stops[depth : depth + 2], rest = self._weighted(leaves.expectations, depth, cells, reach)
+                splits[depth : depth + 2], stops[depth : depth + 2], rest = self._weighted(
+                    leaves.expectations, depth, cells, reach
+                )
                 entropy += rest
             else:
                 can_split = (forest.cells.children[depth][cells] >= 0).any((1, 2))
@@ -196,7 +202,14 @@ class Sums:
         yield from self._visit(kernel, forest.fringe, cells, bits, mass, least, queries, *arguments)
 
     def _visit(
-        self, kernel: Any, depth: int, cells: np.ndarray, bits: np.ndarray, mass: np.ndarray, least: float, *arguments: Any
+        self,
+        kernel: Any,
+        depth: int,
+        cells: np.ndarray,
+        bits: np.ndarray,
+        mass: np.ndarray,
+        least: float,
+        *arguments: Any,
     ) -> Iterator[np.ndarray]:
         order = np.flatnonzero(mass > least)
         order = order[np.argsort(cells[order], kind="stable")]

@@ -120,7 +120,9 @@ class TreeEngine(Engine):
             z[cells.places[: self.problem.rows]] = self.leaves.statistics(self.problem.y)[:, 1].numpy()
             passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
         logs = np.log(np.maximum(np.arange(tests + 1), 1))
-        data = Data(columns, cells.starts, by_class, by_rows, np.append(-math.inf, by_rows[1:]), logs, normal, z, passes)
+        data = Data(
+            columns, cells.starts, by_class, by_rows, np.append(-math.inf, by_rows[1:]), logs, normal, z, passes
+        )
         return Forest(cells, data, self.hypotheses.depth, self.resources)
 
     @cached_property

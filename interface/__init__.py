@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import likelihoods as likelihoods
     from . import priors as priors
+    from .estimators import BayesianTreeClassifier as BayesianTreeClassifier
+    from .estimators import BayesianTreeRegressor as BayesianTreeRegressor
     from .examples import example as example
     from .inference.infer import infer as infer
     from .inference.posterior import Posterior as Posterior
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from .reading import read_table as read_table
 
 _HOMES = {
+    "estimators": ["BayesianTreeClassifier", "BayesianTreeRegressor"],
     "examples": ["example"],
     "inference.infer": ["infer"],
     "inference.posterior": ["Posterior", "Score"],

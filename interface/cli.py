@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-FAMILIES = ["conjunctions"]
+FAMILIES = ["trees", "conjunctions"]
 
 _TABLE_OPTIONS = [
     click.argument("file", required=False),
-    click.option("--example", metavar="NAME", help="Use a built-in table in place of FILE: enjoysport."),
+    click.option("--example", metavar="NAME", help="Use a built-in table in place of FILE: enjoysport or penguins."),
     click.option("--target", metavar="COLUMN", help="The column to predict.  [default: the last]"),
     click.option("--positive", metavar="LABEL", help="The label that a concept describes."),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out."),
@@ -39,13 +39,21 @@ def cli() -> None:
 
 
 @cli.command()
-@click.option("--family", type=click.Choice(FAMILIES, case_sensitive=False), help="The hypothesis space.")
+@click.option(
+    "--family",
+    type=click.Choice(FAMILIES, case_sensitive=False),
+    help="The hypothesis space.  [default: trees, or with --noise conjunctions]",
+)
 @click.option("--noise", type=click.FloatRange(0, 1), metavar="RATE", help="The share of wrong labels, if known.")
 @click.option("--prior", type=click.Choice(["uniform", "complexity", "description-length"]), help="The prior.")
 @click.option(
     "--penalty", type=float, metavar="NATS", help="Use the complexity prior, with this charge per unit of size."
 )
 @click.option("--predict", metavar="FILE", help="New rows to predict, by the MAP and by the average.")
+@click.option("--explain", is_flag=True, default=None, help="Trees: show the rules behind the first 10 predictions.")
+@click.option("--depth", type=int, metavar="D", help="Trees: the greatest depth.  [default: what a few seconds allow]")
+@click.option("--thresholds", type=int, metavar="N", help="Trees: the most thresholds for a numeric column.")
+@click.option("--regression/--no-regression", default=None, help="Whether the target is a number or a class.")
 @click.option("--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="How many hypotheses to list.")
 @_table_options
 def learn(as_json: bool, **options: Any) -> None:
@@ -87,6 +95,9 @@ def _in_shell_terms(message: str) -> str:
         "positive=...": "--positive LABEL",
         ", or declare the classes with a pandas Categorical": "",
         "with LabelNoise(), or use a larger space": "by leaving out --noise",
+        "a smaller max_depth or fewer thresholds": "a smaller --depth or fewer --thresholds",
+        "max_depth": "--depth",
+        "use Normal()": "use --regression",
         "the budget setting": "--budget",
         "the memory setting": "--memory",
     }.items():

@@ -1,6 +1,7 @@
 """Small tables to learn from."""
 
 from collections.abc import Callable
+from importlib.resources import files
 
 import pandas as pd
 
@@ -28,7 +29,14 @@ def _enjoysport() -> pd.DataFrame:
     return pd.DataFrame({name: pd.Categorical(column, domains[name]) for name, column in zip(domains, columns)})
 
 
-EXAMPLES: dict[str, Callable[[], pd.DataFrame]] = {"enjoysport": _enjoysport}
+def _penguins() -> pd.DataFrame:
+    """Gorman's 344 penguins from the Palmer Archipelago, with their gaps. The credit is beside the file."""
+    with (files(__package__) / "data" / "penguins.csv").open() as file:
+        table = pd.read_csv(file).drop(columns="year")
+    return table[[*table.columns[1:], "species"]]
+
+
+EXAMPLES: dict[str, Callable[[], pd.DataFrame]] = {"enjoysport": _enjoysport, "penguins": _penguins}
 
 
 def example_table(name: str) -> pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from .models.conjunctions import Conjunctions
 from .models.errors import OverBudget, amount
-from .models.likelihoods import LabelNoise, Likelihood, NoiseFree
+from .models.likelihoods import Dirichlet, LabelNoise, Likelihood, NoiseFree, Normal
 from .models.model import Model
+from .models.trees import Trees
 from .options import Options
 
 Details = tuple[dict[str, Any], list[str]]
@@ -24,7 +25,7 @@ class Recipe:
     options: tuple[str, ...]
     heading: str
     marginals: str
-    details: Callable[[Any], Details] = lambda posterior: ({}, [])
+    details: Callable[[Any, Options], Details] = lambda posterior, options: ({}, [])
 
 
 def _noise(options: Options) -> Likelihood:
@@ -35,7 +36,7 @@ def _conjunctions(options: Options, x: pd.DataFrame, y: pd.Series) -> Model:
     return Model(Conjunctions(), options.chosen_prior(), _noise(options), positive=options.positive_among(y))
 
 
-def _version_space(posterior: Any) -> Details:
+def _version_space(posterior: Any, options: Options) -> Details:
     size, found, emptied = posterior.version_space_size(), posterior.find_s(), posterior.emptied()
     fields = {
         "version_space_size": size,
@@ -59,7 +60,27 @@ def _version_space(posterior: Any) -> Details:
     return {**fields, "general_boundary": [h.definition for h in general]}, [*lines, f"Most general: {shown}"]
 
 
+def _trees(options: Options, x: pd.DataFrame, y: pd.Series) -> Model:
+    likelihood = Normal() if options.is_regression(y) else Dirichlet()
+    space = Trees(options.depth, options.thresholds)
+    return Model(space, options.chosen_prior(), likelihood, positive=options.positive_among(y))
+
+
+def _depth(posterior: Any, options: Options) -> Details:
+    chosen = f"Depth {posterior.depth} is the deepest that fits the work budget or adds any tree; --depth sets it"
+    numeric = "The target is read as a number; --no-regression reads it as classes"
+    lines = [chosen] * (options.depth is None) + [numeric] * (posterior.classes is None and options.regression is None)
+    return {"max_depth": posterior.depth}, lines
+
+
 RECIPES = {
+    "trees": Recipe(
+        _trees,
+        ("positive", "prior", "penalty", "depth", "thresholds", "regression", "explain"),
+        "MAP tree for {target}:",
+        "column",
+        _depth,
+    ),
     "conjunctions": Recipe(
         _conjunctions,
         ("noise", "positive", "prior", "penalty"),

@@ -8,24 +8,28 @@ import pandas as pd
 
 from .families import RECIPES
 from .inference.infer import infer
-from .inference.posterior import Posterior
+from .inference.posterior import Posterior, ties_if_countable
 from .models.attributes import kind_of
-from .models.errors import EpicurusError
+from .models.errors import EpicurusError, amount
 from .models.frames import listing
 from .models.problem import Hypothesis
 from .options import Options
 
+MOST_EXPLAINED = 10
+
 
 def learn(options: Options) -> dict[str, Any]:
-    family = options.family or "conjunctions"
+    family = options.family or ("trees" if options.noise is None else "conjunctions")
     recipe = RECIPES[family]
     for name in sorted({name for each in RECIPES.values() for name in each.options} - set(recipe.options)):
-        if getattr(options, name) not in (None, ()):
+        if getattr(options, name) is not None and getattr(options, name) != ():
             raise EpicurusError(f"--{name.replace('_', '-')} does not apply to --family {family}")
+    if options.explain and not options.predict:
+        raise EpicurusError("--explain needs rows to explain: add --predict FILE")
     x, y, notes = options.table.split(options.target, options.ignore, options.keep)
     new = options.new_rows() if options.predict else None
     posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
-    fields, details = recipe.details(posterior)
+    fields, details = recipe.details(posterior, options)
     top = [_entry(posterior, h) for h in posterior.top(options.top)]
     result = {
         "family": family,
@@ -37,11 +41,12 @@ def learn(options: Options) -> dict[str, Any]:
         "attributes": list(x.columns),
         "classes": posterior.classes,
         "directions": posterior.directions,
-        "hypotheses": posterior.size,
+        "hypotheses": posterior.size if posterior.size < 10**1000 else None,
+        "hypotheses_text": amount(posterior.size),
         "log_evidence": posterior.log_evidence.item(),
         "heading": recipe.heading.format(target=y.name, positive=(posterior.classes or [None])[-1]),
         "map": top[0],
-        "ties": posterior.ties(),
+        "ties": ties_if_countable(posterior),
         "top": top,
         "marginals": {"title": recipe.marginals, "values": pd.DataFrame(posterior.marginals()).to_dict("index")},
         **fields,
@@ -50,6 +55,9 @@ def learn(options: Options) -> dict[str, Any]:
     if new is not None:
         result["notes"] += [*new.notes, *_unseen(x, new.frame)]
         result["predictions"] = _predictions(posterior, new.frame)
+        for position, row in enumerate(result["predictions"][:MOST_EXPLAINED] if options.explain else ()):
+            why = posterior.explain(new.frame.iloc[[position]])
+            row["explanation"] = {**vars(why), "rules": why.rules.to_dict("records"), "text": str(why)}
     return strict(result)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .cells import fold
 from .examples import example_table
+from .models.attributes import kind_of
 from .models.errors import EpicurusError
 from .models.frames import listing
 from .models.labels import labels_in
@@ -37,6 +38,10 @@ class Options:
     penalty: float | None = None
     predict: str | None = None
     top: int = 5
+    depth: int | None = None
+    thresholds: int | None = None
+    regression: bool | None = None
+    explain: bool | None = None
 
     @cached_property
     def table(self) -> Table:
@@ -63,6 +68,12 @@ class Options:
             return Complexity(self.penalty)
         priors = {"uniform": Uniform(), "complexity": Complexity(), "description-length": DescriptionLength()}
         return priors.get(str(self.prior))
+
+    def is_regression(self, y: pd.Series) -> bool:
+        """Numbers are classes only if they are whole, few and repeated."""
+        if self.regression is not None or self.positive is not None or kind_of(y) != "numbers":
+            return bool(self.regression)
+        return y.nunique() > 2 and (y.nunique() > min(10, len(y) / 2) or bool((y % 1 != 0).any()))
 
     def positive_among(self, y: pd.Series) -> Any:
         """The label that --positive spells."""

@@ -62,7 +62,7 @@ def print_result(result: dict[str, Any]) -> None:
     out, best = Printer(), result["map"]
     out.say("\n".join(result["notes"]), "dim")
     out.say(f"\n{result['model']}")
-    out.say(f"Exact posterior over {amount(result['hypotheses'])} hypotheses, given {result['rows']:,} rows")
+    out.say(f"Exact posterior over {result['hypotheses_text']} hypotheses, given {result['rows']:,} rows")
     out.say(f"Log evidence: {result['log_evidence']:.4f}")
     if result["directions"]:
         both = " and ".join(
@@ -73,7 +73,8 @@ def print_result(result: dict[str, Any]) -> None:
     out.say(f"\n{result['heading']}" + ("\n" if "\n" in best["text"] else " ") + best["text"], "bold")
     out.say(
         f"log likelihood {best['log_likelihood']:.4f} + log prior {best['log_prior']:.4f} = {best['log_joint']:.4f}; "
-        f"probability {best['probability']:.4g}" + (f", one of {amount(result['ties'])} tied" * (result["ties"] > 1))
+        f"probability {best['probability']:.4g}"
+        + (f", one of {amount(result['ties'])} tied" if (result["ties"] or 1) > 1 else "")
     )
     if len(result["top"]) > 1:
         out.say()
@@ -87,6 +88,8 @@ def print_result(result: dict[str, Any]) -> None:
     _print_marginals(out, **result["marginals"])
     if "predictions" in result:
         _print_predictions(out, result["predictions"], result["classes"])
+        for row in (row for row in result["predictions"] if "explanation" in row):
+            out.say(f"\nLine {row['line']}:\n{row['explanation']['text']}")
 
 
 def _print_marginals(out: Printer, title: str, values: dict[str, dict[str, float]]) -> None:

@@ -118,7 +118,9 @@ def quantile_cuts(numbers: np.ndarray, gaps: np.ndarray, bins: int) -> tuple[flo
         wanted = len(numbers) * np.arange(1, bins) / bins
         gaps = gaps[np.unique(np.searchsorted((gaps[1:] + gaps[:-1]) / 2, wanted))]
     pairs = zip(numbers[gaps - 1].tolist(), numbers[gaps].tolist())
-    return tuple(middle if (middle := max(low, -1e308) / 2 + high / 2) < high and middle >= low else low for low, high in pairs)
+    return tuple(
+        middle if (middle := max(low, -1e308) / 2 + high / 2) < high and middle >= low else low for low, high in pairs
+    )
 
 
 def read_attribute(column: pd.Series, bins: int, few: int = 0) -> Attribute:
@@ -129,7 +131,9 @@ def read_attribute(column: pd.Series, bins: int, few: int = 0) -> Attribute:
         known = numbers[: np.searchsorted(numbers, np.nan)]
         rises, gaps = (known[1:] != known[:-1]).nonzero()[0] + 1, len(known) < len(numbers)
         if len(rises) >= few or kind == "dates":
-            return Attribute(name, cuts=quantile_cuts(known, rises, bins), ordered=True, gaps=gaps, dates=kind == "dates")
+            return Attribute(
+                name, cuts=quantile_cuts(known, rises, bins), ordered=True, gaps=gaps, dates=kind == "dates"
+            )
         values = [int(value) if value.is_integer() else value for value in np.unique(known).tolist()]
         return Attribute(name, tuple(values), ordered=True, gaps=gaps)
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -124,7 +124,9 @@ class Prediction(Distribution):
         return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
 
 
-def mixture(rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None) -> Prediction:
+def mixture(
+    rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None
+) -> Prediction:
     """A mixture whose components come in blocks: log weights and a distribution, both components × rows.
 
     `heavy()` may leave out components that cannot move a mean.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -150,7 +150,11 @@ class Network(Problem):
 
     @property
     def cells(self) -> int:
-        return (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows) + self.hypotheses.width + self.hypotheses.groups
+        return (
+            (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows)
+            + self.hypotheses.width
+            + self.hypotheses.groups
+        )
 
     @property
     def operations(self) -> float:
@@ -189,6 +193,10 @@ class Network(Problem):
     def describe(self, code: tuple[int, ...]) -> str:
         with torch.no_grad():
             return self.hypotheses.describe_fitted(code, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Counts can be large, and are made again when needed."""
+        return {**{each.name: getattr(self, each.name) for each in fields(self)}, "shared": {}}
 
     def head(self, rows: int) -> Network:
         return replace(self, x=self.x[:rows], y=self.y[:rows], shared={})

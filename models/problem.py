@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from .distributions import mixture
+from .drawing import Drawing
 from .errors import EmptyVersionSpace, EpicurusError
 from .labels import Classes, Labels
 from .logspace import sum_of_others
@@ -127,6 +128,14 @@ class Hypothesis:
         if isinstance(labels, Classes) and isinstance(prediction, Categorical):
             return labels.decode(prediction.logits.argmax(-1))
         return prediction.mean.cpu().numpy()
+
+    @torch.no_grad()
+    def drawing(self) -> Drawing:
+        return self.problem.hypotheses.drawing(self.code, self.problem)
+
+    def to_dot(self) -> str:
+        """The hypothesis in Graphviz's language."""
+        return self.drawing().to_dot()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hypothesis) and self.definition == other.definition

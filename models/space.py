@@ -15,6 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .drawing import Drawing
 from .errors import EpicurusError
 from .labels import Labels
 
@@ -92,6 +93,10 @@ class Hypotheses(ABC):
     def describe_fitted(self, code: tuple[int, ...], network: Network) -> str:
         """A hypothesis in full, with anything that it has learnt from the labels."""
         return self.describe(code)
+
+    def drawing(self, code: tuple[int, ...], network: Any) -> Drawing:
+        """A hypothesis as boxes and arrows."""
+        return Drawing({0: self.describe(code)}, [])
 
     def definition(self, code: tuple[int, ...]) -> Any:
         """A hypothesis as plain data, which `find` takes back."""

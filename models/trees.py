@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from .attributes import Attribute, Attributes
+from .drawing import Drawing
 from .errors import EpicurusError, OverBudget
 from .frames import as_frame
 from .likelihoods import Dirichlet, Likelihood
@@ -38,7 +39,7 @@ class Trees(Space):
 
     max_depth: int | None = None
     thresholds: int | None = None
-    work: float = 4e9
+    work: float = 2.5e9
     supplies = frozenset({"group", "size", "bits", "splits"})
 
     def __post_init__(self) -> None:
@@ -276,6 +277,12 @@ class TreeSet(Hypotheses):
             yield from lines(2 * node + 2, f"{indent}`- no:  ", f"{indent}     ")
 
         return "\n".join(lines(0, "", ""))
+
+    def drawing(self, code: tuple[int, ...], network: Any) -> Drawing:
+        totals, splits = self.leaves(code, network), [node for node, test in enumerate(code) if test]
+        edges = [(node, 2 * node + side, label, 1.0) for node in splits for side, label in ((1, "yes"), (2, "no"))]
+        nodes = {node: network.emission.describe(totals[node]) for node in [0, *(end for _, end, _, _ in edges)]}
+        return Drawing(nodes | {node: self.test_text(code[node] - 1) for node in splits}, edges)
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
         """For each test: at the root, and anywhere."""

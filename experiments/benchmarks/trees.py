@@ -60,7 +60,9 @@ if __name__ == "__main__":
     depth, copies = (int(value) for value in [*sys.argv[2:], *["4", "1"][len(sys.argv) - 2 :]])
     races = (False, True) if (depth, copies) == (4, 1) else (False,)
     for full in races:
-        print("With 1,000 predictions, against the Bayesian objective" if full else "Evidence and MAP, against accuracy")
+        print(
+            "With 1,000 predictions, against the Bayesian objective" if full else "Evidence and MAP, against accuracy"
+        )
         ratios = []
         for name in TABLES:
             path, quick = Path(sys.argv[1], f"{name}.txt.gz"), len(races) > 1

@@ -1,0 +1,124 @@
+"""scikit-learn estimators. Each fits one exact posterior, kept as `posterior_`."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from .inference.infer import infer
+from .models.frames import plain
+from .models.likelihoods import Dirichlet, Normal
+from .models.model import Model
+from .models.priors import Prior
+from .models.trees import Trees
+
+
+class _Estimator(BaseEstimator):
+    """Frames reach the encoder as they are, with their strings, categories and gaps."""
+
+    rule: str
+
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+    def _labels(self, y: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        X = plain(X)
+        if not isinstance(X, pd.DataFrame):
+            mixed = isinstance(X, list) and np.asarray(X).dtype.kind in "US"
+            X = check_array(np.array(X, object) if mixed else X, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return X if reset or not isinstance(X, pd.DataFrame) or hasattr(self, "feature_names_in_") else X.to_numpy()
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        X, y = self._inputs(X, reset=True), column_or_1d(plain(y), warn=True)
+        check_consistent_length(X, y)
+        self.posterior_ = infer(self._model(), X, self._labels(y), progress=False)
+        return self
+
+    def _predict(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.posterior_.predict(self._inputs(X, reset=False), self.rule)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class _Classifier(ClassifierMixin, _Estimator):
+    def _labels(self, y: np.ndarray) -> pd.Categorical:
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, and at least two are needed")
+        return pd.Categorical(y, self.classes_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        probabilities, classes = self._predict(X).probs.numpy(), self.posterior_.classes
+        return probabilities[:, [classes.index(label) for label in self.classes_.tolist()]]
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    def _labels(self, y: np.ndarray) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean, and with `return_std` the predictive standard deviation, noise included."""
+        prediction = self._predict(X)
+        return (prediction.mean.numpy(), prediction.stddev.numpy()) if return_std else prediction.mean.numpy()
+
+
+class BayesianTreeClassifier(_Classifier):
+    """The exact average over all trees up to `max_depth`, or with `rule="map"` the most probable tree.
+
+    `max_depth`, `thresholds` and `work` are as in `Trees`; `prior` defaults to `Cart()`; `concentration` is the
+    Dirichlet prior count of each class in a leaf.
+    """
+
+    def __init__(
+        self,
+        max_depth: int | None = None,
+        *,
+        prior: Prior | None = None,
+        concentration: Any = Dirichlet.concentration,
+        thresholds: int | None = None,
+        work: float = Trees.work,
+        rule: str = "average",
+    ) -> None:
+        self.max_depth, self.prior, self.concentration = max_depth, prior, concentration
+        self.thresholds, self.work, self.rule = thresholds, work, rule
+
+    def _model(self) -> Model:
+        return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, Dirichlet(self.concentration))
+
+
+class BayesianTreeRegressor(_Regressor):
+    """As `BayesianTreeClassifier`, for numbers. `likelihood` defaults to `Normal()`."""
+
+    def __init__(
+        self,
+        max_depth: int | None = None,
+        *,
+        prior: Prior | None = None,
+        likelihood: Normal | None = None,
+        thresholds: int | None = None,
+        work: float = Trees.work,
+        rule: str = "average",
+    ) -> None:
+        self.max_depth, self.prior, self.likelihood = max_depth, prior, likelihood
+        self.thresholds, self.work, self.rule = thresholds, work, rule
+
+    def _model(self) -> Model:
+        return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, self.likelihood or Normal())

@@ -1,0 +1,63 @@
+"""The natural picture of each family's posterior. Every function returns its matplotlib axes."""
+
+from functools import singledispatch
+from typing import Any
+
+from .models.errors import amount
+from .models.problem import Hypothesis
+from .models.trees import TreeSet
+from .plot_style import COLOURS, GREY, axes, bars, words
+
+
+@singledispatch
+def picture(hypotheses: Any, posterior: Any, ax: Any) -> Any:
+    """By default, the most probable hypotheses."""
+    table = posterior.table(10)
+    ax = bars(ax, table["hypothesis"], table["probability"], "posterior probability")
+    ax.set_title(f"The {len(table)} most probable of {amount(posterior.size)} hypotheses", fontsize=11)
+    return ax
+
+
+@picture.register
+def _(hypotheses: TreeSet, posterior: Any, ax: Any) -> Any:
+    ax = draw_tree(posterior.map(), ax)
+    probability = posterior.score(posterior.map()).probability
+    ax.set_title(f"The most probable of {amount(posterior.size)} trees (probability {probability:.2g})", fontsize=11)
+    return ax
+
+
+def draw_tree(tree: Hypothesis, ax: Any = None) -> Any:
+    """The root is at the left and each leaf has a line of its own, so that long names stay legible."""
+    drawing = tree.drawing()
+    below = {start: [end for other, end, *_ in drawing.edges if other == start] for start in drawing.nodes}
+    places: dict[int, tuple[int, float]] = {}
+
+    def place(node: int, depth: int, line: int) -> int:
+        for child in below[node]:
+            line = place(child, depth + 1, line)
+        places[node] = depth, sum(places[child][1] for child in below[node]) / 2 if below[node] else line
+        return line + (not below[node])
+
+    lines = place(0, 0, 0)
+    depth = max(depth for depth, _ in places.values())
+    ax = axes(ax, 2.6 + 1.9 * depth, 1 + 0.62 * lines)
+    for start, end, label, _ in drawing.edges:
+        (x, y), (x_end, y_end) = places[start], places[end]
+        ax.plot([x, x, x_end], [y, y_end, y_end], color=GREY, linewidth=1)
+        ax.annotate(
+            label, (x, y_end), (-3, 0), textcoords="offset points", ha="right", va="center", fontsize=8, color=GREY
+        )
+    classes = [f"{label} [" for label in tree.problem.labels.classes or ()]
+    for node, text in drawing.nodes.items():
+        shade = next((COLOURS[k % len(COLOURS)] for k, start in enumerate(classes) if text.startswith(start)), GREY)
+        box = {
+            "boxstyle": "round",
+            "facecolor": "white",
+            "edgecolor": GREY if below[node] else shade,
+            "linewidth": 1 if below[node] else 2,
+        }
+        text = words(text, 22, 2) if below[node] else words(text.replace(" [", "\n["), 30, 2)
+        ax.text(*places[node], text, ha="center", va="center", fontsize=8, bbox=box)
+    ax.set(xlim=(-0.55, depth + 0.65), ylim=(lines - 0.5, -0.5))
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,230 @@
+"""Trees, against enumeration and against a list of them written out in plain Python."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy import special, stats
+
+import epicurus as ep
+from epicurus import likelihoods as like
+from epicurus import priors
+
+
+def every_tree(x, rows, depth, most):
+    """(prior probability under Cart(.8, 1), list of leaves) for each tree on binary columns."""
+    valid = [j for j in range(x.shape[1]) if 0 < x[rows, j].sum() < len(rows)] if depth < most else []
+    split = 0.8 / (1 + depth) if valid else 0
+    yield 1 - split, [rows]
+    for j in valid:
+        for yes, first in every_tree(x, rows[x[rows, j] == 1], depth + 1, most):
+            for no, second in every_tree(x, rows[x[rows, j] == 0], depth + 1, most):
+                yield split / len(valid) * yes * no, first + second
+
+
+@given(st.integers(0, 10**6), st.integers(0, 4), st.sampled_from([1, 5, 70, 200]), st.booleans())
+def test_the_sum_and_the_maximum(seed, depth, rows, numeric):
+    random = np.random.default_rng(seed)
+    x = (random.random((rows, 3)) < [0.5, 0.3, 0.9]).astype(int)
+    y = random.normal(x[:, 0]) if numeric else random.integers(0, 2, rows) * (1 + x[:, 1])
+
+    def log_leaf(labels):
+        if numeric:
+            return stats.multivariate_t(np.ones(len(labels)), 4 * 0.3 / 2 * (np.eye(len(labels)) + 2), 4).logpdf(labels)
+        counts = np.bincount(labels, minlength=3) + 0.7
+        return special.gammaln(counts).sum() - special.gammaln(counts.sum()) + math.lgamma(2.1) - 3 * math.lgamma(0.7)
+
+    trees = list(every_tree(x, np.arange(rows), 0, depth))
+    scores = {key: log_leaf(y[list(key)]) for key in {tuple(leaf) for _, leaves in trees for leaf in leaves}}
+    joint = [math.log(prior) + sum(scores[tuple(leaf)] for leaf in leaves) for prior, leaves in trees]
+    likelihood = like.Normal(location=1, scale=2, strength=0.5, shape=2, rate=0.3) if numeric else like.Dirichlet(0.7)
+    labels = y if numeric else pd.Categorical(y, range(3))
+    posterior = ep.infer(ep.Model(ep.Trees(depth), priors.Cart(0.8, 1), likelihood), x, labels)
+    assert posterior.size == len(trees)
+    assert posterior.log_evidence.item() == approx(special.logsumexp(joint), abs=1e-9)
+    assert [posterior.score(h).log_joint for h in posterior.top(5)] == approx(sorted(joint)[::-1][:5], abs=1e-9)
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_equal_columns_share_their_weight_on_new_rows(seed, numeric):
+    random = np.random.default_rng(seed)
+    x = random.integers(0, 2, (random.integers(3, 150), 3))
+    x = np.column_stack([x, x[:, 0], 1 - x[:, 1]])
+    y = random.normal(x[:, 0]) if numeric else x[:, 0] ^ (random.random(len(x)) < 0.3)
+    model, new = ep.Model(ep.Trees(3), None, like.Normal() if numeric else None), random.integers(0, 2, (300, 5))
+    fast, slow = (ep.infer(model, x, y, engine=engine) for engine in ("auto", "enumerate"))
+    view = (lambda d: d.log_prob(new[:, 4] * 30)) if numeric else (lambda d: d.probs)
+    np.testing.assert_allclose(view(fast.predict(new)), view(slow.predict(new)), atol=1e-9)
+    np.testing.assert_allclose(fast.loo(), slow.loo(), atol=1e-9)
+
+
+@pytest.mark.parametrize("likelihood", [like.Dirichlet(), like.Normal(location=0, scale=1)])
+def test_far_beyond_enumeration_the_queries_agree_with_one_another(likelihood):
+    random = np.random.default_rng(1)
+    x = random.integers(0, 3, (20_000, 7))
+    y = (x[:, 0] + x[:, 1] * x[:, 2] > 2) ^ (random.random(len(x)) < 0.05)
+    y = y if isinstance(likelihood, like.Dirichlet) else np.append(y[:-1] + random.normal(0, 0.1, len(y) - 1), 9.0)
+    posterior = ep.infer(ep.Model(ep.Trees(4), None, likelihood), x, y)
+    before = posterior.after(len(x) - 1)
+    step = (posterior.log_evidence - before.log_evidence).item()
+    assert posterior.size > 10**14
+    assert posterior.loo()[-1].item() == approx(step, abs=1e-7)
+    assert before.predict(x[-1:]).log_prob(torch.tensor(y[-1:] * 1)).item() == approx(step, abs=1e-7)
+    sizes = [h.size for h in posterior.sample(300, seed=0)]
+    assert posterior.marginals()["splits"].sum() == approx(np.mean(sizes), abs=0.3)
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_the_evidence_is_differentiable(depth):
+    random = np.random.default_rng(2)
+    x, y = random.integers(0, 3, (30, 3)), random.normal(size=30)
+
+    def classes(alpha, beta, concentration):
+        model = ep.Model(ep.Trees(depth), priors.Cart(alpha, beta), like.Dirichlet(concentration))
+        return ep.infer(model, x, y > 0).log_evidence
+
+    def numbers(nats, strength, shape, rate):
+        model = ep.Model(
+            ep.Trees(depth), priors.Complexity(nats), like.Normal(strength=strength, shape=shape, rate=rate)
+        )
+        return ep.infer(model, x, y).log_evidence
+
+    for function, values in ((classes, [0.8, 0.6, 0.4]), (numbers, [1.5, 0.3, 2.0, 0.4])):
+        assert torch.autograd.gradcheck(
+            function, [torch.tensor(v, dtype=torch.float64, requires_grad=True) for v in values]
+        )
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    x, y = ep.example("penguins")
+    return ep.infer(ep.Model(ep.Trees(2)), x, y), x, y
+
+
+def test_a_tree_prints_and_draws_in_the_users_words():
+    x = pd.DataFrame({"age": [20, 30, 40, 50, 60, 70] * 5, 'say "hi"': list("uuvuvv") * 5})
+    tree = ep.infer(ep.Model(ep.Trees(1)), x, np.where(x["age"] > 45, "old", "young")).map()
+    assert str(tree) == "age <= 45?\n|- yes: young [young 15]\n`- no:  old [old 15]"
+    assert tree.definition == ("age <= 45", None, None)
+    assert '0 -> 1 [label="yes"' in tree.to_dot()
+    assert tree({"age": [44.9, 45.1, None], 'say "hi"': ["new"] * 3}).tolist() == ["young", "old", "old"]
+
+
+def test_order_names_and_units_change_no_probability(penguins):
+    posterior, x, y = penguins
+    order = np.random.default_rng(0).permutation(len(x))
+    other = x.assign(body_mass_g=x["body_mass_g"] * 1e-200).iloc[order, ::-1].add_prefix("the ")
+    again = ep.infer(posterior.model, other, y.iloc[order])
+    assert again.size == posterior.size
+    np.testing.assert_allclose(again.predict(other).probs, posterior.predict(x).probs[order], atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_the_units_of_y_shift_the_evidence_only(penguins, unit):
+    table = penguins[1].dropna()
+    model = ep.Model(ep.Trees(2), None, like.Normal())
+    first, second = (ep.infer(model, table.iloc[:, :3], table["body_mass_g"] * u) for u in (1, unit))
+    assert second.log_evidence.item() == approx(first.log_evidence.item() - len(table) * math.log(unit))
+    pd.testing.assert_frame_equal(first.marginals(), second.marginals(), atol=1e-9)
+
+
+def test_rules_carry_a_prediction():
+    random = np.random.default_rng(3)
+    x, y = random.integers(0, 2, (25, 3)), random.integers(0, 2, 25)
+    posterior = ep.infer(ep.Model(ep.Trees(3)), x, y)
+    why, expected = posterior.explain(x[:1], rules=8), {}
+    for tree in posterior.top(posterior.size):
+        node, path = tree.definition, set()
+        while node:
+            column = int(node[0][1])
+            path, node = path | {column}, node[1 + x[0, column]]
+        rule = " and ".join(f"x{j} {'>' if x[0, j] else '<='} 0.5" for j in sorted(path)) or "always"
+        expected[rule] = expected.get(rule, 0) + posterior.score(tree).probability
+    assert dict(zip(why.rules["rule"], why.rules["weight"])) == approx(expected)
+    assert why.from_tree == approx(posterior.information(x[:1]).item())
+    assert 0 < why.from_tree < why.uncertainty == approx(posterior.predict(x[:1]).entropy().item())
+
+
+def test_draws_from_a_regression_have_its_moments(penguins):
+    table = penguins[1].dropna()[::8]
+    posterior = ep.infer(ep.Model(ep.Trees(2), None, like.Normal()), table.iloc[:, :3], table["body_mass_g"])
+    prediction = posterior.predict(table[:2])
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        draws = prediction.sample((4000,))
+    assert ((draws.mean(0) - prediction.mean).abs() < prediction.stddev / 15).all()
+    assert posterior.explain(table[:1]).uncertainty == approx(prediction.variance[0].item())
+
+
+def test_the_depth_follows_the_work_allowed(penguins):
+    _, x, y = penguins
+    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e6, 3e7)] == [1, 2, 3]
+    small = ep.infer(ep.Model(ep.Trees()), x[["island", "sex"]], y)
+    assert small.size == ep.infer(ep.Model(ep.Trees(9)), x[["island", "sex"]], y).size
+    assert small.size > ep.infer(ep.Model(ep.Trees(small.depth - 1)), x[["island", "sex"]], y).size
+    assert f"max_depth={small.depth}" in repr(small.model)
+
+
+def test_what_is_out_of_reach_is_refused(penguins):
+    posterior, x, y = penguins
+    with pytest.raises(ep.OverBudget, match=r"depth 8 .* about \d\.\d\de\d+ operations.*smaller max_depth"):
+        ep.infer(ep.Model(ep.Trees(8)), x, y)
+    with pytest.raises(ep.OverBudget, match="too many trees"):
+        ep.infer(ep.Model(ep.Trees(4)), x, y, engine="enumerate")
+    with pytest.raises(ep.OverBudget, match="Normal"):
+        ep.infer(ep.Model(ep.Trees(1)), x, np.arange(len(x)))
+    with pytest.raises(ep.EpicurusError, match="same way"):
+        posterior.score(("island = Dream", ("island = Dream", None, None), None))
+
+
+@pytest.mark.parametrize("x", [np.zeros((4, 2)), np.zeros((4, 0)), np.full((4, 1), np.nan)])
+def test_a_table_with_nothing_to_split(x):
+    posterior = ep.infer(ep.Model(ep.Trees()), x, [0, 1, 1, 1])
+    assert (posterior.size, posterior.entropy()) == (1, 0)
+    assert posterior.predict(x).probs[0, 1] == approx(
+        (3 + like.Dirichlet.concentration) / (4 + 2 * like.Dirichlet.concentration)
+    )
+    assert ep.infer(ep.Model(ep.Trees(4)), x[:0], []).log_evidence == 0
+
+
+def test_the_command(command, learn, refusal, penguins, tmp_path):
+    posterior, x, _ = penguins
+    x[:2].to_csv(tmp_path / "new.csv", index=False)
+    arguments = "--example", "penguins", "--depth", 2, "--predict", tmp_path / "new.csv", "--explain"
+    result = learn(*arguments)
+    assert (result["family"], result["max_depth"]) == ("trees", 2)
+    assert result["log_evidence"] == approx(posterior.log_evidence.item())
+    assert list(result["predictions"][1]["average_probabilities"].values()) == approx(
+        posterior.predict(x[1:2]).probs[0].tolist()
+    )
+    out = command("learn", *arguments)[1]
+    assert str(posterior.map()) in out
+    assert "not knowing the tree" in out
+    assert learn(*arguments[:4], "--target", "body_mass_g")["classes"] is None
+    assert "smaller --depth" in refusal("learn", *arguments[:3], 9)
+    assert "does not apply" in refusal("learn", *arguments[:4], "--noise", 0)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_a_long_run_shows_progress_and_stops_on_ctrl_c(tmp_path):
+    script = "import epicurus as ep; ep.infer(ep.Model(ep.Trees(5, 80)), *ep.example('penguins'), progress=True, budget=1e13)"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        try:
+            shown = b""
+            while b"Summing over trees" not in shown and process.poll() is None:
+                shown += process.stderr.read1()
+            time.sleep(0.1)
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
