@@ -180,6 +180,14 @@ class Enumeration(Engine):
                 break
         return total
 
+    def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
+        """The log posterior mean of exp(log_values(codes)), which is hypotheses × `cells`."""
+        self.afford("averaging over", self.size, 10 * cells)
+        batches = self._weighted(-math.inf, self.problem.cells + cells, "Averaging")
+        return torch.stack(
+            [(weight[:, None] + log_values(codes)).logsumexp(0).cpu() for codes, weight in batches]
+        ).logsumexp(0)
+
     def expected_entropy(self, inputs: Any) -> Tensor:
         parts = self._predictives(inputs, self._floor)
         return sum((weight.exp() * entropy_of(classes.log_softmax(-1))).sum(0).cpu() for weight, classes in parts)  # type: ignore[return-value]

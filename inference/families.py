@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ..models.conjunctions import Conjunctions
 from ..models.explicit import Explicit
 from ..models.model import Network
+from ..models.networks import Networks
 from ..models.trees import Trees
-from . import concepts, conjunctions, explicit, trees
+from . import concepts, conjunctions, explicit, graph_posterior, networks, trees
 from .engine import Engine
 from .posterior import Posterior
 from .resources import Resources
@@ -29,4 +30,5 @@ FAMILIES: dict[type, Family] = {
     Explicit: Family(explicit.solve, concepts.ConceptPosterior),
     Conjunctions: Family(conjunctions.solve, concepts.ConjunctionPosterior),
     Trees: Family(trees.solve, trees.TreePosterior, trees.settle),
+    Networks: Family(networks.solve, graph_posterior.GraphPosterior),
 }

@@ -18,7 +18,7 @@ from torch.distributions import Categorical, Distribution
 
 from ..models.errors import EpicurusError, OverBudget, amount
 from ..models.frames import append_rows, first_rows
-from ..models.logspace import check_whole, entropy_of
+from ..models.logspace import check_whole, double, entropy_of
 from ..models.problem import Hypothesis, Problem
 from .engine import Code, Engine
 
@@ -48,7 +48,7 @@ class Score:
         return (
             f"log likelihood {self.log_likelihood:.4f} + log prior {self.log_prior:.4f} = {self.log_joint:.4f}; "
             f"probability {self.probability:.4g}"
-        )
+        ).replace("nan", "unknown")
 
 
 @dataclass(frozen=True)
@@ -154,8 +154,15 @@ class Posterior:
         """The log likelihood, normalised log prior and posterior probability of a hypothesis or its definition."""
         codes = self.hypothesis(h).codes.to(self._engine.resources.device)
         log_weight, log_likelihood = (term.item() for term in self._problem.log_terms(codes))
-        log_prior = log_weight - self._engine.log_normaliser
-        return Score(log_likelihood, log_prior, min(log_likelihood + log_prior - self._engine.log_evidence.item(), 0.0))
+        log_prior = log_weight - self._known("log_normaliser")
+        return Score(log_likelihood, log_prior, min(log_likelihood + log_prior - self._known("log_evidence"), 0.0))
+
+    def _known(self, total: str) -> float:
+        """One of the engine's totals, or NaN where only its search is within the budget."""
+        try:
+            return float(double(getattr(self._engine, total)).detach())
+        except OverBudget:
+            return math.nan
 
     @torch.no_grad()
     def predict(
@@ -166,6 +173,9 @@ class Posterior:
             return (self.map() if rule == "map" else self.sample(1, seed=seed)[0]).predict(x)
         if rule != "average":
             raise EpicurusError(f"rule must be 'average', 'map' or 'gibbs', not {rule!r}")
+        return self._average(x)
+
+    def _average(self, x: Any) -> Distribution:
         prediction = self._engine.predict(self._problem.encode(x))
         return Categorical(logits=prediction, validate_args=False) if isinstance(prediction, Tensor) else prediction
 
@@ -244,7 +254,8 @@ class Posterior:
         classes, ties = self.classes, ties_if_countable(self)
         lines = [
             f"Posterior over {amount(self.size)} hypotheses, given {self.rows:,} rows (engine: {self.engine})",
-            f"log evidence {self._engine.log_evidence.item():.4f}" + (f"; classes {classes}" if classes else ""),
+            f"log evidence {self._known('log_evidence'):.4f}".replace("nan", "over budget")
+            + (f"; classes {classes}" if classes else ""),
         ]
         if self.directions:
             both = ", ".join(f"{label!r} {value:.4f}" for label, value in self.directions.items())

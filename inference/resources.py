@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -51,15 +51,18 @@ class Resources:
                 f"{advice}, or raise the memory setting"
             )
 
+    def quiet(self) -> "Resources":
+        return replace(self, progress=False)
+
     def track(self, items: Iterable[Item], what: str, total: int | None = None) -> Iterable[Item]:
         """`items`, with a progress bar once they have taken a second."""
-        if self.progress is False or (total or len(items)) < 2:  # type: ignore[arg-type]
+        if self.progress is False or not what or (total or len(items)) < 2:  # type: ignore[arg-type]
             return items
         disable = None if self.progress is None else False
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         return tqdm(items, what, total, leave=False, delay=1, disable=disable, bar_format=layout)
 
-    def in_threads(self, work: Callable[[Item], Result], items: Sequence[Item], what: str) -> Iterator[Result]:
+    def in_threads(self, work: Callable[[Item], Result], items: Sequence[Item], what: str = "") -> Iterator[Result]:
         """`work` on each item, in order, on as many threads as torch uses. Ctrl-C stops it between items.
 
         Plain threads around kernels that release the GIL survive a fork, which numba's own pools do not.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .models.errors import OverBudget as OverBudget
     from .models.explicit import Explicit as Explicit
     from .models.model import Model as Model
+    from .models.networks import Networks as Networks
     from .models.problem import Hypothesis as Hypothesis
     from .models.trees import Trees as Trees
     from .reading import read_table as read_table
@@ -35,6 +36,7 @@ _HOMES = {
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],
+    "models.networks": ["Networks"],
     "models.problem": ["Hypothesis"],
     "models.trees": ["Trees"],
     "reading": ["read_table"],

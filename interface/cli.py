@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-FAMILIES = ["trees", "conjunctions"]
+FAMILIES = ["trees", "conjunctions", "networks"]
 
 _TABLE_OPTIONS = [
     click.argument("file", required=False),
@@ -54,6 +54,13 @@ def cli() -> None:
 @click.option("--depth", type=int, metavar="D", help="Trees: the greatest depth.  [default: what a few seconds allow]")
 @click.option("--thresholds", type=int, metavar="N", help="Trees: the most thresholds for a numeric column.")
 @click.option("--regression/--no-regression", default=None, help="Whether the target is a number or a class.")
+@click.option("--max-parents", type=int, metavar="K", help="Networks: the most parents of a variable.")
+@click.option("--interventions", metavar="COLUMN", help="Networks: the column naming the variables set in each row.")
+@click.option("--score", type=click.Choice(["bdeu", "k2", "bge"], False), help="Networks: the likelihood.")
+@click.option("--ess", type=float, help="Networks: BDeu's equivalent sample size.  [default: 1]")
+@click.option("--require", metavar="'A->B'", multiple=True, help="Networks: an edge that must be there.")
+@click.option("--forbid", metavar="'A->B'", multiple=True, help="Networks: an edge that must not; * is any variable.")
+@click.option("--samples", type=int, metavar="N", help="Networks: predict from this many exact draws, with its error.")
 @click.option("--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="How many hypotheses to list.")
 @_table_options
 def learn(as_json: bool, **options: Any) -> None:
@@ -97,6 +104,10 @@ def _in_shell_terms(message: str) -> str:
         "with LabelNoise(), or use a larger space": "by leaving out --noise",
         "a smaller max_depth or fewer thresholds": "a smaller --depth or fewer --thresholds",
         "max_depth": "--depth",
+        "max_parents": "--max-parents",
+        "posterior.monte_carlo(samples)": "--samples N",
+        "map() alone": "the MAP alone",
+        "use BDeu()": "use --score bdeu",
         "use Normal()": "use --regression",
         "the budget setting": "--budget",
         "the memory setting": "--memory",

@@ -92,7 +92,7 @@ class BayesianTreeClassifier(_Classifier):
         max_depth: int | None = None,
         *,
         prior: Prior | None = None,
-        concentration: Any = Dirichlet.concentration,
+        concentration: float | None = None,
         thresholds: int | None = None,
         work: float = Trees.work,
         rule: str = "average",

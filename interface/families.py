@@ -7,9 +7,12 @@ from typing import Any
 import pandas as pd
 
 from .models.conjunctions import Conjunctions
-from .models.errors import OverBudget, amount
+from .models.edges import Edges
+from .models.errors import EpicurusError, OverBudget, amount
+from .models.graph_scores import K2, BDeu, BGe
 from .models.likelihoods import Dirichlet, LabelNoise, Likelihood, NoiseFree, Normal
 from .models.model import Model
+from .models.networks import Networks
 from .models.trees import Trees
 from .options import Options
 
@@ -17,15 +20,23 @@ Details = tuple[dict[str, Any], list[str]]
 """Fields for the JSON, and the same in words."""
 
 
+Data = tuple[pd.DataFrame, pd.Series | None, tuple[str, ...]]
+
+
+def _labelled(options: Options) -> Data:
+    return options.table.split(options.target, options.ignore, options.keep)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """`options` are those, of the ones that only some families take, that this one does."""
 
-    model: Callable[[Options, pd.DataFrame, pd.Series], Model]
+    model: Callable[[Options, pd.DataFrame, Any], Model]
     options: tuple[str, ...]
     heading: str
-    marginals: str
     details: Callable[[Any, Options], Details] = lambda posterior, options: ({}, [])
+    data: Callable[[Options], Data] = _labelled
+    marginals: Callable[[Any], pd.DataFrame] = lambda posterior: pd.DataFrame(posterior.marginals())
 
 
 def _noise(options: Options) -> Likelihood:
@@ -61,7 +72,9 @@ def _version_space(posterior: Any, options: Options) -> Details:
 
 
 def _trees(options: Options, x: pd.DataFrame, y: pd.Series) -> Model:
-    likelihood = Normal() if options.is_regression(y) else Dirichlet()
+    likelihood = (
+        Normal() if options.regression else Dirichlet() if options.regression is False or options.positive else None
+    )
     space = Trees(options.depth, options.thresholds)
     return Model(space, options.chosen_prior(), likelihood, positive=options.positive_among(y))
 
@@ -73,19 +86,62 @@ def _depth(posterior: Any, options: Options) -> Details:
     return {"max_depth": posterior.depth}, lines
 
 
+def _whole_table(options: Options) -> Data:
+    """Every column is a variable. A target is put last, where `predict` looks by default."""
+    last = [options.table.column(name) for name in (options.target, options.interventions) if name is not None]
+    table = options.table.without(options.ignore, [*options.keep, *last])
+    return table.frame[[*table.frame.columns.drop(last), *last]], None, table.notes
+
+
+def _networks(options: Options, x: pd.DataFrame, y: None) -> Model:
+    def edges(texts: tuple[str, ...]) -> list[tuple[str | None, ...]]:
+        pairs = [[name.strip() for name in text.split("->")] for text in texts]
+        if any(len(pair) != 2 for pair in pairs):
+            raise EpicurusError("an edge is written PARENT->CHILD, in quotation marks; * stands for any variable")
+        return [tuple(None if name == "*" else options.table.column(name) for name in pair) for pair in pairs]
+
+    prior = options.chosen_prior()
+    if options.require or options.forbid:
+        penalty = 0.0 if prior is None else getattr(prior, "nats", 0.0)
+        prior = Edges(required=edges(options.require), forbidden=edges(options.forbid), penalty=penalty)
+    if options.ess is not None and options.score not in (None, "bdeu"):
+        raise EpicurusError("--ess belongs to --score bdeu")
+    likelihood = (
+        {"bdeu": BDeu(), "k2": K2(), "bge": BGe()}.get(str(options.score)) if options.ess is None else BDeu(options.ess)
+    )
+    column = None if options.interventions is None else options.table.column(options.interventions)
+    return Model(Networks(options.max_parents, column), prior, likelihood)
+
+
+def _equivalence(posterior: Any, options: Options) -> Details:
+    found = posterior.equivalence_class()
+    return {"equivalence_class": vars(found)}, [f"Equivalence class of the MAP: {found}"]
+
+
+def _edge_list(posterior: Any) -> pd.DataFrame:
+    chances = {f"{a} -> {b}": chance for (a, b), chance in posterior.marginals().stack().items() if a != b}
+    return pd.Series(chances, name="probability", dtype=float).rename_axis("edge").to_frame()
+
+
 RECIPES = {
+    "networks": Recipe(
+        _networks,
+        ("prior", "penalty", "max_parents", "interventions", "score", "ess", "require", "forbid", "samples"),
+        "MAP graph:",
+        _equivalence,
+        _whole_table,
+        _edge_list,
+    ),
     "trees": Recipe(
         _trees,
         ("positive", "prior", "penalty", "depth", "thresholds", "regression", "explain"),
         "MAP tree for {target}:",
-        "column",
         _depth,
     ),
     "conjunctions": Recipe(
         _conjunctions,
         ("noise", "positive", "prior", "penalty"),
         "MAP rule for {target} = {positive}:",
-        "attribute",
         _version_space,
     ),
 }

@@ -1,6 +1,7 @@
 """`epicurus learn`: from the options to a result made of plain data, which is printed as text or as JSON."""
 
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from .families import RECIPES
 from .inference.infer import infer
 from .inference.posterior import Posterior, ties_if_countable
 from .models.attributes import kind_of
-from .models.errors import EpicurusError, amount
+from .models.errors import EpicurusError, OverBudget, amount
 from .models.frames import listing
 from .models.problem import Hypothesis
 from .options import Options
@@ -26,10 +27,16 @@ def learn(options: Options) -> dict[str, Any]:
             raise EpicurusError(f"--{name.replace('_', '-')} does not apply to --family {family}")
     if options.explain and not options.predict:
         raise EpicurusError("--explain needs rows to explain: add --predict FILE")
-    x, y, notes = options.table.split(options.target, options.ignore, options.keep)
+    x, y, notes = recipe.data(options)
     new = options.new_rows() if options.predict else None
     posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
     fields, details = recipe.details(posterior, options)
+    target = None if y is None else y.name
+    try:
+        log_evidence, marginals = posterior.log_evidence.item(), recipe.marginals(posterior)
+    except OverBudget as error:
+        log_evidence, marginals = math.nan, pd.DataFrame()
+        details.append(f"Only the best hypotheses are given, as {error}")
     top = [_entry(posterior, h) for h in posterior.top(options.top)]
     result = {
         "family": family,
@@ -37,24 +44,24 @@ def learn(options: Options) -> dict[str, Any]:
         "engine": posterior.engine,
         "notes": [*notes, *_kinds(x)],
         "rows": posterior.rows,
-        "target": y.name,
+        "target": target,
         "attributes": list(x.columns),
         "classes": posterior.classes,
         "directions": posterior.directions,
         "hypotheses": posterior.size if posterior.size < 10**1000 else None,
         "hypotheses_text": amount(posterior.size),
-        "log_evidence": posterior.log_evidence.item(),
-        "heading": recipe.heading.format(target=y.name, positive=(posterior.classes or [None])[-1]),
+        "log_evidence": log_evidence,
+        "heading": recipe.heading.format(target=target, positive=(posterior.classes or [None])[-1]),
         "map": top[0],
         "ties": ties_if_countable(posterior),
         "top": top,
-        "marginals": {"title": recipe.marginals, "values": pd.DataFrame(posterior.marginals()).to_dict("index")},
+        "marginals": {"title": marginals.index.name, "values": marginals.to_dict("index")},
         **fields,
         "details": details,
     }
     if new is not None:
         result["notes"] += [*new.notes, *_unseen(x, new.frame)]
-        result["predictions"] = _predictions(posterior, new.frame)
+        result["predictions"] = _predictions(posterior, new.frame, options.samples)
         for position, row in enumerate(result["predictions"][:MOST_EXPLAINED] if options.explain else ()):
             why = posterior.explain(new.frame.iloc[[position]])
             row["explanation"] = {**vars(why), "rules": why.rules.to_dict("records"), "text": str(why)}
@@ -85,10 +92,16 @@ def _unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _predictions(posterior: Posterior, frame: pd.DataFrame) -> list[dict[str, Any]]:
-    classes, columns = posterior.classes, {"line": frame.index.tolist()}
-    for rule in ("map", "average"):
-        prediction: Any = posterior.predict(frame, rule)
+def _predictions(posterior: Any, frame: pd.DataFrame, samples: int | None) -> list[dict[str, Any]]:
+    best, columns = posterior.predict(frame, "map"), {"line": frame.index.tolist()}
+    classes = getattr(best, "classes", posterior.classes) if hasattr(best, "probs") else None
+    if samples is None:
+        average = posterior.predict(frame)
+    else:
+        estimate = posterior.monte_carlo(samples, seed=0).predict(frame)
+        average = SimpleNamespace(probs=estimate.value, mean=estimate.value, stddev=estimate.value * math.nan)
+        columns["monte_carlo_error"] = estimate.standard_error.reshape(len(frame), -1).amax(1).tolist()
+    for rule, prediction in (("map", best), ("average", average)):
         if classes is None:
             columns[rule], columns[f"{rule}_sd"] = prediction.mean.tolist(), prediction.stddev.tolist()
         else:
@@ -103,6 +116,8 @@ def strict(value: Any) -> Any:
         return {str(key): strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
+    if isinstance(value, frozenset):
+        return sorted(map(strict, value), key=str)
     if isinstance(value, float):
         return float(value) + 0.0 if math.isfinite(value) else None
     if isinstance(value, np.generic):

@@ -8,7 +8,6 @@ import pandas as pd
 
 from .cells import fold
 from .examples import example_table
-from .models.attributes import kind_of
 from .models.errors import EpicurusError
 from .models.frames import listing
 from .models.labels import labels_in
@@ -42,6 +41,13 @@ class Options:
     thresholds: int | None = None
     regression: bool | None = None
     explain: bool | None = None
+    max_parents: int | None = None
+    interventions: str | None = None
+    score: str | None = None
+    ess: float | None = None
+    require: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    samples: int | None = None
 
     @cached_property
     def table(self) -> Table:
@@ -68,12 +74,6 @@ class Options:
             return Complexity(self.penalty)
         priors = {"uniform": Uniform(), "complexity": Complexity(), "description-length": DescriptionLength()}
         return priors.get(str(self.prior))
-
-    def is_regression(self, y: pd.Series) -> bool:
-        """Numbers are classes only if they are whole, few and repeated."""
-        if self.regression is not None or self.positive is not None or kind_of(y) != "numbers":
-            return bool(self.regression)
-        return y.nunique() > 2 and (y.nunique() > min(10, len(y) / 2) or bool((y % 1 != 0).any()))
 
     def positive_among(self, y: pd.Series) -> Any:
         """The label that --positive spells."""

@@ -1,12 +1,17 @@
 """The natural picture of each family's posterior. Every function returns its matplotlib axes."""
 
+import math
 from functools import singledispatch
 from typing import Any
 
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap
+
 from .models.errors import amount
+from .models.networks import GraphSet
 from .models.problem import Hypothesis
 from .models.trees import TreeSet
-from .plot_style import COLOURS, GREY, axes, bars, words
+from .plot_style import BLUE, COLOURS, GREY, axes, bars, words
 
 
 @singledispatch
@@ -23,6 +28,30 @@ def _(hypotheses: TreeSet, posterior: Any, ax: Any) -> Any:
     ax = draw_tree(posterior.map(), ax)
     probability = posterior.score(posterior.map()).probability
     ax.set_title(f"The most probable of {amount(posterior.size)} trees (probability {probability:.2g})", fontsize=11)
+    return ax
+
+
+@picture.register
+def _(hypotheses: GraphSet, posterior: Any, ax: Any) -> Any:
+    """Variables on a circle, with each edge as dark as it is probable."""
+    drawing = posterior.drawing(0.05)
+    ax = axes(ax, *[4.5 + 0.25 * len(drawing.nodes)] * 2)
+    angles = {name: 2 * math.pi * j / len(drawing.nodes) for j, name in enumerate(drawing.nodes)}
+    places = {name: (math.sin(angle), math.cos(angle)) for name, angle in angles.items()}
+    box = {"boxstyle": "round", "facecolor": "white", "edgecolor": GREY}
+    labels = {
+        name: ax.text(*places[name], words(name, 14), ha="center", va="center", fontsize=9, bbox=box) for name in places
+    }
+    shades = LinearSegmentedColormap.from_list("probability", ["white", BLUE])
+    for start, end, _, chance in sorted(drawing.edges, key=lambda edge: edge[3]):
+        ends = {"patchA": labels[start].get_bbox_patch(), "patchB": labels[end].get_bbox_patch()}
+        style = {"arrowstyle": "-|>", "color": shades(chance), "linewidth": 0.8 + 1.5 * chance, **ends}
+        ax.annotate("", places[end], places[start], arrowprops={**style, "connectionstyle": "arc3,rad=0.1"})
+    ax.figure.colorbar(
+        ScalarMappable(cmap=shades), ax=ax, label="probability of the edge", shrink=0.5, location="bottom"
+    )
+    ax.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2))
+    ax.set_axis_off()
     return ax
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from .models.errors import amount
 
-MOST_MARGINALS = 12
+MOST_MARGINALS = 30
 MOST_LAID_OUT = 300
 
 
@@ -63,7 +63,7 @@ def print_result(result: dict[str, Any]) -> None:
     out.say("\n".join(result["notes"]), "dim")
     out.say(f"\n{result['model']}")
     out.say(f"Exact posterior over {result['hypotheses_text']} hypotheses, given {result['rows']:,} rows")
-    out.say(f"Log evidence: {result['log_evidence']:.4f}")
+    out.say(f"Log evidence: {number(result['log_evidence'])}")
     if result["directions"]:
         both = " and ".join(
             f"{number(value)} for {label}" if value is not None else f"no fit for {label}"
@@ -72,14 +72,14 @@ def print_result(result: dict[str, Any]) -> None:
         out.say(f"The evidence chose the positive label: {both}. --positive sets it")
     out.say(f"\n{result['heading']}" + ("\n" if "\n" in best["text"] else " ") + best["text"], "bold")
     out.say(
-        f"log likelihood {best['log_likelihood']:.4f} + log prior {best['log_prior']:.4f} = {best['log_joint']:.4f}; "
-        f"probability {best['probability']:.4g}"
+        f"log likelihood {best['log_likelihood']:.4f} + log prior {number(best['log_prior'])} = {number(best['log_joint'])}; "
+        f"probability {number(best['probability'], '.4g')}"
         + (f", one of {amount(result['ties'])} tied" if (result["ties"] or 1) > 1 else "")
     )
     if len(result["top"]) > 1:
         out.say()
         rows = (
-            [f"{h['probability']:.4g}", number(h["log_likelihood"]), number(h["log_prior"]), h["brief"]]
+            [number(h["probability"], ".4g"), number(h["log_likelihood"]), number(h["log_prior"]), h["brief"]]
             for h in result["top"]
         )
         out.table(["probability", "log likelihood", "log prior", "hypothesis"], rows, left=[3])
@@ -87,7 +87,8 @@ def print_result(result: dict[str, Any]) -> None:
         out.say("\n" + "\n".join(result["details"]))
     _print_marginals(out, **result["marginals"])
     if "predictions" in result:
-        _print_predictions(out, result["predictions"], result["classes"])
+        out.say()
+        out.table(*prediction_table(result["predictions"]), left=[0, 1, 2])
         for row in (row for row in result["predictions"] if "explanation" in row):
             out.say(f"\nLine {row['line']}:\n{row['explanation']['text']}")
 
@@ -102,16 +103,28 @@ def _print_marginals(out: Printer, title: str, values: dict[str, dict[str, float
         out.table([title, *shown[0][1]], ([name, *(number(v, ".3f") for v in row.values())] for name, row in shown))
 
 
-def _print_predictions(out: Printer, rows: list[dict[str, Any]], classes: list[Any] | None) -> None:
-    out.say()
-    if classes is None:
-        fields = ("map", "average", "average_sd")
-        cells = ([row["line"], *(number(row[name], ".5g") for name in fields)] for row in rows)
-        out.table(["line", "MAP", "average", "its sd"], cells)
-        return
-    shown = [str(label) for label in (classes[1:] if len(classes) == 2 else classes)]
-    cells = (
-        [row["line"], row["map"], row["average"], *(f"{row['average_probabilities'][label]:.3f}" for label in shown)]
-        for row in rows
-    )
-    out.table(["line", "MAP", "average", *(f"P({label})" for label in shown)], cells, left=[0, 1, 2])
+def prediction_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """The head and the cells: the MAP's prediction beside the average's."""
+    if not rows or "average_probabilities" not in rows[0]:
+        head = ["line", "MAP", "average", "its sd"]
+        cells = [
+            [row["line"], *(number(row[name], ".5g") for name in ("map", "average", "average_sd"))] for row in rows
+        ]
+    else:
+        shown = list(rows[0]["average_probabilities"])
+        shown = shown[len(shown) == 2 :]
+        head = ["line", "MAP", "average", *(f"P({label})" for label in shown)]
+        cells = [
+            [
+                row["line"],
+                row["map"],
+                row["average"],
+                *(f"{row['average_probabilities'][label]:.3f}" for label in shown),
+            ]
+            for row in rows
+        ]
+    if rows and "monte_carlo_error" in rows[0]:
+        return [*head, "Monte Carlo error"], [
+            [*line, f"{row['monte_carlo_error']:.2g}"] for line, row in zip(cells, rows)
+        ]
+    return head, cells

@@ -100,6 +100,16 @@ def kind_of(column: pd.Series) -> str:
     return "numbers" if kind in "iuf" else "dates" if kind == "M" else "categories"
 
 
+def is_continuous(column: pd.Series) -> bool:
+    """Whether a column measures something, as opposed to holding a few codes."""
+    if kind_of(column) != "numbers":
+        return kind_of(column) == "dates"
+    known = numbers_of(column.dropna())
+    distinct = np.unique(known)
+    whole = (distinct == distinct.round()).all()
+    return len(distinct) > 2 and (not whole or len(distinct) > 30 or len(distinct) > max(10, len(known) / 4))
+
+
 def numbers_of(column: pd.Series, dates: bool = False) -> np.ndarray:
     """A column as floats with NaN for gaps. Dates are seconds since 1970."""
     try:

@@ -20,6 +20,18 @@ class Drawing:
         ]
         return "digraph {\n  node [shape=box, style=rounded]\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
+    def to_networkx(self) -> Any:
+        try:
+            import networkx
+        except ImportError:
+            raise ImportError("this needs networkx: pip install networkx") from None
+        graph = networkx.DiGraph()
+        graph.add_nodes_from((key, {"label": label}) for key, label in self.nodes.items())
+        graph.add_edges_from(
+            (start, end, {"label": label, "weight": weight}) for start, end, label, weight in self.edges
+        )
+        return graph
+
 
 def _quoted(text: str) -> str:
     return '"' + text.replace("&", "&amp;").replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -14,14 +14,13 @@ from torch import Tensor
 
 from .errors import EpicurusError
 from .frames import as_frame, as_series, listing, ordered, plain
-from .labels import Labels
 from .likelihoods import Likelihood, NoiseFree
 from .logspace import double
 from .priors import Prior, Uniform
 from .space import Hypotheses, Space
 
 if TYPE_CHECKING:
-    from .model import Model
+    from .model import Model, Network
 
 _ARRAYS = (np.ndarray, Tensor, list, tuple)
 
@@ -81,13 +80,13 @@ class Explicit(Space):
     def hypotheses(self, x: Any, numbers: bool = False) -> Named:
         return Functions(self, x, numbers) if self.table is None else Table(self, self.table, numbers)
 
-    def prepare(self, model: Model, x: Any, y: Any) -> tuple[Hypotheses, Labels, Tensor, Tensor | None]:
+    def bind(self, model: Model, x: Any, y: Any) -> Network:
         if x is None:
             x = [None] * (0 if y is None else len(as_series(y)))
         hypotheses = self.hypotheses(x, numbers=model.likelihood.takes[0] == "value")
         labels = model.likelihood.labels(y, hypotheses, model.positive)
         hypotheses.classes = hypotheses.classes and labels.classes
-        return hypotheses, labels, hypotheses.encode_training(x), None if y is None else labels.encode(y)
+        return model.network(hypotheses, labels, x, y)
 
     def __repr__(self) -> str:
         return f"Explicit({len(self.names):,} hypotheses)"

@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import pyro.distributions as dist
 from torch import Tensor
@@ -24,11 +24,15 @@ MOST_CLASSES = 100
 class Likelihood(ABC):
     """P(y | x, h). The space must supply one of the things that it `takes`."""
 
-    takes: ClassVar[tuple[str, ...]] = ("label",)
+    takes: tuple[str, ...] = ("label",)
 
     def complete(self, x: Any, y: Any) -> tuple[Any, Any]:
         """The data, with anything that this likelihood lets users leave out."""
         return x, y
+
+    def resolve(self, x: Any, y: Any) -> "Likelihood":
+        """The likelihood to use for this data."""
+        return self
 
     def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
         if hypotheses.classes is None:
@@ -39,6 +43,23 @@ class Likelihood(ABC):
 
     @abstractmethod
     def bind(self, hypotheses: Hypotheses, labels: Any) -> Emission: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Automatic(Likelihood):
+    """A family's default where it depends on the kind of data. The posterior's `model` has the one chosen."""
+
+    takes: tuple[str, ...] = field()
+    choose: Callable[[Any, Any], Likelihood] = field()
+
+    def resolve(self, x: Any, y: Any) -> Likelihood:
+        return self.choose(x, y)
+
+    def bind(self, hypotheses: Hypotheses, labels: Any) -> Emission:
+        raise NotImplementedError("it is resolved first")
+
+    def __repr__(self) -> str:
+        return "a likelihood chosen from the data"
 
 
 @dataclass(frozen=True)
@@ -80,9 +101,12 @@ class SizePrinciple(Likelihood):
 
 @dataclass(frozen=True)
 class Dirichlet(Likelihood):
-    """Each group of rows has its own class probabilities, with this prior count for every class."""
+    """Each group of rows has its own class probabilities, with this prior count for every class.
 
-    concentration: Parameter = 0.5
+    By default the classes share half a row.
+    """
+
+    concentration: Parameter | None = None
     takes = ("group",)
 
     def __post_init__(self) -> None:
@@ -98,7 +122,8 @@ class Dirichlet(Likelihood):
         return labels
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> Emission:
-        return ClassShares(hypotheses, labels, self.concentration)
+        concentration = 0.5 / len(labels.classes) if self.concentration is None else self.concentration
+        return ClassShares(hypotheses, labels, concentration)
 
 
 @dataclass(frozen=True)

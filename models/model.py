@@ -60,7 +60,12 @@ class Model:
 
     def bind(self, x: Any, y: Any = None) -> Network:
         """Fix H and the classes from the data."""
-        hypotheses, labels, inputs, targets = self.space.prepare(self, *self.likelihood.complete(x, y))
+        x, y = self.likelihood.complete(x, y)
+        likelihood = self.likelihood.resolve(x, y)
+        return self.space.bind(self if likelihood is self.likelihood else replace(self, likelihood=likelihood), x, y)
+
+    def network(self, hypotheses: Hypotheses, labels: Labels, x: Any, y: Any) -> Network:
+        inputs, targets = hypotheses.encode_training(x), None if y is None else labels.encode(y)
         if targets is not None and len(targets) != len(inputs):
             raise EpicurusError(f"x has {len(inputs):,} rows but y has {len(targets):,}: give one label per row")
         return Network(self, hypotheses, labels, inputs, targets)

@@ -75,6 +75,19 @@ class Problem(ABC):
     def predictive(self, codes: Tensor, inputs: Any) -> Tensor | Distribution:
         """P(y | x, h, D) for hypotheses × rows: log weights with an axis of classes, or a distribution of numbers."""
 
+    def predict_with(self, codes: Tensor, x: Any) -> Distribution:
+        """The prediction of one hypothesis."""
+        inputs = self.encode(x)
+        predictive = self.predictive(codes, inputs)
+        if isinstance(predictive, Tensor):
+            return Categorical(logits=predictive[0].cpu(), validate_args=False)
+        return mixture(len(inputs), lambda: [(torch.zeros(1, 1, dtype=torch.float64), predictive)])
+
+    def best_guess(self, prediction: Any) -> np.ndarray:
+        if isinstance(self.labels, Classes):
+            return self.labels.decode(prediction.logits.argmax(-1))
+        return prediction.mean.cpu().numpy()
+
     def emptied_at(self, row: int) -> EmptyVersionSpace:
         """The error for a version space that this row, from 0, leaves empty."""
         return EmptyVersionSpace(row + 1)
@@ -116,18 +129,11 @@ class Hypothesis:
     @torch.no_grad()
     def predict(self, x: Any) -> Distribution:
         """P(y | x, h), given the training labels too where the likelihood has parameters to learn."""
-        inputs = self.problem.encode(x)
-        predictive = self.problem.predictive(self.codes, inputs)
-        if isinstance(predictive, Tensor):
-            return Categorical(logits=predictive[0].cpu(), validate_args=False)
-        return mixture(len(inputs), lambda: [(torch.zeros(1, 1, dtype=torch.float64), predictive)])
+        return self.problem.predict_with(self.codes, x)
 
     def __call__(self, x: Any) -> np.ndarray:
         """The most probable label of each row, or its expected value."""
-        prediction, labels = self.predict(x), self.problem.labels
-        if isinstance(labels, Classes) and isinstance(prediction, Categorical):
-            return labels.decode(prediction.logits.argmax(-1))
-        return prediction.mean.cpu().numpy()
+        return self.problem.best_guess(self.predict(x))
 
     @torch.no_grad()
     def drawing(self) -> Drawing:
@@ -137,12 +143,15 @@ class Hypothesis:
         """The hypothesis in Graphviz's language."""
         return self.drawing().to_dot()
 
+    def to_networkx(self) -> Any:
+        return self.drawing().to_networkx()
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hypothesis) and self.definition == other.definition
 
     def __hash__(self) -> int:
         definition = self.definition
-        return hash(frozenset(map(repr, definition)) if isinstance(definition, dict) else repr(definition))
+        return hash(frozenset(map(repr, definition)) if isinstance(definition, dict | frozenset) else repr(definition))
 
     def __repr__(self) -> str:
         return self.problem.describe(self.code)

@@ -17,7 +17,6 @@ from torch import Tensor
 
 from .drawing import Drawing
 from .errors import EpicurusError
-from .labels import Labels
 
 if TYPE_CHECKING:
     from .likelihoods import Likelihood
@@ -46,11 +45,10 @@ class Space(ABC):
     def hypotheses(self, x: Any) -> Hypotheses:
         """H, as the declared domains and the training inputs fix it."""
 
-    def prepare(self, model: Model, x: Any, y: Any) -> tuple[Hypotheses, Labels, Tensor, Tensor | None]:
-        """H, the encoding of the labels, and the encoded x and y."""
+    def bind(self, model: Model, x: Any, y: Any) -> Network:
+        """Fix H and the encoding of the labels from the data."""
         hypotheses = self.hypotheses(x)
-        labels = model.likelihood.labels(y, hypotheses, model.positive)
-        return hypotheses, labels, hypotheses.encode_training(x), None if y is None else labels.encode(y)
+        return model.network(hypotheses, model.likelihood.labels(y, hypotheses, model.positive), x, y)
 
 
 class Hypotheses(ABC):

@@ -13,11 +13,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .attributes import Attribute, Attributes
+from .attributes import Attribute, Attributes, is_continuous
 from .drawing import Drawing
 from .errors import EpicurusError, OverBudget
-from .frames import as_frame
-from .likelihoods import Dirichlet, Likelihood
+from .frames import as_frame, as_series
+from .likelihoods import Automatic, Dirichlet, Likelihood, Normal
 from .logspace import Parameter, check_range, check_whole, double
 from .priors import LogWeight, Prior
 from .problem import Problem
@@ -48,13 +48,13 @@ class Trees(Space):
         check_range("work", self.work, 0, math.inf)
 
     def defaults(self) -> tuple[Prior, Likelihood]:
-        return Cart(), Dirichlet()
+        return Cart(), Automatic(("group",), _leaves_for)
 
     def hypotheses(self, x: Any) -> TreeSet:
         frame = as_frame(x)
         attributes = Attributes.of(frame, (self.thresholds or 31) + 1)
         fine = [j for j, each in enumerate(attributes) if len(each.cuts or ()) > 3]
-        thresholds = max(3, min(31, 120 // max(len(fine), 1)))
+        thresholds = max(3, min(31, 36 // max(len(fine), 1)))
         if self.thresholds is None and any(len(attributes[j].cuts or ()) > thresholds for j in fine):
             attributes = Attributes.of(frame, thresholds + 1)
         return TreeSet(attributes, attributes.encode(frame), self.max_depth)
@@ -63,12 +63,16 @@ class Trees(Space):
         return changed_settings(self)
 
 
+def _leaves_for(x: Any, y: Any) -> Likelihood:
+    return Normal() if y is not None and is_continuous(as_series(y)) else Dirichlet()
+
+
 @dataclass(frozen=True)
 class Cart(Prior):
     """A node at depth d splits with probability alpha · (1 + d)^-beta, by any of its valid tests with equal chance."""
 
     alpha: Parameter = 0.95
-    beta: Parameter = 0.5
+    beta: Parameter = 0.25
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0, 1)

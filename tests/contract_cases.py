@@ -67,7 +67,32 @@ def trees(depth, prior, likelihood, y, columns=("colour", "round", "weight", "or
 THREE = pd.Series(pd.Categorical(random.choice(list("abc"), 9)))
 NUMBERS, UNITS = random.normal(5, 2, 9), {"location": 4.0, "scale": 3.0}
 
+
+def networks(space, prior, likelihood, table, new):
+    return Case("graphs", ep.Model(space, prior, likelihood), table, None, new)
+
+
+SET = ["none", "round", None, "colour+round", "none", "weight", "none", "none", "round"]
+MEASURED = pd.DataFrame(
+    random.normal(size=(9, 4)) @ np.triu(np.ones((4, 4))), columns=["colour", "round", "weight", "z"]
+)
+EXPERT = priors.Edges(
+    {("colour", "weight"): 0.8},
+    required=[("round", "origin")],
+    forbidden=[(None, "colour")],
+    expert=[("weight", "round")],
+    penalty=0.3,
+)
+
 CASES = {
+    "networks, BDeu": networks(ep.Networks(), None, None, TABLE, NEW.drop(columns="origin")),
+    "networks, K2 and an expert": networks(ep.Networks(2), EXPERT, like.K2(), TABLE, NEW),
+    "networks, interventions": networks(
+        ep.Networks(interventions="set"), priors.Complexity(1.0), like.BDeu(3.0), TABLE.assign(set=SET), NEW
+    ),
+    "networks, BGe": networks(
+        ep.Networks(interventions="set"), priors.Complexity(0.5), None, MEASURED.assign(set=SET), MEASURED[:1] + 1
+    ),
     "trees, stumps": trees(1, priors.Cart(0.6, 1.0), None, NOISY),
     "trees, depth 2, uniform": trees(2, priors.Uniform(), like.Dirichlet(1.0), THREE),
     "trees, depth 3": trees(3, None, None, NOISY),

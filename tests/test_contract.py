@@ -93,7 +93,8 @@ def test_predictions(case, fast, slow):
         assert ours.probs.shape == (len(case.x_new), len(fast.classes))
         close(ours.probs, theirs.probs)
         assert torch.equal(ours.probs == 0, theirs.probs == 0)
-        close(fast.information(case.x_new), slow.information(case.x_new))
+        if case.y is not None:
+            close(fast.information(case.x_new), slow.information(case.x_new))
     assert len(fast.map()(case.x_new)) == len(case.x_new)
     assert fast.predict(case.x_new, "gibbs", seed=0).batch_shape == (len(case.x_new),)
     assert fast.predict(case.x_new[:0]).batch_shape == (0,)

@@ -168,7 +168,7 @@ def test_draws_from_a_regression_have_its_moments(penguins):
 
 def test_the_depth_follows_the_work_allowed(penguins):
     _, x, y = penguins
-    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e6, 3e7)] == [1, 2, 3]
+    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e5, 3e6)] == [1, 2, 3]
     small = ep.infer(ep.Model(ep.Trees()), x[["island", "sex"]], y)
     assert small.size == ep.infer(ep.Model(ep.Trees(9)), x[["island", "sex"]], y).size
     assert small.size > ep.infer(ep.Model(ep.Trees(small.depth - 1)), x[["island", "sex"]], y).size
@@ -178,11 +178,11 @@ def test_the_depth_follows_the_work_allowed(penguins):
 def test_what_is_out_of_reach_is_refused(penguins):
     posterior, x, y = penguins
     with pytest.raises(ep.OverBudget, match=r"depth 8 .* about \d\.\d\de\d+ operations.*smaller max_depth"):
-        ep.infer(ep.Model(ep.Trees(8)), x, y)
+        ep.infer(ep.Model(ep.Trees(8, 31)), x, y)
     with pytest.raises(ep.OverBudget, match="too many trees"):
         ep.infer(ep.Model(ep.Trees(4)), x, y, engine="enumerate")
     with pytest.raises(ep.OverBudget, match="Normal"):
-        ep.infer(ep.Model(ep.Trees(1)), x, np.arange(len(x)))
+        ep.infer(ep.Model(ep.Trees(1), None, like.Dirichlet()), x, np.arange(len(x)))
     with pytest.raises(ep.EpicurusError, match="same way"):
         posterior.score(("island = Dream", ("island = Dream", None, None), None))
 
@@ -191,9 +191,7 @@ def test_what_is_out_of_reach_is_refused(penguins):
 def test_a_table_with_nothing_to_split(x):
     posterior = ep.infer(ep.Model(ep.Trees()), x, [0, 1, 1, 1])
     assert (posterior.size, posterior.entropy()) == (1, 0)
-    assert posterior.predict(x).probs[0, 1] == approx(
-        (3 + like.Dirichlet.concentration) / (4 + 2 * like.Dirichlet.concentration)
-    )
+    assert posterior.predict(x).probs[0, 1] == approx(3.25 / 4.5)
     assert ep.infer(ep.Model(ep.Trees(4)), x[:0], []).log_evidence == 0
 
 
@@ -211,7 +209,7 @@ def test_the_command(command, learn, refusal, penguins, tmp_path):
     assert str(posterior.map()) in out
     assert "not knowing the tree" in out
     assert learn(*arguments[:4], "--target", "body_mass_g")["classes"] is None
-    assert "smaller --depth" in refusal("learn", *arguments[:3], 9)
+    assert "smaller --depth" in refusal("learn", *arguments[:3], 9, "--thresholds", 31)
     assert "does not apply" in refusal("learn", *arguments[:4], "--noise", 0)
 
 

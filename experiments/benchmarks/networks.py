@@ -1,0 +1,98 @@
+"""The posterior over all graphs against sumu's sum, at its limits, and on the Sachs data against pgmpy's hill climb.
+
+Usage: python networks.py [FOLDER], where FOLDER holds sachs.csv, sachs_interventions.csv and sachs_reference_edges.csv.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import measure
+
+
+def generate(variables, rows, states=3):
+    """Rows from a random network with up to three parents a variable."""
+    random, table = np.random.default_rng(0), np.zeros((rows, variables), int)
+    for j in range(variables):
+        parents = random.choice(j, min(j, random.integers(4)), replace=False)
+        chances = random.dirichlet([0.5] * states, states ** len(parents)).cumsum(1)[:, :-1]
+        table[:, j] = (chances[table[:, parents] @ states ** np.arange(len(parents))] < random.random((rows, 1))).sum(1)
+    return table
+
+
+def ours(variables, rows, states=3, everything=True):
+    import epicurus as ep
+
+    table = generate(variables, rows, states)
+
+    def work():
+        posterior = ep.infer(ep.Model(ep.Networks()), table, progress=False)
+        best = posterior.map()
+        return (posterior.marginals().to_numpy(), posterior.log_evidence.item()) if everything else best.size
+
+    return work
+
+
+def sumu(variables, rows):
+    """Only the sum is timed. It is fed our scores, since its own scorer fails in this release."""
+    import sumu
+
+    import epicurus as ep
+    from epicurus.inference.graph_scoring import Counting
+    from epicurus.inference.resources import Resources
+
+    scoring = Counting(ep.Model(ep.Networks()).bind(generate(variables, rows)), Resources())
+    scores = np.stack([scoring.local(j).numpy() for j in range(variables)])
+
+    def edges(families):
+        chances = np.zeros((variables, variables))
+        for child, weights in families.items():
+            for parents, log_chance in weights.items():
+                chances[list(parents), child] += np.exp(log_chance)
+        return chances
+
+    return lambda: sumu.aps(scores), lambda _: edges(sumu.aps(scores, as_dict=True, normalize=True))
+
+
+def sachs(folder):
+    from pgmpy.estimators import HillClimbSearch
+
+    import epicurus as ep
+
+    table, targets = (pd.read_csv(folder / name) for name in ("sachs.csv", "sachs_interventions.csv"))
+    reference = set(pd.read_csv(folder / "sachs_reference_edges.csv").itertuples(index=False, name=None))
+    likelihood = ep.likelihoods.BDeu(10)  # pgmpy's default
+    plain = ep.infer(ep.Model(ep.Networks(), None, likelihood), table)
+    marked = ep.infer(ep.Model(ep.Networks(interventions="intervened"), None, likelihood), table.join(targets))
+    climbed = set(HillClimbSearch(table.astype(str)).estimate("bdeu", show_progress=False).edges)
+    graphs = {"pgmpy's hill climb": climbed}
+    for name, posterior in (("interventions unmarked", plain), ("interventions marked", marked)):
+        chances = posterior.marginals().stack()
+        graphs |= {
+            f"MAP, {name}": posterior.map().definition,
+            f"Edges above 0.5, {name}": set(chances[chances > 0.5].index),
+        }
+    print(f"| Graph | Of {len(reference)} reference arcs: found | Reversed | Other edges |\n|---|---|---|---|")
+    for name, edges in graphs.items():
+        turned = {(b, a) for a, b in edges} & reference
+        print(f"| {name} | {len(edges & reference)} | {len(turned)} | {len(edges - reference) - len(turned)} |")
+    print(f"The hill climb is {plain.score(plain.map()).log_joint - plain.score(climbed).log_joint:.1f} nats short")
+
+
+if __name__ == "__main__":
+    for rows in (5000, 50):
+        mine, peer = measure(ours, 16, rows), measure(sumu, 16, rows, repeats=1)
+        gap = abs(mine.answer[0] - peer.answer).max()
+        assert gap < 1e-8, gap
+        print(
+            f"16 variables × {rows} rows: {mine}; sumu.aps {peer.seconds:.3g} s; ratio {peer.seconds / mine.seconds:.1f}"
+        )
+        print(f"  largest difference in an edge probability: {gap:.1e}")
+    for variables, rows, states in ((20, 5000, 3), (20, 50, 3), (12, 200_000, 10)):
+        print(
+            f"{variables} variables × {rows} rows, {states} states: {measure(ours, variables, rows, states, repeats=0)}"
+        )
+    print(f"MAP alone, 24 variables × 5000 rows: {measure(ours, 24, 5000, 3, False, repeats=0)}", flush=True)
+    for folder in sys.argv[1:]:
+        sachs(Path(folder))
