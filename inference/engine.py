@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -41,6 +42,10 @@ class Engine(ABC):
         """About how many bytes the solution holds."""
         return 1e5
 
+    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The problem's log prior weights and log likelihoods, unless the weights need the engine's help."""
+        return self.problem.log_terms(codes)
+
     @abstractmethod
     def top(self, k: int) -> list[Code]:
         """Up to k hypotheses of positive probability, best first, and among ties smallest first."""
@@ -69,6 +74,11 @@ class Engine(ABC):
 
     @abstractmethod
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]: ...
+
+    def draw_labels(self, inputs: Any, n: int) -> Tensor:
+        """n draws of a numeric label for each row. As any torch distribution does, it uses torch's generator."""
+        codes = torch.tensor(self.sample(n, np.random.default_rng(int(torch.randint(2**62, ())))))
+        return torch.cat([self.problem.predictive(some, inputs).sample() for some in codes.split(64)])  # type: ignore[union-attr]
 
     @abstractmethod
     def entropy(self) -> float: ...

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from ..models.conjunctions import Conjunctions
 from ..models.explicit import Explicit
 from ..models.model import Network
+from ..models.curves import Monotone, Smooth
+from ..models.segments import Segments
 from ..models.networks import Networks
 from ..models.trees import Trees
-from . import concepts, conjunctions, explicit, graph_posterior, networks, trees
+from . import concepts, conjunctions, curve_posterior, curves, segments, explicit, graph_posterior, networks, trees
 from .engine import Engine
 from .posterior import Posterior
 from .resources import Resources
@@ -31,4 +33,7 @@ FAMILIES: dict[type, Family] = {
     Conjunctions: Family(conjunctions.solve, concepts.ConjunctionPosterior),
     Trees: Family(trees.solve, trees.TreePosterior, trees.settle),
     Networks: Family(networks.solve, graph_posterior.GraphPosterior),
+    Monotone: Family(curves.solve, curve_posterior.CurvePosterior),
+    Smooth: Family(curves.solve, curve_posterior.CurvePosterior),
+    Segments: Family(segments.solve, curve_posterior.SegmentPosterior),
 }

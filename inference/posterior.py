@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from ..models.errors import EpicurusError, OverBudget, amount
-from ..models.frames import append_rows, first_rows
+from ..models.frames import append_rows, first_rows, snapshot
 from ..models.logspace import check_whole, double, entropy_of
 from ..models.problem import Hypothesis, Problem
 from .engine import Code, Engine
@@ -96,6 +96,11 @@ class Posterior:
         return self._problem.rows
 
     @property
+    def data(self) -> tuple[Any, Any]:
+        """Copies of x and y, as they were given."""
+        return snapshot(self._origin.x), snapshot(self._origin.y)
+
+    @property
     def classes(self) -> list[Any] | None:
         """The labels, in the order of a prediction's `probs`. For a concept, the positive one is last."""
         classes = self._problem.labels.classes
@@ -153,7 +158,7 @@ class Posterior:
     def score(self, h: Any) -> Score:
         """The log likelihood, normalised log prior and posterior probability of a hypothesis or its definition."""
         codes = self.hypothesis(h).codes.to(self._engine.resources.device)
-        log_weight, log_likelihood = (term.item() for term in self._problem.log_terms(codes))
+        log_weight, log_likelihood = (term.item() for term in self._engine.log_terms(codes))
         log_prior = log_weight - self._known("log_normaliser")
         return Score(log_likelihood, log_prior, min(log_likelihood + log_prior - self._known("log_evidence"), 0.0))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,7 +55,7 @@ def settle(network: Network, resources: Resources) -> Network:
 
 
 def solve(network: Network, resources: Resources) -> Engine | None:
-    if isinstance(network.model.prior, Cart | Penalty) and isinstance(network.emission, ClassShares | MeanAndVariance):
+    if isinstance(network.model.prior, Cart | Penalty) and type(network.emission) in (ClassShares, MeanAndVariance):
         return TreeEngine(network, resources)
     return None
 
@@ -95,7 +95,7 @@ class TreeEngine(Engine):
             needed = any(table.requires_grad for table in tables)
             return [by_prior, *(self.sums.table_gradients() if needed else map(torch.zeros_like, tables))]
 
-        value = self.sums.log_total - self.log_normaliser + self.leaves.log_base(problem.y).sum().item()
+        value = self.sums.log_total - self.log_normaliser + self.leaves.labels.log_base(problem.y).sum().item()
         self.log_evidence = with_gradients(value, [weights, *tables], gradients)
 
     def _tables(self) -> list[Tensor]:
@@ -117,7 +117,7 @@ class TreeEngine(Engine):
         columns[:, :tests] = cells.tests.T
         z, passes = np.zeros(64 * words * self.numeric), np.zeros((0, 0), np.uint8)
         if self.numeric:
-            z[cells.places[: self.problem.rows]] = self.leaves.statistics(self.problem.y)[:, 1].numpy()
+            z[cells.places[: self.problem.rows]] = self.leaves.labels.statistics(self.problem.y)[:, 1].numpy()
             passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
         logs = np.log(np.maximum(np.arange(tests + 1), 1))
         data = Data(
@@ -190,14 +190,14 @@ class TreeEngine(Engine):
         """log Z(with each numeric label added, or for step -1 removed) / Z."""
         from .tree_leaf_kernels import densities
 
-        z, result = self.leaves.statistics(y)[:, 1].numpy(), np.full(len(x), -math.inf)
+        z, result = self.leaves.labels.statistics(y)[:, 1].numpy(), np.full(len(x), -math.inf)
         log_least = math.log(least) if least else -math.inf
         for batch in self._batches(len(x)):
             # A light state can matter once an outlier is removed, so there only single leaves are skipped.
             arguments = self.hypotheses.passes(x[batch]), least * (step > 0), z[batch].copy(), step, log_least
             for part in self.sums.over_leaves(densities, *arguments):
                 result[batch] = np.logaddexp(result[batch], part)
-        return torch.from_numpy(result) + step * self.leaves.log_base(y)
+        return torch.from_numpy(result) + step * self.leaves.labels.log_base(y)
 
     def predict(self, inputs: Tensor) -> Tensor | Distribution:
         if not self.numeric:
@@ -219,11 +219,7 @@ class TreeEngine(Engine):
                 result[rare] = self._log_ratios(inputs[rare], y[rare], 1.0, 0.0)
             return result
 
-        def sample(n: int) -> Tensor:
-            codes = torch.tensor(self.sample(n, np.random.default_rng(int(torch.randint(2**62, ())))))
-            return torch.cat([self.problem.predictive(some, inputs).sample() for some in codes.split(64)])  # type: ignore[union-attr]
-
-        return Prediction(len(inputs), moments, log_prob, sample)
+        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         return self.average(inputs, "ENTROPY", classes=range(len(self.leaves.labels.classes))).sum(0)
@@ -277,7 +273,7 @@ class TreePosterior(Posterior):
         trees = engine.hypotheses
         passes, training = trees.passes(x)[:, 0], trees.passes(self._problem.x)
         found = engine.choices().rules(passes, max(4 * rules, 20))
-        statistics, table = engine.leaves.statistics(self._problem.y), []
+        statistics, table = engine.leaves.labels.statistics(self._problem.y), []
         for tests in sorted(found, key=found.__getitem__, reverse=True)[:rules]:
             inside = (training[list(tests)] == passes[list(tests), None]).all(0)
             text = " and ".join(trees.test_text(test, passes[test]) for test in sorted(tests)) or "always"

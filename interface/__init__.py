@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from . import priors as priors
     from .estimators import BayesianTreeClassifier as BayesianTreeClassifier
     from .estimators import BayesianTreeRegressor as BayesianTreeRegressor
+    from .estimators import MonotoneClassifier as MonotoneClassifier
     from .examples import example as example
     from .inference.infer import infer as infer
     from .inference.posterior import Posterior as Posterior
@@ -23,16 +24,21 @@ if TYPE_CHECKING:
     from .models.explicit import Explicit as Explicit
     from .models.model import Model as Model
     from .models.networks import Networks as Networks
+    from .models.curves import Monotone as Monotone
+    from .models.curves import Smooth as Smooth
+    from .models.segments import Segments as Segments
     from .models.problem import Hypothesis as Hypothesis
     from .models.trees import Trees as Trees
     from .reading import read_table as read_table
 
 _HOMES = {
-    "estimators": ["BayesianTreeClassifier", "BayesianTreeRegressor"],
+    "estimators": ["BayesianTreeClassifier", "BayesianTreeRegressor", "MonotoneClassifier"],
     "examples": ["example"],
     "inference.infer": ["infer"],
     "inference.posterior": ["Posterior", "Score"],
     "models.conjunctions": ["Conjunctions"],
+    "models.curves": ["Monotone", "Smooth"],
+    "models.segments": ["Segments"],
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],

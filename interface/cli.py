@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-FAMILIES = ["trees", "conjunctions", "networks"]
+FAMILIES = ["trees", "conjunctions", "networks", "monotone", "smooth", "segments"]
 
 _TABLE_OPTIONS = [
     click.argument("file", required=False),
@@ -61,6 +61,13 @@ def cli() -> None:
 @click.option("--require", metavar="'A->B'", multiple=True, help="Networks: an edge that must be there.")
 @click.option("--forbid", metavar="'A->B'", multiple=True, help="Networks: an edge that must not; * is any variable.")
 @click.option("--samples", type=int, metavar="N", help="Networks: predict from this many exact draws, with its error.")
+@click.option("--input", metavar="COLUMN", multiple=True, help="Curves: the column to use as x.")
+@click.option("--likelihood", type=click.Choice(["bernoulli", "binomial", "poisson", "normal"], False), help="Curves.")
+@click.option("--trials", metavar="COLUMN", help="Curves: the number of trials, of which the target is the successes.")
+@click.option(
+    "--direction", type=click.Choice(["increasing", "decreasing", "either"]), help="Monotone.  [default: either]"
+)
+@click.option("--order", type=click.IntRange(1, 2), help="Smooth: penalise first or second differences.  [default: 1]")
 @click.option("--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="How many hypotheses to list.")
 @_table_options
 def learn(as_json: bool, **options: Any) -> None:
@@ -104,6 +111,7 @@ def _in_shell_terms(message: str) -> str:
         "with LabelNoise(), or use a larger space": "by leaving out --noise",
         "a smaller max_depth or fewer thresholds": "a smaller --depth or fewer --thresholds",
         "max_depth": "--depth",
+        "leave out the others": "choose with --input COLUMN",
         "max_parents": "--max-parents",
         "posterior.monte_carlo(samples)": "--samples N",
         "map() alone": "the MAP alone",

@@ -4,13 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.model_selection import cross_val_predict
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from .inference.infer import infer
 from .models.frames import plain
-from .models.likelihoods import Dirichlet, Normal
+from .models.likelihoods import Dirichlet
+from .models.numeric_likelihoods import Bernoulli, Normal
+from .models.curves import Monotone
 from .models.model import Model
 from .models.priors import Prior
 from .models.trees import Trees
@@ -35,17 +39,22 @@ class _Estimator(BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
         return X if reset or not isinstance(X, pd.DataFrame) or hasattr(self, "feature_names_in_") else X.to_numpy()
 
+    def _scores(self, X: Any, y: np.ndarray | None = None) -> Any:
+        """What the model takes as x. The labels are given when fitting."""
+        return X
+
     def fit(self, X: Any, y: Any) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         X, y = self._inputs(X, reset=True), column_or_1d(plain(y), warn=True)
         check_consistent_length(X, y)
-        self.posterior_ = infer(self._model(), X, self._labels(y), progress=False)
+        labels = self._labels(y)
+        self.posterior_ = infer(self._model(), self._scores(X, y), labels, progress=False)
         return self
 
     def _predict(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.posterior_.predict(self._inputs(X, reset=False), self.rule)
+        return self.posterior_.predict(self._scores(self._inputs(X, reset=False)), self.rule)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -122,3 +131,43 @@ class BayesianTreeRegressor(_Regressor):
 
     def _model(self) -> Model:
         return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, self.likelihood or Normal())
+
+
+class MonotoneClassifier(_Classifier):
+    """The probability of the second class as a monotone function of the inputs. It is never exactly 0 or 1.
+
+    As a calibrator, give it one column of scores; or give it an `estimator`, whose scores on `cv` held-out folds it
+    calibrates, and which it then refits on all the rows.
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, direction: Any = "increasing", cv: Any = 5, rule: str = "average"
+    ) -> None:
+        self.estimator, self.direction, self.cv, self.rule = estimator, direction, cv, rule
+
+    def _model(self) -> Model:
+        return Model(Monotone(direction=self.direction), None, Bernoulli(), positive=self.classes_.tolist()[1])
+
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        return super()._inputs(
+            np.reshape(plain(X), (-1, 1)) if self.estimator is None and np.ndim(X) == 1 else X, reset
+        )
+
+    def _scores(self, X: Any, y: np.ndarray | None = None) -> Any:
+        if y is not None and len(self.classes_) > 2:
+            raise ValueError("Only binary classification is supported.")
+        if self.estimator is None:
+            return X
+        method = "decision_function" if hasattr(self.estimator, "decision_function") else "predict_proba"
+        if y is None:
+            scores = getattr(self.estimator_, method)(X)
+        else:
+            self.estimator_ = clone(self.estimator).fit(X, y)
+            scores = cross_val_predict(clone(self.estimator), X, y, cv=self.cv, method=method)
+        return scores.reshape(len(scores), -1)[:, -1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = self.estimator is not None and get_tags(self.estimator).input_tags.allow_nan
+        return tags

@@ -31,7 +31,7 @@ def learn(options: Options) -> dict[str, Any]:
     new = options.new_rows() if options.predict else None
     posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
     fields, details = recipe.details(posterior, options)
-    target = None if y is None else y.name
+    target = None if y is None else pd.DataFrame(y).columns[0]
     try:
         log_evidence, marginals = posterior.log_evidence.item(), recipe.marginals(posterior)
     except OverBudget as error:

@@ -1,6 +1,20 @@
 """Likelihoods: how labels arise from a hypothesis."""
 
 from .models.graph_scores import K2, BDeu, BGe
-from .models.likelihoods import Custom, Dirichlet, LabelNoise, NoiseFree, Normal, SizePrinciple
+from .models.likelihoods import Custom, Dirichlet, LabelNoise, NoiseFree, SizePrinciple
+from .models.numeric_likelihoods import Bernoulli, Binomial, Normal, Poisson
 
-__all__ = ["K2", "BDeu", "BGe", "Custom", "Dirichlet", "LabelNoise", "NoiseFree", "Normal", "SizePrinciple"]
+__all__ = [
+    "Bernoulli",
+    "Binomial",
+    "Poisson",
+    "K2",
+    "BDeu",
+    "BGe",
+    "Custom",
+    "Dirichlet",
+    "LabelNoise",
+    "NoiseFree",
+    "Normal",
+    "SizePrinciple",
+]

@@ -48,6 +48,11 @@ class Options:
     require: tuple[str, ...] = ()
     forbid: tuple[str, ...] = ()
     samples: int | None = None
+    input: tuple[str, ...] = ()
+    trials: str | None = None
+    likelihood: str | None = None
+    direction: str | None = None
+    order: int | None = None
 
     @cached_property
     def table(self) -> Table:

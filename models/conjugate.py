@@ -1,8 +1,8 @@
 """Likelihoods for hypotheses that group the rows. Each group has parameters of its own, which are integrated out."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import pyro.distributions as dist
 import torch
@@ -11,7 +11,7 @@ from torch.distributions import Distribution
 
 from .distributions import Coupled
 from .emission import Emission
-from .labels import Classes, Numbers
+from .labels import Classes, Counts, Numbers, Trials
 from .logspace import Parameter, double
 
 
@@ -23,16 +23,12 @@ class Conjugate(Emission):
         return False
 
     @abstractmethod
-    def statistics(self, y: Tensor) -> Tensor:
-        """Rows × statistics."""
+    def log_marginal(self, totals: Tensor) -> Tensor:
+        """The log probability of a group's labels, less `labels.log_base`. It is 0 for an empty group."""
 
     @abstractmethod
-    def log_marginal(self, totals: Tensor) -> Tensor:
-        """The log probability of a group's labels, less their `log_base`. It is 0 for an empty group."""
-
-    def log_base(self, y: Tensor) -> Tensor:
-        """The part of each label's log probability that no grouping changes."""
-        return torch.zeros(len(y), dtype=torch.float64, device=y.device)
+    def level(self, totals: Tensor) -> Any:
+        """The posterior of a group's level (its probability, rate or mean), as a scipy distribution."""
 
     @abstractmethod
     def next_label(self, totals: Tensor) -> Tensor | Distribution:
@@ -48,7 +44,7 @@ class Conjugate(Emission):
 
     def totals(self, groups: Tensor, y: Tensor, count: int) -> Tensor:
         """The summed statistics of each group: batch × groups × statistics."""
-        statistics = self.statistics(y).expand(*groups.shape, -1)
+        statistics = self.labels.statistics(y).expand(*groups.shape, -1)
         totals = statistics.new_zeros(*groups.shape[:-1], count, statistics.shape[-1])
         return totals.scatter_add(-2, groups[..., None].expand_as(statistics), statistics)
 
@@ -59,14 +55,15 @@ class Conjugate(Emission):
         groups, count = self.outputs(codes, x), self.hypotheses.groups
 
         def log_prob(y: Tensor) -> Tensor:
-            return self.log_marginal(self.totals(groups, y, count)).sum(-1) + self.log_base(y).sum()
+            return self.log_marginal(self.totals(groups, y, count)).sum(-1) + self.labels.log_base(y).sum()
 
-        return Coupled(log_prob, lambda: self.draw(groups, count), groups.shape[:-1], (len(x),))
+        event = (len(x), 2) if isinstance(self.labels, Trials) else (len(x),)
+        return Coupled(log_prob, lambda: self.draw(groups, count), groups.shape[:-1], event)
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         groups = self.outputs(codes, x)
         own = self._of_own_group(self.totals(groups, y, self.hypotheses.groups), groups)
-        change = self.log_marginal(own - self.statistics(y)) - self.log_marginal(own) - self.log_base(y)
+        change = self.log_marginal(own - self.labels.statistics(y)) - self.log_marginal(own) - self.labels.log_base(y)
         return self.distribution(codes, x).log_prob(y)[..., None] + change
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
@@ -86,8 +83,11 @@ class ClassShares(Conjugate):
     labels: Classes
     concentration: Parameter
 
-    def statistics(self, y: Tensor) -> Tensor:
-        return (y[:, None] == torch.arange(len(self.labels.classes), device=y.device)).double()
+    def level(self, totals: Tensor) -> Any:
+        from scipy import stats
+
+        counts = (totals + double(self.concentration)).numpy(force=True)
+        return stats.beta(counts[..., -1], counts[..., :-1].sum(-1))
 
     def log_marginal(self, totals: Tensor) -> Tensor:
         alpha = double(self.concentration, totals.device)
@@ -107,6 +107,56 @@ class ClassShares(Conjugate):
 
 
 @dataclass(frozen=True, eq=False)
+class SuccessShares(ClassShares):
+    """The same for successes out of trials. A prediction is for one trial."""
+
+    labels: Any
+
+    def next_label(self, totals: Tensor) -> Any:
+        return dist.Bernoulli(super().next_label(totals)[..., 1].exp())
+
+    def draw(self, groups: Tensor, count: int) -> Tensor:
+        alpha = double(self.concentration)
+        return self.labels.draw(dist.Beta(alpha, alpha).sample((*groups.shape[:-1], count)).gather(-1, groups))
+
+    def describe(self, totals: Tensor) -> str:
+        return f"{self.next_label(totals).mean:.3g} [{int(totals[1]):,} of {int(totals.sum()):,}]"
+
+
+@dataclass(frozen=True, eq=False)
+class EventRates(Conjugate):
+    """A group's Poisson rate has a gamma prior with this shape, and the labels' mean. The statistics are 1 and y."""
+
+    labels: Counts
+    shape: Parameter
+
+    def settings(self, device: torch.device | str = "cpu") -> Tensor:
+        """The gamma prior's rate and shape, which a group's statistics add to."""
+        return double(self.shape, device) * double([1 / self.labels.mean, 1], device)
+
+    def log_marginal(self, totals: Tensor) -> Tensor:
+        (rate, shape), (rows, events) = self.settings(totals.device), totals.unbind(-1)
+        return log_rising(shape, events) + shape * rate.log() - (shape + events) * (rate + rows).log()
+
+    def level(self, totals: Tensor) -> Any:
+        from scipy import stats
+
+        rate, shape = (each.numpy(force=True) for each in (totals + self.settings()).unbind(-1))
+        return stats.gamma(shape, scale=1 / rate)
+
+    def next_label(self, totals: Tensor) -> Distribution:
+        rate, shape = (totals + self.settings(totals.device)).unbind(-1)
+        return dist.NegativeBinomial(shape, logits=-rate.log())
+
+    def draw(self, groups: Tensor, count: int) -> Tensor:
+        rate, shape = self.settings()
+        return torch.poisson(dist.Gamma(shape, rate).sample((*groups.shape[:-1], count)).gather(-1, groups))
+
+    def describe(self, totals: Tensor) -> str:
+        return f"{self.next_label(totals).mean:.4g} [{int(totals[0]):,} row{'s' * int(totals[0] != 1)}]"
+
+
+@dataclass(frozen=True, eq=False)
 class MeanAndVariance(Conjugate):
     """In standard units, a group's variance is InverseGamma(shape, rate) and its mean Normal(0, variance / strength).
 
@@ -118,9 +168,12 @@ class MeanAndVariance(Conjugate):
     shape: Parameter
     rate: Parameter
 
-    def statistics(self, y: Tensor) -> Tensor:
-        z = (y - self.labels.location) / self.labels.scale
-        return torch.stack([torch.ones_like(z), z, z * z], -1)
+    def level(self, totals: Tensor) -> Any:
+        from scipy import stats
+
+        mean, strength, shape, rate = (each.numpy(force=True) for each in self._updated(totals))
+        units = self.labels
+        return stats.t(2 * shape, units.location + units.scale * mean, units.scale * (rate / shape / strength) ** 0.5)
 
     def settings(self, device: torch.device | str = "cpu") -> Tensor:
         return torch.stack([double(value, device) for value in (self.strength, self.shape, self.rate)])
@@ -140,9 +193,6 @@ class MeanAndVariance(Conjugate):
         _, _, shape, rate = self._updated(totals)
         return self.log_by_rows(totals[..., 0]) - shape * rate.log()
 
-    def log_base(self, y: Tensor) -> Tensor:
-        return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.labels.scale))
-
     def next_label(self, totals: Tensor) -> Distribution:
         mean, strength, shape, rate = self._updated(totals)
         spread = (rate / shape * (1 + 1 / strength)).sqrt()
@@ -157,4 +207,4 @@ class MeanAndVariance(Conjugate):
 
     def describe(self, totals: Tensor) -> str:
         label = self.next_label(totals)
-        return f"{label.mean:.5g} +/- {label.stddev:.2g} [{int(totals[0]):,} row{'s' * (totals[0] != 1).item()}]"
+        return f"{label.mean:.5g} +/- {label.stddev:.2g} [{int(totals[0]):,} row{'s' * int(totals[0] != 1)}]"

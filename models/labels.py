@@ -1,8 +1,9 @@
 """The user's labels, and the numbers that stand for them in the model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from .attributes import numbers_of
 from .errors import EpicurusError
-from .frames import as_series, listing, ordered
+from .frames import as_series, listing, ordered, plain
 from .polarity import opposite, plain_positive
 
 
@@ -24,6 +25,14 @@ class Labels(ABC):
 
     @abstractmethod
     def encode(self, y: Any) -> Tensor: ...
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """What a likelihood needs of each encoded label, such that sums over rows suffice: rows × statistics."""
+        raise NotImplementedError
+
+    def log_base(self, y: Tensor) -> Tensor:
+        """The part of each label's log probability that no hypothesis changes."""
+        return torch.zeros(y.shape[:1], dtype=torch.float64, device=y.device)
 
 
 @dataclass(frozen=True)
@@ -49,8 +58,8 @@ class Classes(Labels):
     def decode(self, codes: Tensor) -> np.ndarray:
         return pd.Series(self.classes).to_numpy()[codes.cpu().numpy()]
 
-    def reversed(self) -> "Classes":
-        return replace(self, classes=self.classes[::-1])
+    def statistics(self, y: Tensor) -> Tensor:
+        return (y[..., None] == torch.arange(len(self.classes), device=y.device)).double()
 
 
 def labels_in(y: Any) -> list[Any]:
@@ -110,6 +119,71 @@ class Numbers(Labels):
         if not values.isfinite().all():
             raise EpicurusError(f"row {int((~values.isfinite()).nonzero()[0]) + 1} has an infinite label")
         return values
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """1, z and z², in standard units."""
+        z = (y - self.location) / self.scale
+        return torch.stack([torch.ones_like(z), z, z * z], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
+
+
+def _whole(values: Tensor, what: str) -> Tensor:
+    wrong = (values < 0) | (values != values.round())
+    if wrong.any():
+        row = int(wrong.nonzero()[0])
+        raise EpicurusError(f"{what} must be whole numbers, 0 or more, but row {row + 1} has {values[row]:g}")
+    return values
+
+
+@dataclass(frozen=True)
+class Counts(Labels):
+    """Counts of events, with the mean that priors over their rate are centred on."""
+
+    mean: float = 1.0
+
+    def encode(self, y: Any) -> Tensor:
+        return _whole(Numbers().encode(y), "counts")
+
+    def statistics(self, y: Tensor) -> Tensor:
+        return torch.stack([torch.ones_like(y), y], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return -(y + 1).lgamma()
+
+
+@dataclass(frozen=True, eq=False)
+class Trials(Labels):
+    """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone."""
+
+    trials: Any = None
+
+    def encode(self, y: Any) -> Tensor:
+        pairs = np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2
+        if not pairs and self.trials is None:
+            raise EpicurusError("give y two columns, successes and trials, or use Binomial(trials)")
+        successes, trials = np.asarray(plain(y)).T if pairs else (y, self.trials)
+        wins = _whole(Numbers().encode(successes), "successes")
+        tries = _whole(Numbers().encode(np.full(len(wins), trials) if np.ndim(trials) == 0 else trials), "trials")
+        if len(tries) != len(wins):
+            raise EpicurusError(f"there are {len(tries)} numbers of trials for {len(wins)} rows: put them in y")
+        if (wins > tries).any():
+            raise EpicurusError(f"row {int((wins > tries).nonzero()[0]) + 1} has more successes than trials")
+        return torch.stack([wins, tries], -1)
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """Failures and successes."""
+        return torch.stack([y[..., 1] - y[..., 0], y[..., 0]], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return (y[..., 1] + 1).lgamma() - (self.statistics(y) + 1).lgamma().sum(-1)
+
+    def draw(self, chance: Tensor) -> Tensor:
+        if self.trials is None:
+            raise EpicurusError("to generate successes, give the numbers of trials: Binomial(trials)")
+        trials = torch.tensor(np.asarray(self.trials, float)).expand(chance.shape)
+        return torch.stack([torch.binomial(trials.contiguous(), chance.contiguous()), trials], -1)
 
 
 def read_numbers(y: Any, location: float | None = None, scale: float | None = None) -> Numbers:

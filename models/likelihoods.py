@@ -3,20 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro.distributions as dist
 from torch import Tensor
 from torch.distributions import Distribution
 
-from .conjugate import ClassShares, MeanAndVariance
+from .conjugate import ClassShares
 from .emission import Emission
 from .errors import EpicurusError, OverBudget
-from .labels import Classes, Labels, Numbers, read_classes, read_concept, read_numbers
+from .labels import Classes, Labels, read_classes, read_concept
 from .logspace import Parameter, check_range, log
 from .noise import Noise, StrongSampling, UnknownNoise
-from .space import Hypotheses, changed_settings
+from .space import Hypotheses
 
 MOST_CLASSES = 100
 
@@ -124,39 +124,6 @@ class Dirichlet(Likelihood):
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> Emission:
         concentration = 0.5 / len(labels.classes) if self.concentration is None else self.concentration
         return ClassShares(hypotheses, labels, concentration)
-
-
-@dataclass(frozen=True)
-class Normal(Likelihood):
-    """Numbers with Gaussian noise.
-
-    Each group of rows has its own variance, InverseGamma(shape, rate), and its own mean, which the prior puts at
-    `location` with the weight of `strength` rows. These are in units of `scale`. By default, `location` and `scale` are
-    the mean and the standard deviation of y.
-    """
-
-    _: KW_ONLY
-    location: float | None = None
-    scale: float | None = None
-    strength: Parameter = 0.1
-    shape: Parameter = 1.5
-    rate: Parameter = 0.1
-    takes = ("value", "group")
-
-    def __post_init__(self) -> None:
-        check_range("location", self.location, -math.inf, math.inf)
-        check_range("shape", self.shape, 1, math.inf)
-        for name in ("scale", "strength", "rate"):
-            check_range(name, getattr(self, name), 0, math.inf)
-
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
-        return read_numbers(y, self.location, self.scale)
-
-    def bind(self, hypotheses: Hypotheses, labels: Numbers) -> Emission:
-        return MeanAndVariance(hypotheses, labels, self.strength, self.shape, self.rate)
-
-    def __repr__(self) -> str:
-        return changed_settings(self)
 
 
 @dataclass(frozen=True)

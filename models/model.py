@@ -167,6 +167,10 @@ class Network(Problem):
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         log_weights = self.log_prior_weights(codes)
+        return log_weights, self.log_likelihood(codes, log_weights)
+
+    def log_likelihood(self, codes: Tensor, log_weights: Tensor) -> Tensor:
+        """Run the Pyro program with h set to each of `codes`, and read the site y."""
         log_likelihood = torch.zeros_like(log_weights)
         every = torch.arange(len(codes), device=codes.device)[:, None]
         program = poutine.trace(poutine.condition(self.run, {"h": every}))
@@ -176,7 +180,7 @@ class Network(Problem):
             with private_run():
                 site = program.get_trace(codes, log_weights, x, y).nodes["y"]
             log_likelihood = log_likelihood + site["fn"].log_prob(y).sum(-1)
-        return log_weights, log_likelihood
+        return log_likelihood
 
     def log_rows(self, codes: Tensor) -> Tensor:
         return self.emission.distribution(codes, self.x.to(codes.device)).log_prob(self.y.to(codes.device))

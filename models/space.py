@@ -31,7 +31,7 @@ class Space(ABC):
 
     - "size": a size for each hypothesis; "bits": a code length; "extension": how many inputs it covers.
     - "label": a class, or class probabilities, for each row; "value": a number for each row;
-      "group": a grouping of the rows.
+      "level": such a number, from a grid that the likelihood proposes; "group": a grouping of the rows.
     """
 
     @property
@@ -55,8 +55,10 @@ class Hypotheses(ABC):
     """A finite, numbered H. Methods take a batch of codes, hypotheses × width."""
 
     width: int = 1
-    groups: int = 1
+    groups: int = 0
     """For a family that groups the rows: the group numbers are below this."""
+    noises: Tensor | None = None
+    """For a family whose hypotheses include the sd of Gaussian noise: its values."""
     classes: Sequence[Any] | None = None
     """The classes that the hypotheses name themselves. None for a concept, which says yes or no."""
 
@@ -115,6 +117,10 @@ class Hypotheses(ABC):
     def bits(self, codes: Tensor) -> Tensor:
         """The length of each hypothesis in the family's prefix code."""
         raise NotImplementedError
+
+    def noise(self, codes: Tensor) -> Tensor:
+        """The sd that each hypothesis gives the noise, with a last axis of length 1. By default there is none."""
+        return torch.ones(1, dtype=torch.float64, device=codes.device)
 
     def log_extension(self, codes: Tensor) -> Tensor:
         """The logarithm of the number of inputs that each concept covers."""

@@ -45,6 +45,7 @@ CLEAN = np.where(TABLE["round"] & (TABLE["weight"] < 3), "yes", "no")
 NOISY = random.choice(["yes", "no"], 9)
 
 SAYS, CHANCES = random.random((40, 7)) < 0.5, random.random((40, 7)).round(1)
+PLACES = np.array([0, 4, 1, 1, 2, 7, 4, 0, 2], dtype=float)
 INPUTS = np.array([0, 3, 3, 5, 1, 6])
 COVERS = {"epicurus.inference.conjunctions.BYTES_A_CELL": 1e18}
 TABLES = {"epicurus.inference.explicit.SMALLEST": 0}
@@ -84,7 +85,40 @@ EXPERT = priors.Edges(
     penalty=0.3,
 )
 
+
+def curve(engine, space, prior, likelihood, y, x=PLACES):
+    return Case(engine, ep.Model(space, prior, likelihood), x, y, x[:3] + 0.4)
+
+
+COUNTS = random.poisson(3, 9)
+PAIRS = np.column_stack([COUNTS, COUNTS + random.poisson(2, 9)])
+SQUARE = np.column_stack([PLACES > 1, PLACES % 3]) * 1.0
+
 CASES = {
+    "monotone, uniform": curve("chain", ep.Monotone([0.2, 0.5, 0.7]), priors.Uniform(), None, NOISY),
+    "monotone, either way": curve("chain", ep.Monotone(4, "either"), None, None, PAIRS),
+    "monotone, noise averaged": curve("chain", ep.Monotone(3, "decreasing"), priors.Jumps(0.3), None, NUMBERS),
+    "monotone, two inputs": curve(
+        "partial order", ep.Monotone(3, ["either", "increasing"]), None, like.Poisson(), COUNTS, SQUARE
+    ),
+    "monotone, certain levels": curve(
+        "partial order", ep.Monotone([0, 0.4, 0.6, 1]), priors.Complexity(1.0), None, NOISY, SQUARE
+    ),
+    "smooth, squared": curve("chain", ep.Smooth(3), None, None, NUMBERS),
+    "smooth, absolute": curve("chain", ep.Smooth(4), priors.RandomWalk(0.3, penalty="absolute"), None, NOISY),
+    "smooth, second differences": curve("chain", ep.Smooth(4), priors.RandomWalk(order=2), like.Poisson(), COUNTS),
+    "smooth, jumps": curve("chain", ep.Smooth([3, 5, 8]), priors.Jumps(0.2, 0.5), like.Normal(0.1), NUMBERS),
+    "segments of classes": curve("segments", ep.Segments(), None, None, NOISY),
+    "segments of trials": curve("segments", ep.Segments(), priors.Uniform(), None, PAIRS),
+    "segments of counts": curve("segments", ep.Segments(), priors.Jumps(0.3), like.Poisson(), COUNTS),
+    "segments of numbers": curve("segments", ep.Segments(), None, None, NUMBERS),
+    "functions with unknown noise": Case(
+        "enumerate",
+        ep.Model(ep.Explicit({f"{k} x": lambda x, k=k: 4 + k * x / 9 for k in range(4)}), None, like.Normal()),
+        PLACES,
+        NUMBERS,
+        [2.5, 9],
+    ),
     "networks, BDeu": networks(ep.Networks(), None, None, TABLE, NEW.drop(columns="origin")),
     "networks, K2 and an expert": networks(ep.Networks(2), EXPERT, like.K2(), TABLE, NEW),
     "networks, interventions": networks(

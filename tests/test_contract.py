@@ -87,7 +87,7 @@ def test_predictions(case, fast, slow):
     if fast.classes is None:
         close(ours.mean, theirs.mean)
         close(ours.variance, theirs.variance)
-        values = (theirs.mean + 1).round()
+        values = theirs.mean.round() + (theirs.mean > 1)
         close(ours.log_prob(values), theirs.log_prob(values))
     else:
         assert ours.probs.shape == (len(case.x_new), len(fast.classes))

@@ -1,0 +1,166 @@
+"""Curves: speed against hmmlearn, bayesian-changepoint and venn-abers, and accuracy against isotonic regression.
+
+Usage: python curves.py [speed | quality]
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+from harness import measure
+from scipy import special
+
+LEVELS, STEP, SD = np.linspace(-10, 10, 200), 0.3, 0.5
+
+
+def walk(outlier):
+    y = 6 * np.sin(np.arange(10_000) / 300) + np.random.default_rng(0).normal(0, SD, 10_000)
+    y[5000] += outlier
+    return y
+
+
+def chain_ours(outlier):
+    import epicurus as ep
+
+    model, y = ep.Model(ep.Smooth(LEVELS), ep.priors.RandomWalk(STEP), ep.likelihoods.Normal(SD)), walk(outlier)
+
+    def work():
+        posterior = ep.infer(model, np.arange(len(y)), y)
+        return posterior.log_evidence.item(), posterior.marginals().to_numpy() @ LEVELS
+
+    return work
+
+
+def chain_hmmlearn(outlier, implementation):
+    """Its rows of transitions are normalised one by one, which differs from our prior only at the outermost levels."""
+    from hmmlearn.hmm import GaussianHMM
+
+    model, y = GaussianHMM(len(LEVELS), implementation=implementation), walk(outlier)[:, None]
+    model.startprob_ = np.full(len(LEVELS), 1 / len(LEVELS))
+    model.transmat_ = special.softmax(-(((LEVELS - LEVELS[:, None]) / STEP) ** 2) / 2, axis=1)
+    model.means_, model.covars_ = LEVELS[:, None], np.full((len(LEVELS), 1), SD**2)
+
+    def work():
+        try:
+            log_evidence, marginals = model.score_samples(y)
+        except ValueError:
+            return None
+        return log_evidence, marginals @ LEVELS
+
+    return work
+
+
+def steps(rows):
+    random = np.random.default_rng(0)
+    return random.normal(0, 2, 10).repeat(rows // 10) + random.normal(size=rows)
+
+
+def segments_ours(rows, fixed=True):
+    import epicurus as ep
+
+    likelihood = ep.likelihoods.Normal(location=0, scale=1, strength=1, shape=2, rate=1)
+    model = ep.Model(ep.Segments(), ep.priors.Jumps(0.005), likelihood) if fixed else ep.Model(ep.Segments())
+    y = steps(rows)
+    return lambda: ep.infer(model, np.arange(rows), y, progress=False).marginals().to_numpy()
+
+
+def segments_peer(rows):
+    from bayesian_changepoint_detection.bayesian_models import offline_changepoint_detection
+    from bayesian_changepoint_detection.offline_likelihoods import StudentT
+    from bayesian_changepoint_detection.priors import const_prior
+
+    y = steps(rows)
+    return lambda: offline_changepoint_detection(y, partial(const_prior, p=0.005), StudentT())
+
+
+def scores(rows):
+    random = np.random.default_rng(0)
+    x = random.random(rows)
+    return x, random.random(rows) < special.expit(8 * x - 4)
+
+
+def monotone_ours(rows):
+    import epicurus as ep
+
+    x, y = scores(rows)
+    return lambda: ep.infer(ep.Model(ep.Monotone()), x, y).predict(x).probs[:, 1].numpy()
+
+
+def monotone_venn_abers(rows):
+    from venn_abers import VennAbers
+
+    x, y = scores(rows)
+
+    def work():
+        calibrator, pairs = VennAbers(), np.column_stack([1 - x, x])
+        calibrator.fit(pairs, y.astype(int))
+        return calibrator.predict_proba(pairs)[0][:, 1]
+
+    return work
+
+
+def race(title, ours, name, peer):
+    print(f"{title}: {ours}; {name} {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}", flush=True)
+
+
+def speed():
+    ours, peer = measure(chain_ours, 0), measure(chain_hmmlearn, 0, "scaling")
+    race("Chain, 10,000 × 200", ours, "hmmlearn", peer)
+    np.testing.assert_allclose(ours.answer[1], peer.answer[1], atol=1e-6)
+    ours, scaled, logs = (
+        measure(chain_ours, 60),
+        *(measure(chain_hmmlearn, 60, mode, repeats=0) for mode in ("scaling", "log")),
+    )
+    print(
+        f"  with an outlier: {ours}; scaling {'fails' if scaled.answer is None else 'runs'}; log mode {logs.seconds:.3g} s"
+    )
+    print(f"  largest difference from log mode in the mean: {abs(ours.answer[1] - logs.answer[1]).max():.1e}")
+    ours, peer = measure(segments_ours, 2000), measure(segments_peer, 2000, repeats=0)
+    race("Change points, 2,000 rows", ours, "bayesian-changepoint", peer)
+    print(f"  largest difference in the probability of a break: {abs(ours.answer - peer.answer).max():.1e}")
+    print(f"Change points at the defaults, 20,000 rows: {measure(segments_ours, 20_000, False, repeats=0)}")
+    ours, peer = measure(monotone_ours, 100_000), measure(monotone_venn_abers, 100_000)
+    race("Monotone, 100,000 rows", ours, "venn-abers", peer)
+    assert abs(ours.answer - peer.answer).mean() < 0.01
+
+
+def quality(seeds=50):
+    from sklearn.isotonic import IsotonicRegression
+
+    import epicurus as ep
+
+    curves = {
+        "sigmoid": lambda x: special.expit(10 * x - 5),
+        "staircase": lambda x: np.array([0.1, 0.35, 0.65, 0.9])[np.minimum(4 * x, 3).astype(int)],
+        "nearly flat": lambda x: 0.02 + 0.1 * x,
+    }
+    model, grid, ratios, extreme = ep.Model(ep.Monotone()), np.linspace(0, 1, 401), [], 1.0
+    print("| Curve | Rows | Isotonic | Ours | Ratio |\n|---|---|---|---|---|")
+    for name, curve in curves.items():
+        for rows in (100, 1000):
+            errors = np.zeros(2)
+            for random in map(np.random.default_rng, range(seeds)):
+                x = random.random(rows)
+                y = random.random(rows) < curve(x)
+                ours = ep.infer(model, x, y).predict(grid).probs[:, 1].numpy()
+                isotonic = IsotonicRegression(out_of_bounds="clip").fit(x, y).predict(grid)
+                errors += [np.mean((fit - curve(grid)) ** 2) / seeds for fit in (isotonic, ours)]
+                extreme = min(extreme, ours.min(), 1 - ours.max())
+            ratios.append(errors[1] / errors[0])
+            print(f"| {name} | {rows} | {errors[0]:.5f} | {errors[1]:.5f} | {ratios[-1]:.2f} |", flush=True)
+    print(f"Mean ratio {np.mean(ratios):.2f}; the prediction nearest to 0 or 1 is {extreme:.1e} from it")
+    x, random = np.linspace(0, 1, 100), np.random.default_rng(0)
+    for space in (ep.Monotone(), ep.Smooth(), ep.Segments()):
+        model, covered = ep.Model(space, None, ep.likelihoods.Bernoulli()), []
+        for h in ep.infer(model, x, x > 0.5).after(0).sample(4 * seeds, seed=0):
+            truth = h.predict(x).probs[:, 1].numpy()
+            if isinstance(space, ep.Segments):
+                truth = random.random(len(x))[np.searchsorted(h.definition["after"], x)]
+            bands = ep.infer(model, x, random.random(len(x)) < truth).bands(x[::10])
+            covered.append((bands["lower"] <= truth[::10] + 1e-12) & (truth[::10] - 1e-12 <= bands["upper"]))
+        print(f"90% bands of {space} cover {np.mean(covered):.3f} of curves drawn from the prior", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["speed", "quality"]:
+        {"speed": speed, "quality": quality}[part]()
