@@ -1,7 +1,7 @@
 """Brute force: score every hypothesis, block by block. It is the definition that the fast engines are held to."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -78,26 +78,38 @@ class Enumeration(Engine):
         """The log prior weights and log likelihoods of a block."""
         return self.problem.log_terms(self.codes(torch.arange(start, stop, device=self.resources.device)))
 
-    def _joint(self, start: int, stop: int) -> Tensor:
+    def joint(self, start: int, stop: int) -> Tensor:
         return torch.add(*self.terms(start, stop)).cpu() if self.scores is None else self.scores[start:stop]
 
     def _above(self, floor: float, what: str) -> Iterator[tuple[Tensor, Tensor]]:
         """The numbers and log posteriors of the hypotheses whose log posterior is above `floor`."""
         blocks = [self.blocks[block] for block in np.flatnonzero(self.best - self.log_total > floor)]
         for start, stop in self.resources.track(blocks, what):
-            log_posterior = self._joint(start, stop) - self.log_total
+            log_posterior = self.joint(start, stop) - self.log_total
             kept = (log_posterior > floor).nonzero()[:, 0]
             yield kept + start, log_posterior[kept]
 
-    def _weighted(self, floor: float, cells: int, what: str) -> Iterator[tuple[Tensor, Tensor]]:
-        """As `_above`, but as codes on the device, in batches sized for `cells` numbers a hypothesis."""
+    def weighted(self, floor: float, cells: int, what: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """As `_above`, but with the weights on the device, in batches sized for `cells` numbers a hypothesis."""
         for index, log_posterior in self._above(floor, what):
             for start, stop in spans(len(index), self.cells // max(cells, 1)):
-                yield self.codes(index[start:stop]), log_posterior[start:stop].to(self.resources.device)
+                yield index[start:stop], log_posterior[start:stop].to(self.resources.device)
 
     @property
-    def _floor(self) -> float:
+    def floor(self) -> float:
         return -NEGLIGIBLE - math.log(self.size)
+
+    def heavy_blocks(self, what: str) -> Iterable[tuple[int, int]]:
+        return self.resources.track(
+            [self.blocks[b] for b in np.flatnonzero(self.best - self.log_total > self.floor)], what
+        )
+
+    def heavy_count(self, floor: float | None = None) -> int:
+        return sum(len(index) for index, _ in self._above(self.floor if floor is None else floor, "Counting"))
+
+    def rows_of(self, index: Tensor) -> tuple[Problem, Tensor]:
+        """The problem and the codes with which to evaluate these hypotheses row by row."""
+        return self.problem, self.codes(index)
 
     def _emptied(self) -> EpicurusError:
         survived = 0
@@ -131,48 +143,48 @@ class Enumeration(Engine):
         return list(map(tuple, self.codes(torch.from_numpy(index)).tolist()))
 
     def top(self, k: int) -> list[Code]:
-        return self._ranked(k, self._joint, self.best)
+        return self._ranked(k, self.joint, self.best)
 
     def maximum_likelihood(self) -> Code:
         return self._ranked(1, lambda start, stop: self.terms(start, stop)[1].cpu(), self.likeliest)[0]
 
     def ties(self) -> int:
-        best = self.best.max()
-        return sum(len(index) for index, _ in self._above(best - tolerance(best) - self.log_total, "Counting ties"))
+        return self.heavy_count(self.best.max() - tolerance(self.best.max()) - self.log_total)
 
     def possible(self) -> int:
-        return sum(len(index) for index, _ in self._above(-math.inf, "Counting survivors"))
+        return self.heavy_count(-math.inf)
 
     def entropy(self) -> float:
         return sum(entropy_of(log_posterior).item() for _, log_posterior in self._above(-750, "Entropy"))
 
     def tally(self) -> Tensor:
         hypotheses = self.hypotheses
-        batches = self._weighted(-750, hypotheses.width, "Marginals")
-        return sum(hypotheses.tally(codes, log_posterior.exp()) for codes, log_posterior in batches).cpu()  # type: ignore[union-attr]
+        batches = self.weighted(-750, hypotheses.width, "Marginals")
+        return sum(hypotheses.tally(self.codes(index), weight.exp()) for index, weight in batches).cpu()  # type: ignore[union-attr]
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         blocks, index = draw(self.masses, n, generator), np.empty(n, np.int64)
         for block in np.unique(blocks):
             start, stop = self.blocks[block]
             here = blocks == block
-            index[here] = start + draw(self._joint(start, stop).numpy(), here.sum(), generator)
+            index[here] = start + draw(self.joint(start, stop).numpy(), here.sum(), generator)
         return self._tuples(index)
 
     def _predictives(self, inputs: Any, floor: float) -> Iterator[tuple[Tensor, Any]]:
         cells = self.problem.cells + len(inputs) * len(self.problem.labels.classes or ".")
-        count = sum(len(index) for index, _ in self._above(floor, "Predicting")) if self.size * cells > 1e9 else 0
+        count = self.heavy_count(floor) if self.size * cells > 1e9 else 0
         self.afford(f"predicting {len(inputs):,} rows with", count, 10 * cells)
-        for codes, log_posterior in self._weighted(floor, cells, "Predicting"):
-            yield log_posterior[:, None], self.problem.predictive(codes, inputs)
+        for index, log_posterior in self.weighted(floor, cells, "Predicting"):
+            problem, codes = self.rows_of(index)
+            yield log_posterior[:, None], problem.predictive(codes, inputs)
 
     def _components(self, inputs: Any, floor: float) -> Callable[[], Components]:
         return lambda: self._predictives(inputs, floor)
 
     def predict(self, inputs: Any) -> Tensor | Distribution:
         if self.problem.labels.classes is None:
-            return mixture(len(inputs), self._components(inputs, -math.inf), self._components(inputs, self._floor))
-        for floor in (self._floor, -math.inf):
+            return mixture(len(inputs), self._components(inputs, -math.inf), self._components(inputs, self.floor))
+        for floor in (self.floor, -math.inf):
             total = torch.tensor(-math.inf, dtype=torch.float64)
             for log_posterior, log_classes in self._predictives(inputs, floor):
                 total = total.logaddexp((log_posterior[..., None] + log_classes).logsumexp(0).cpu())
@@ -183,13 +195,13 @@ class Enumeration(Engine):
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
         """The log posterior mean of exp(log_values(codes)), which is hypotheses × `cells`."""
         self.afford("averaging over", self.size, 10 * cells)
-        batches = self._weighted(-math.inf, self.problem.cells + cells, "Averaging")
+        batches = self.weighted(-math.inf, self.problem.cells + cells, "Averaging")
         return torch.stack(
-            [(weight[:, None] + log_values(codes)).logsumexp(0).cpu() for codes, weight in batches]
+            [(weight[:, None] + log_values(self.codes(index))).logsumexp(0).cpu() for index, weight in batches]
         ).logsumexp(0)
 
     def expected_entropy(self, inputs: Any) -> Tensor:
-        parts = self._predictives(inputs, self._floor)
+        parts = self._predictives(inputs, self.floor)
         return sum((weight.exp() * entropy_of(classes.log_softmax(-1))).sum(0).cpu() for weight, classes in parts)  # type: ignore[return-value]
 
     def log_evidence_without(self) -> Tensor:
@@ -197,7 +209,8 @@ class Enumeration(Engine):
         total = torch.tensor(-math.inf, dtype=torch.float64)
         blocks = spans(self.size, self.cells // (self.problem.cells + self.problem.rows))
         for start, stop in self.resources.track(blocks, "Leave-one-out"):
-            codes = self.codes(torch.arange(start, stop))
-            terms = self.problem.log_prior_weights(codes)[:, None] + self.problem.log_without(codes)
+            index = torch.arange(start, stop)
+            problem, codes = self.rows_of(index)
+            terms = self.problem.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
             total = total.logaddexp(terms.logsumexp(0).cpu())
         return total - self.log_normaliser

@@ -6,11 +6,27 @@ from dataclasses import dataclass
 from ..models.conjunctions import Conjunctions
 from ..models.explicit import Explicit
 from ..models.model import Network
+from ..models.formulas import Formulas
+from ..models.subsets import Subsets
+from ..models.weights import WeightGrid
 from ..models.curves import Monotone, Smooth
 from ..models.segments import Segments
 from ..models.networks import Networks
 from ..models.trees import Trees
-from . import concepts, conjunctions, curve_posterior, curves, segments, explicit, graph_posterior, networks, trees
+from . import (
+    concepts,
+    conjunctions,
+    curve_posterior,
+    curves,
+    explicit,
+    formulas,
+    graph_posterior,
+    networks,
+    segments,
+    subsets,
+    trees,
+    weights,
+)
 from .engine import Engine
 from .posterior import Posterior
 from .resources import Resources
@@ -36,4 +52,7 @@ FAMILIES: dict[type, Family] = {
     Monotone: Family(curves.solve, curve_posterior.CurvePosterior),
     Smooth: Family(curves.solve, curve_posterior.CurvePosterior),
     Segments: Family(segments.solve, curve_posterior.SegmentPosterior),
+    WeightGrid: Family(weights.solve, weights.WeightPosterior),
+    Subsets: Family(subsets.solve, subsets.SubsetPosterior),
+    Formulas: Family(formulas.solve, formulas.FormulaPosterior, formulas.settle),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, Self
@@ -19,6 +19,7 @@ from torch.distributions import Categorical, Distribution
 from ..models.errors import EpicurusError, OverBudget, amount
 from ..models.frames import append_rows, first_rows, snapshot
 from ..models.logspace import check_whole, double, entropy_of
+from ..models.priors import DescriptionLength
 from ..models.problem import Hypothesis, Problem
 from .engine import Code, Engine
 
@@ -35,6 +36,12 @@ class Score:
     log_likelihood: float
     log_prior: float
     log_probability: float
+    in_bits: bool = field(default=False, repr=False, compare=False)
+
+    @property
+    def bits(self) -> tuple[float, float]:
+        """The description length of the hypothesis, and of the labels given it."""
+        return -self.log_prior / math.log(2), 0.0 - self.log_likelihood / math.log(2)
 
     @property
     def log_joint(self) -> float:
@@ -45,6 +52,9 @@ class Score:
         return math.exp(self.log_probability)
 
     def __repr__(self) -> str:
+        if self.in_bits:
+            model, errors = self.bits
+            return f"model {model:.2f} bits + errors {errors:.2f} bits = {model + errors:.2f}; probability {self.probability:.4g}"
         return (
             f"log likelihood {self.log_likelihood:.4f} + log prior {self.log_prior:.4f} = {self.log_joint:.4f}; "
             f"probability {self.probability:.4g}"
@@ -116,6 +126,11 @@ class Posterior:
         """log P(y | x), differentiable in any tensors among the prior's and the likelihood's settings."""
         return self._engine.log_evidence.clone()
 
+    @property
+    def evidence_kind(self) -> str:
+        """What the evidence measures: "labels" where it is P(y | x). Only evidences of one kind can be compared."""
+        return getattr(getattr(self._problem, "emission", None), "kind", "labels")
+
     def _wrap(self, codes: list[Code]) -> list[Hypothesis]:
         return [Hypothesis(self._problem, code) for code in codes]
 
@@ -160,7 +175,13 @@ class Posterior:
         codes = self.hypothesis(h).codes.to(self._engine.resources.device)
         log_weight, log_likelihood = (term.item() for term in self._engine.log_terms(codes))
         log_prior = log_weight - self._known("log_normaliser")
-        return Score(log_likelihood, log_prior, min(log_likelihood + log_prior - self._known("log_evidence"), 0.0))
+        log_probability = min(log_likelihood + log_prior - self._known("log_evidence"), 0.0)
+        return Score(
+            log_likelihood,
+            log_prior,
+            log_probability,
+            isinstance(getattr(self.model, "prior", None), DescriptionLength),
+        )
 
     def _known(self, total: str) -> float:
         """One of the engine's totals, or NaN where only its search is within the budget."""
@@ -262,6 +283,8 @@ class Posterior:
             f"log evidence {self._known('log_evidence'):.4f}".replace("nan", "over budget")
             + (f"; classes {classes}" if classes else ""),
         ]
+        if self.evidence_kind != "labels":
+            lines.append(f"this evidence is not a probability of labels given inputs (its kind: {self.evidence_kind})")
         if self.directions:
             both = ", ".join(f"{label!r} {value:.4f}" for label, value in self.directions.items())
             lines.append(f"positive label chosen by log evidence: {both}")

@@ -40,7 +40,7 @@ def _cells(network: Network) -> Cells:
         count = 1 if classes is None else len(classes)
         of_row = np.full(len(trees.x), count)
         of_row[: network.rows] = 0 if classes is None else network.y.numpy()
-        network.shared["cells"] = Cells.of(trees.passes(trees.x), of_row, count, classes is None)
+        network.shared["cells"] = Cells.of(trees.tests.passes(trees.x), of_row, count, classes is None)
     return network.shared["cells"]
 
 
@@ -182,7 +182,7 @@ class TreeEngine(Engine):
         rows, row_of = distinct_rows(x.numpy())
         result, least = np.zeros((len(channels), len(rows))), self._least(smallest)
         for batch in self._batches(len(rows)):
-            passes = self.hypotheses.passes(torch.from_numpy(rows[batch]))
+            passes = self.hypotheses.tests.passes(torch.from_numpy(rows[batch]))
             result[:, batch] = sum(self.sums.over_leaves(kernels.average, passes, least, channels, settings, least))
         return torch.from_numpy(result[:, row_of])
 
@@ -194,7 +194,7 @@ class TreeEngine(Engine):
         log_least = math.log(least) if least else -math.inf
         for batch in self._batches(len(x)):
             # A light state can matter once an outlier is removed, so there only single leaves are skipped.
-            arguments = self.hypotheses.passes(x[batch]), least * (step > 0), z[batch].copy(), step, log_least
+            arguments = self.hypotheses.tests.passes(x[batch]), least * (step > 0), z[batch].copy(), step, log_least
             for part in self.sums.over_leaves(densities, *arguments):
                 result[batch] = np.logaddexp(result[batch], part)
         return torch.from_numpy(result) + step * self.leaves.labels.log_base(y)
@@ -271,12 +271,12 @@ class TreePosterior(Posterior):
         if not isinstance(engine, TreeEngine):
             raise EpicurusError("explain needs the tree engine: use Cart or a size prior, and leave engine at 'auto'")
         trees = engine.hypotheses
-        passes, training = trees.passes(x)[:, 0], trees.passes(self._problem.x)
+        passes, training = trees.tests.passes(x)[:, 0], trees.tests.passes(self._problem.x)
         found = engine.choices().rules(passes, max(4 * rules, 20))
         statistics, table = engine.leaves.labels.statistics(self._problem.y), []
         for tests in sorted(found, key=found.__getitem__, reverse=True)[:rules]:
             inside = (training[list(tests)] == passes[list(tests), None]).all(0)
-            text = " and ".join(trees.test_text(test, passes[test]) for test in sorted(tests)) or "always"
+            text = " and ".join(trees.tests.text(test, passes[test]) for test in sorted(tests)) or "always"
             table.append((text, found[tests], engine.leaves.describe(statistics[inside].sum(0))))
         if engine.numeric:
             mean, square, variance = engine.average(x, "MEAN", "SQUARE", "VARIANCE")[:, 0]

@@ -27,18 +27,27 @@ if TYPE_CHECKING:
     from .models.curves import Monotone as Monotone
     from .models.curves import Smooth as Smooth
     from .models.segments import Segments as Segments
+    from .inference.continuous import Continuous as Continuous
+    from .estimators import BayesianSubsetRegressor as BayesianSubsetRegressor
+    from .models.formulas import Formulas as Formulas
+    from .models.subsets import Subsets as Subsets
+    from .models.weights import WeightGrid as WeightGrid
     from .models.problem import Hypothesis as Hypothesis
     from .models.trees import Trees as Trees
     from .reading import read_table as read_table
 
 _HOMES = {
-    "estimators": ["BayesianTreeClassifier", "BayesianTreeRegressor", "MonotoneClassifier"],
+    "estimators": ["BayesianSubsetRegressor", "BayesianTreeClassifier", "BayesianTreeRegressor", "MonotoneClassifier"],
     "examples": ["example"],
     "inference.infer": ["infer"],
     "inference.posterior": ["Posterior", "Score"],
     "models.conjunctions": ["Conjunctions"],
     "models.curves": ["Monotone", "Smooth"],
     "models.segments": ["Segments"],
+    "inference.continuous": ["Continuous"],
+    "models.formulas": ["Formulas"],
+    "models.subsets": ["Subsets"],
+    "models.weights": ["WeightGrid"],
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-FAMILIES = ["trees", "conjunctions", "networks", "monotone", "smooth", "segments"]
+FAMILIES = ["trees", "conjunctions", "networks", "monotone", "smooth", "segments", "subsets", "formulas"]
 
 _TABLE_OPTIONS = [
     click.argument("file", required=False),
@@ -68,6 +68,8 @@ def cli() -> None:
     "--direction", type=click.Choice(["increasing", "decreasing", "either"]), help="Monotone.  [default: either]"
 )
 @click.option("--order", type=click.IntRange(1, 2), help="Smooth: penalise first or second differences.  [default: 1]")
+@click.option("--force", metavar="COLUMN", multiple=True, help="Subsets: a column that is always in.")
+@click.option("--max-size", type=int, metavar="N", help="Formulas: the most literals.")
 @click.option("--top", type=click.IntRange(1, 1000), default=5, metavar="K", help="How many hypotheses to list.")
 @_table_options
 def learn(as_json: bool, **options: Any) -> None:
@@ -111,6 +113,7 @@ def _in_shell_terms(message: str) -> str:
         "with LabelNoise(), or use a larger space": "by leaving out --noise",
         "a smaller max_depth or fewer thresholds": "a smaller --depth or fewer --thresholds",
         "max_depth": "--depth",
+        "max_size": "--max-size",
         "leave out the others": "choose with --input COLUMN",
         "max_parents": "--max-parents",
         "posterior.monte_carlo(samples)": "--samples N",

@@ -17,6 +17,7 @@ from .models.numeric_likelihoods import Bernoulli, Normal
 from .models.curves import Monotone
 from .models.model import Model
 from .models.priors import Prior
+from .models.subsets import GPrior, Subsets
 from .models.trees import Trees
 
 
@@ -170,4 +171,32 @@ class MonotoneClassifier(_Classifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = self.estimator is not None and get_tags(self.estimator).input_tags.allow_nan
+        return tags
+
+
+class BayesianSubsetRegressor(_Regressor):
+    """The exact average over the linear regressions on every subset of the columns, under the g-prior.
+
+    `prior` defaults to `BetaBinomial()`, and `g` to the number of rows; `forced` names columns that are always in.
+    """
+
+    def __init__(
+        self, *, prior: Prior | None = None, g: float | None = None, forced: Any = (), rule: str = "average"
+    ) -> None:
+        self.prior, self.g, self.forced, self.rule = prior, g, forced, rule
+
+    def _model(self) -> Model:
+        return Model(Subsets(self.forced), self.prior, GPrior(self.g))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        posterior = super().fit(X, y).posterior_
+        if posterior.rows < 2:
+            raise ValueError("a regression needs more than 1 sample")
+        means = posterior.coefficients(posterior.map() if self.rule == "map" else None)["mean"].to_numpy()
+        self.intercept_, self.coef_, self.inclusion_ = means[0], means[1:], posterior.marginals().to_numpy()
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
         return tags

@@ -20,6 +20,8 @@ from .models.curve_priors import RandomWalk
 from .models.curves import Monotone, Smooth
 from .models.segments import Segments
 from .models.space import Space
+from .models.formulas import Formulas
+from .models.subsets import Subsets
 from .options import Options
 
 Details = tuple[dict[str, Any], list[str]]
@@ -183,7 +185,44 @@ def _breaks(posterior: Any, options: Options) -> Details:
 
 _CURVE_OPTIONS = ("positive", "input", "trials", "likelihood")
 
+
+def _subsets(options: Options, x: pd.DataFrame, y: pd.Series) -> Model:
+    return Model(Subsets(tuple(map(options.table.column, options.force))), options.chosen_prior())
+
+
+def _coefficients(posterior: Any, options: Options) -> Details:
+    table = posterior.coefficients()
+    text = table.reset_index().to_string(index=False, float_format="{:.4g}".format)
+    fields = {"coefficients": table.to_dict("index"), "log_bayes_factor": posterior.log_bayes_factor}
+    return fields, [
+        f"Log Bayes factor against the intercept alone: {posterior.log_bayes_factor:.4f}",
+        "Averaged coefficients:",
+        text,
+    ]
+
+
+def _formulas(options: Options, x: pd.DataFrame, y: pd.Series) -> Model:
+    return Model(
+        Formulas(options.max_size), options.chosen_prior(), _noise(options), positive=options.positive_among(y)
+    )
+
+
+def _functions(posterior: Any, options: Options) -> Details:
+    functions = [
+        {"text": str(h), "probability": chance} for h, chance in posterior.functions(3).itertuples(index=False)
+    ]
+    lines = [f"{each['probability']:.4f}  {each['text']}" for each in functions]
+    return {"functions": functions}, ["The most probable functions, each summed over all its formulas:", *lines]
+
+
 RECIPES = {
+    "subsets": Recipe(_subsets, ("prior", "penalty", "force"), "MAP regression for {target}:", _coefficients),
+    "formulas": Recipe(
+        _formulas,
+        ("noise", "positive", "prior", "penalty", "max_size"),
+        "MAP formula for {target} = {positive}:",
+        _functions,
+    ),
     "monotone": Recipe(
         _curve(lambda options: Monotone(direction=options.direction or "either")),
         (*_CURVE_OPTIONS, "direction"),

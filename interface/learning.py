@@ -71,7 +71,7 @@ def learn(options: Options) -> dict[str, Any]:
 def _entry(posterior: Posterior, h: Hypothesis) -> dict[str, Any]:
     score = posterior.score(h)
     numbers = {name: getattr(score, name) for name in ("log_likelihood", "log_prior", "log_joint", "probability")}
-    return {"text": str(h), "brief": h.brief, "definition": h.definition, **numbers}
+    return {"text": str(h), "brief": h.brief, "score": str(score), "definition": h.definition, **numbers}
 
 
 def _kinds(x: pd.DataFrame) -> list[str]:

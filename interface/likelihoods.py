@@ -3,8 +3,12 @@
 from .models.graph_scores import K2, BDeu, BGe
 from .models.likelihoods import Custom, Dirichlet, LabelNoise, NoiseFree, SizePrinciple
 from .models.numeric_likelihoods import Bernoulli, Binomial, Normal, Poisson
+from .models.subsets import GPrior
+from .models.weights import Hinge
 
 __all__ = [
+    "GPrior",
+    "Hinge",
     "Bernoulli",
     "Binomial",
     "Poisson",

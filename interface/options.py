@@ -53,6 +53,8 @@ class Options:
     likelihood: str | None = None
     direction: str | None = None
     order: int | None = None
+    force: tuple[str, ...] = ()
+    max_size: int | None = None
 
     @cached_property
     def table(self) -> Table:

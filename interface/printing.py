@@ -71,11 +71,7 @@ def print_result(result: dict[str, Any]) -> None:
         )
         out.say(f"The evidence chose the positive label: {both}. --positive sets it")
     out.say(f"\n{result['heading']}" + ("\n" if "\n" in best["text"] else " ") + best["text"], "bold")
-    out.say(
-        f"log likelihood {best['log_likelihood']:.4f} + log prior {number(best['log_prior'])} = {number(best['log_joint'])}; "
-        f"probability {number(best['probability'], '.4g')}"
-        + (f", one of {amount(result['ties'])} tied" if (result["ties"] or 1) > 1 else "")
-    )
+    out.say(best["score"] + (f", one of {amount(result['ties'])} tied" if (result["ties"] or 1) > 1 else ""))
     if len(result["top"]) > 1:
         out.say()
         rows = (

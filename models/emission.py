@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 from torch.distributions import Distribution
@@ -22,14 +23,11 @@ class Emission(ABC):
 
     hypotheses: Hypotheses
     labels: Labels
+    kind: ClassVar[str] = "labels"
+    """What the evidence is the probability of. Evidences are compared only if they are of one kind."""
 
     @property
     def per_row(self) -> bool:
-        return True
-
-    @property
-    def proper(self) -> bool:
-        """Whether it sums to one over y, so that its evidence is a probability of the labels."""
         return True
 
     def outputs(self, codes: Tensor, x: Tensor) -> Tensor:

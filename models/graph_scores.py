@@ -25,6 +25,8 @@ from .variables import Measurements, States, Variables
 class GraphScore(Emission):
     """Rows in which a variable was set say nothing of how it depends on its parents, and are left out of its score."""
 
+    kind = "whole table"
+
     @property
     def per_row(self) -> bool:
         return False

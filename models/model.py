@@ -115,14 +115,18 @@ class Network(Problem):
     def run(self, codes: Tensor, log_weights: Tensor, x: Tensor, y: Tensor | None) -> Tensor:
         """The diagram. h is drawn from among `codes`, which is all of H or, in enumeration, one block of it."""
         h = pyro.sample("h", dist.Categorical(logits=log_weights, validate_args=False), infer={"enumerate": "parallel"})
+        self.observe(codes[h], x, y)
+        return h
+
+    def observe(self, code: Tensor, x: Tensor, y: Tensor | None) -> None:
+        """The sites x and y, given h. If the likelihood couples the labels, y is one site for all of them."""
         if not self.emission.per_row:
             x = pyro.sample("x", Given(x), obs=x)
-            pyro.sample("y", self.emission.distribution(codes[h], x), obs=y)
+            pyro.sample("y", self.emission.distribution(code, x), obs=y)
         elif len(x):
             with pyro.plate("rows", len(x), dim=-1):
                 x = pyro.sample("x", Given(x, (len(x),)), obs=x)
-                pyro.sample("y", self.emission.distribution(_in_plate(codes[h]), x), obs=y)
-        return h
+                pyro.sample("y", self.emission.distribution(_in_plate(code), x), obs=y)
 
     def ask(self, code: Tensor, x: Tensor, y: Tensor | None) -> None:
         """The query pair, with each y drawn from P(y | x, h, D)."""
@@ -155,15 +159,12 @@ class Network(Problem):
 
     @property
     def cells(self) -> int:
-        return (
-            (min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows)
-            + self.hypotheses.width
-            + self.hypotheses.groups
-        )
+        rows = min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows
+        return rows * self.hypotheses.effort + self.hypotheses.width + self.hypotheses.groups
 
     @property
     def operations(self) -> float:
-        return (self.rows + 20) * (2 + self.hypotheses.width / 4)
+        return (self.rows + 20) * (2 * self.hypotheses.effort + self.hypotheses.width / 4)
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         log_weights = self.log_prior_weights(codes)

@@ -86,9 +86,7 @@ class UnknownNoise(Noise):
 class StrongSampling(Emission):
     """A positive example is drawn evenly from the concept. A negative one only refutes the concepts that cover it."""
 
-    @property
-    def proper(self) -> bool:
-        return False
+    kind = "positive examples"
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         says, zero = self.outputs(codes, x), double(0.0, x.device)

@@ -13,14 +13,14 @@ from .emission import Emission
 from .labels import Counts, Labels, Numbers, Trials, read_concept, read_numbers
 from .likelihoods import Likelihood
 from .logspace import Parameter, check_range, double
-from .responses import Chance, Mean, Rate, Residuals
+from .responses import Chance, Margins, Mean, Rate, Residuals
 from .space import Hypotheses, changed_settings
 
 
 class _Numeric(Likelihood):
     """For hypotheses that give each row a number, or that group the rows and leave each group's number open."""
 
-    takes = ("value", "level", "group")
+    takes: tuple[str, ...] = ("value", "level", "group")
 
     @abstractmethod
     def levels(self, labels: Any, y: Tensor | None, count: int) -> Tensor:
@@ -43,6 +43,7 @@ class Bernoulli(_Numeric):
     """Two classes, and the number is the positive one's probability. A group's is Beta(concentration, concentration)."""
 
     concentration: Parameter = 1.0
+    takes = (*_Numeric.takes, "score")
 
     def __post_init__(self) -> None:
         check_range("concentration", self.concentration, 0, math.inf)
@@ -55,6 +56,8 @@ class Bernoulli(_Numeric):
         return (_midpoints(count) * math.pi / 2).sin() ** 2
 
     def bind(self, hypotheses: Hypotheses, labels: Any) -> Emission:
+        if hypotheses.logits:
+            return Margins(hypotheses, labels)
         shares = SuccessShares if isinstance(labels, Trials) else ClassShares
         return shares(hypotheses, labels, self.concentration) if hypotheses.groups else Chance(hypotheses, labels)
 
@@ -65,6 +68,7 @@ class Binomial(Bernoulli):
 
     concentration: Parameter = field(default=1.0, kw_only=True)
     trials: Any = field(default=None, repr=False)
+    takes = _Numeric.takes
 
     def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
         return Trials(self.trials)
@@ -111,6 +115,7 @@ class Normal(_Numeric):
     strength: Parameter = 0.1
     shape: Parameter = 1.5
     rate: Parameter = 0.1
+    takes = (*_Numeric.takes, "score")
 
     def __post_init__(self) -> None:
         check_range("location", self.location, -math.inf, math.inf)
@@ -118,7 +123,7 @@ class Normal(_Numeric):
         for name in ("sd", "scale", "strength", "rate"):
             check_range(name, getattr(self, name), 0, math.inf)
         if self.sd is not None:
-            vars(self)["takes"] = ("value", "level")
+            vars(self)["takes"] = ("value", "level", "score")
 
     def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
         return read_numbers(y, self.location, self.scale)

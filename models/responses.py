@@ -153,3 +153,46 @@ class Residuals(Emission):
         shape = double(self.shape, x.device) + len(x) / 2
         rate = double(self.rate, x.device) + self._squares(codes, x, y).sum(-1, keepdim=True) / 2
         return dist.StudentT(2 * shape, self.outputs(codes, x_new), self.labels.scale * (rate / shape).sqrt())
+
+
+class Margin(dist.TorchDistribution):
+    """A label weighted by a loss of its margin: the logistic loss, or with `strength` the hinge loss times that."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.boolean
+
+    def __init__(self, score: Tensor, strength: Parameter | None) -> None:
+        self.score, self.strength = score, strength
+        super().__init__(score.shape, validate_args=False)
+
+    @property
+    def logits(self) -> Tensor:
+        return torch.stack([self.log_prob(double(label, self.score.device)) for label in (0, 1)], -1)
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        return dist.Categorical(logits=self.logits).sample(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        margin = self.score * (2 * value - 1).double()
+        if self.strength is None:
+            return torch.nn.functional.softplus(margin, beta=-1, threshold=40)
+        return (margin - 1).clamp(max=0) * double(self.strength, margin.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Margins(Emission):
+    """The value is a logit, or with `strength` an SVM's margin."""
+
+    strength: Parameter | None = None
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "labels" if self.strength is None else f"unnormalised, C = {double(self.strength).item():g}"
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        return Margin(self.outputs(codes, x), self.strength)
+
+    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """A label is left out by summing over it, which also normalises the hinge loss."""
+        margins = Margin(self.outputs(codes, x), self.strength)
+        return sum_of_others(margins.log_prob(y)) + margins.logits.logsumexp(-1)

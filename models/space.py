@@ -31,7 +31,8 @@ class Space(ABC):
 
     - "size": a size for each hypothesis; "bits": a code length; "extension": how many inputs it covers.
     - "label": a class, or class probabilities, for each row; "value": a number for each row;
-      "level": such a number, from a grid that the likelihood proposes; "group": a grouping of the rows.
+      "level": such a number, from a grid that the likelihood proposes; "score": such a number, of any sign;
+      "group": a grouping of the rows.
     """
 
     @property
@@ -57,6 +58,10 @@ class Hypotheses(ABC):
     width: int = 1
     groups: int = 0
     """For a family that groups the rows: the group numbers are below this."""
+    effort: int = 1
+    """About how many numbers it holds while it evaluates one hypothesis on one row."""
+    logits = False
+    """Whether the numbers that it gives are logits, where a probability is wanted."""
     noises: Tensor | None = None
     """For a family whose hypotheses include the sd of Gaussian noise: its values."""
     classes: Sequence[Any] | None = None

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .attributes import Attribute, Attributes, is_continuous
+from .attributes import Attributes, is_continuous
 from .drawing import Drawing
 from .errors import EpicurusError, OverBudget
 from .frames import as_frame, as_series
@@ -22,10 +22,10 @@ from .numeric_likelihoods import Normal
 from .logspace import Parameter, check_range, check_whole, double
 from .priors import LogWeight, Prior
 from .problem import Problem
+from .questions import Tests
 from .space import Hypotheses, Space, changed_settings
 
 MOST_DEPTH = 12
-MOST_TESTS = 20_000
 MOST_LISTED = 1 << 24
 """Numbers in the list of all trees, which only enumeration needs."""
 
@@ -101,14 +101,6 @@ class Cart(Prior):
         return total
 
 
-def _tests_of(attribute: Attribute) -> list[tuple[int, int]]:
-    """The ranges of levels that pass each test. Gaps and new values fail every test but "is missing"."""
-    if attribute.ordered:
-        ranges = [(0, level) for level in range(attribute.known - 1)]
-        return ranges + [(attribute.known, attribute.known)] * attribute.gaps
-    return [(level, level) for level in range(attribute.levels == 2, attribute.levels)]
-
-
 class TreeSet(Hypotheses):
     """A code lists the nodes in heap order: 0 for a leaf, or 1 + the number of a test. Node i passes to 2i + 1.
 
@@ -117,14 +109,8 @@ class TreeSet(Hypotheses):
 
     def __init__(self, attributes: Attributes, x: Tensor, depth: int | None) -> None:
         self.attributes, self.x, self._depth = attributes, x, depth
-        tests = [(j, *levels) for j, attribute in enumerate(attributes) for levels in _tests_of(attribute)]
-        if len(tests) > MOST_TESTS:
-            raise OverBudget(
-                f"the columns give {len(tests):,} tests, and the limit is {MOST_TESTS:,}: "
-                "use fewer columns or thresholds"
-            )
-        self.tests = torch.tensor(tests, dtype=torch.int64).reshape(-1, 3)
-        self.split_bits = 2 + math.log2(max(len(tests), 1))
+        self.tests = Tests(attributes)
+        self.split_bits = 2 + math.log2(max(len(self.tests), 1))
 
     def with_depth(self, depth: int) -> TreeSet:
         return TreeSet(self.attributes, self.x, depth)
@@ -149,17 +135,10 @@ class TreeSet(Hypotheses):
     def encode_training(self, x: Any) -> Tensor:
         return self.x
 
-    def passes(self, x: Tensor) -> np.ndarray:
-        """Tests × rows."""
-        columns, passes = np.ascontiguousarray(x.numpy().T), np.empty((len(self.tests), len(x)), bool)
-        for test, (attribute, low, high) in enumerate(self.tests.tolist()):
-            passes[test] = columns[attribute] == low if low == high else columns[attribute] <= high
-        return passes
-
     def _descend(self, codes: Tensor, x: Tensor) -> Iterator[Tensor]:
         """The node that each row has reached after 0, 1, ... tests: hypotheses × rows."""
         node = torch.zeros(len(codes), len(x), dtype=torch.int64, device=codes.device)
-        tests, rows = self.tests.to(codes.device), torch.arange(len(x), device=codes.device)
+        tests, rows = self.tests.ranges.to(codes.device), torch.arange(len(x), device=codes.device)
         yield node
         for _ in range(self.depth if len(tests) else 0):
             choice = codes.gather(1, node)
@@ -174,7 +153,7 @@ class TreeSet(Hypotheses):
 
     def valid_tests(self, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """For the nodes at each depth: whether they split, and how many tests send their rows both ways."""
-        x, (attribute, low, high) = self.x.to(codes.device), self.tests.to(codes.device).T
+        x, (attribute, low, high) = self.x.to(codes.device), self.tests.ranges.to(codes.device).T
         starts = torch.tensor([0, *(each.levels for each in self.attributes)], device=codes.device).cumsum(0) + 1
         slots, levels, batch = (x + starts[:-1]).numpy(force=True), int(starts[-1]), len(codes)
         for depth, node in zip(range(self.depth if len(self.tests) else 0), self._descend(codes, x)):
@@ -190,7 +169,7 @@ class TreeSet(Hypotheses):
     @cached_property
     def _listed(self) -> Tensor:
         """Every tree's code."""
-        masks = [int.from_bytes(np.packbits(row).tobytes()) for row in self.passes(self.x)]
+        masks = [int.from_bytes(np.packbits(row).tobytes()) for row in self.tests.passes(self.x)]
 
         @cache
         def below(rows: int, node: int) -> np.ndarray:
@@ -219,25 +198,15 @@ class TreeSet(Hypotheses):
     def bits(self, codes: Tensor) -> Tensor:
         return self.split_bits * self.size(codes)
 
-    def test_text(self, test: int, passed: bool = True) -> str:
-        j, low, high = self.tests[test].tolist()
-        attribute = self.attributes[j]
-        if low == attribute.known:
-            return f"{attribute.name} is {'' if passed else 'not '}missing"
-        if attribute.ordered:
-            gaps = " or missing" if attribute.gaps and not passed else ""
-            return f"{attribute.name} {'<=' if passed else '>'} {attribute.bound(high)}{gaps}"
-        return f"{attribute.name} {'=' if passed else '!='} {attribute.value(low)}"
-
     def definition(self, code: tuple[int, ...], node: int = 0) -> tuple[str, Any, Any] | None:
         """None for a leaf, or (test, subtree if it passes, subtree if it fails)."""
         if node >= len(code) or not code[node]:
             return None
-        return self.test_text(code[node] - 1), self.definition(code, 2 * node + 1), self.definition(code, 2 * node + 2)
+        return self.tests.text(code[node] - 1), self.definition(code, 2 * node + 1), self.definition(code, 2 * node + 2)
 
     def find(self, definition: Any) -> tuple[int, ...]:
-        numbers = {self.test_text(test): test for test in range(len(self.tests))}
-        code, passes = [0] * self.width, self.passes(self.x)
+        numbers = {self.tests.text(test): test for test in range(len(self.tests))}
+        code, passes = [0] * self.width, self.tests.passes(self.x)
 
         def place(tree: Any, node: int, rows: np.ndarray) -> None:
             if tree is None:
@@ -277,7 +246,7 @@ class TreeSet(Hypotheses):
             if node >= len(code) or not code[node]:
                 yield prefix + network.emission.describe(totals[node])
                 return
-            yield f"{prefix}{self.test_text(code[node] - 1)}?"
+            yield f"{prefix}{self.tests.text(code[node] - 1)}?"
             yield from lines(2 * node + 1, f"{indent}|- yes: ", f"{indent}|    ")
             yield from lines(2 * node + 2, f"{indent}`- no:  ", f"{indent}     ")
 
@@ -287,7 +256,7 @@ class TreeSet(Hypotheses):
         totals, splits = self.leaves(code, network), [node for node, test in enumerate(code) if test]
         edges = [(node, 2 * node + side, label, 1.0) for node in splits for side, label in ((1, "yes"), (2, "no"))]
         nodes = {node: network.emission.describe(totals[node]) for node in [0, *(end for _, end, _, _ in edges)]}
-        return Drawing(nodes | {node: self.test_text(code[node] - 1) for node in splits}, edges)
+        return Drawing(nodes | {node: self.tests.text(code[node] - 1) for node in splits}, edges)
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
         """For each test: at the root, and anywhere."""
@@ -296,5 +265,5 @@ class TreeSet(Hypotheses):
         return torch.stack([zeros.index_add(0, codes[:, 0], weights), anywhere], -1)[1:]
 
     def tabulate(self, tally: Tensor) -> pd.DataFrame:
-        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, self.tests[:, 0], tally)
+        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, self.tests.ranges[:, 0], tally)
         return pd.DataFrame(by_column.numpy(), pd.Index(self.attributes.names, name="column"), ["root", "splits"])

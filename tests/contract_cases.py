@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -94,7 +95,37 @@ COUNTS = random.poisson(3, 9)
 PAIRS = np.column_stack([COUNTS, COUNTS + random.poisson(2, 9)])
 SQUARE = np.column_stack([PLACES > 1, PLACES % 3]) * 1.0
 
+
+def grid(engine, module, prior, likelihood, y):
+    return Case(engine, ep.Model(ep.WeightGrid(module, [-1, 0, 1.5]), prior, likelihood), SQUARE, y, SQUARE[:2] - 1)
+
+
+def subsets(x, prior, **settings):
+    return Case("subsets", ep.Model(ep.Subsets(**settings), prior, like.GPrior(5.0)), x, NUMBERS, x[::-3])
+
+
+def formulas(x, size, prior, likelihood, y, new):
+    return Case("formulas", ep.Model(ep.Formulas(size), prior, likelihood), x, y, new)
+
+
+HIDDEN = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Tanh(), nn.Linear(2, 1))
+WIDE = random.normal(size=(9, 10))
+BITS = random.integers(0, 2, (30, 7))
+
 CASES = {
+    "weights, logistic": grid("layers", HIDDEN, None, None, NOISY),
+    "weights, hinge": grid("layers", nn.Linear(2, 1), priors.Gaussian(2.0, bias_scale=np.inf), like.Hinge(0.5), NOISY),
+    "weights, squashed mean": grid("layers", nn.Sequential(*HIDDEN, nn.ReLU()), priors.Laplace(), None, NUMBERS),
+    "weights, any prior": grid("enumerate", nn.Linear(2, 1), priors.Complexity(1.0), like.Normal(3.0), NUMBERS),
+    "subsets": subsets(MEASURED.assign(kind=TABLE["colour"], same=1.0), None, forced=["z"]),
+    "subsets, collinear": subsets(MEASURED.assign(total=MEASURED["z"] + MEASURED["round"]), priors.Complexity(0.3)),
+    "subsets, more columns than rows": subsets(WIDE, priors.Uniform()),
+    "formulas, by truth table": formulas(BITS[:9, :3], 4, None, None, NOISY, BITS[9:14, :3]),
+    "formulas, noise-free": formulas(
+        BITS[:5, :4], 3, priors.Complexity(1.0), like.NoiseFree(), BITS[:5, 0] | BITS[:5, 1], BITS[9:14, :4]
+    ),
+    "formulas, by few rows": formulas(TABLE, 3, None, like.LabelNoise(0.2), NOISY, NEW),
+    "formulas, by many rows": formulas(BITS[:25], 3, priors.Uniform(), None, random.random(25) < 0.5, BITS[23:]),
     "monotone, uniform": curve("chain", ep.Monotone([0.2, 0.5, 0.7]), priors.Uniform(), None, NOISY),
     "monotone, either way": curve("chain", ep.Monotone(4, "either"), None, None, PAIRS),
     "monotone, noise averaged": curve("chain", ep.Monotone(3, "decreasing"), priors.Jumps(0.3), None, NUMBERS),

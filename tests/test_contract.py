@@ -109,10 +109,13 @@ def test_leave_one_out(fast, slow):
     close(fast.loo(), slow.loo())
 
 
-def test_the_last_label_left_out_is_the_last_step_of_the_history(fast, slow):
+def test_the_last_label_left_out_is_the_last_step_of_the_history(case, fast, slow):
     before = fast.after(fast.rows - 1)
     close(before.log_evidence, slow.after(fast.rows - 1).log_evidence)
-    close(fast.loo()[-1], fast.log_evidence - before.log_evidence)
+    if fast.evidence_kind.startswith("unnormalised"):
+        close(fast.loo()[-1], before.predict(case.x[-1:]).logits[0, fast.classes.index(case.y[-1])])
+    else:
+        close(fast.loo()[-1], fast.log_evidence - before.log_evidence)
     assert before.size == fast.size
     close(fast.after(0).log_evidence, 0)
 

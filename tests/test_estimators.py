@@ -21,6 +21,7 @@ import epicurus as ep
         ep.BayesianTreeClassifier(work=2e7),
         ep.BayesianTreeRegressor(work=2e7),
         ep.MonotoneClassifier(LogisticRegression(), cv=2),
+        ep.BayesianSubsetRegressor(),
     ]
 )
 def test_scikit_learn_checks(estimator, check):

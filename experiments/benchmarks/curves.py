@@ -65,12 +65,13 @@ def segments_ours(rows, fixed=True):
 
 
 def segments_peer(rows):
+    import torch
     from bayesian_changepoint_detection.bayesian_models import offline_changepoint_detection
     from bayesian_changepoint_detection.offline_likelihoods import StudentT
-    from bayesian_changepoint_detection.priors import const_prior
+    from bayesian_changepoint_detection.priors import geometric_prior
 
-    y = steps(rows)
-    return lambda: offline_changepoint_detection(y, partial(const_prior, p=0.005), StudentT())
+    y, lengths = torch.from_numpy(steps(rows)), partial(geometric_prior, p=0.005)
+    return lambda: offline_changepoint_detection(y, lengths, StudentT(alpha0=2.0))[2].exp().sum(0).numpy()
 
 
 def scores(rows):
