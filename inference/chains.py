@@ -80,7 +80,10 @@ class ChainPaths(Paths):
 
     def _ahead(self, best: bool) -> Tensor:
         """Row k is what follows the state that knot k - 1 ends."""
-        after, emissions = self.chain.messages(self.emissions, best, backward=True).flip(0), self.emissions.detach()
+        after, emissions = (
+            (self.chain.messages(self.emissions, True, True) if best else self.after).flip(0),
+            self.emissions.detach(),
+        )
         combine = torch.amax if best else torch.logsumexp
         if self.chain.order == 2:
             pairs = after[:-1].transpose(1, 2)
@@ -97,10 +100,25 @@ class ChainPaths(Paths):
     def maxima(self) -> Any:
         return self._ahead(best=True)
 
+    @cached_property
+    def before(self) -> Tensor:
+        return self.chain.messages(self.emissions)
+
+    @cached_property
+    def after(self) -> Tensor:
+        """The messages of the reversed chain."""
+        return self.chain.messages(self.emissions, backward=True)
+
+    @property
+    def log_total(self) -> Tensor:
+        if self.chain.order == 2:
+            return super().log_total
+        return (self.before[-1, 0] + self.emissions[-1].detach()).logsumexp(0)
+
     def cavities(self) -> Tensor:
         """The log total with each knot held at each level, and its own emission left out."""
-        before, after, emissions = self.chain.messages(self.emissions), self.sums[1:, :-1], self.emissions.detach()
         if self.chain.order == 1:
-            return before[:, 0] + after
+            return self.after.flip(0).add_(self.before)[:, 0]
+        before, after, emissions = self.before, self.sums[1:, :-1], self.emissions.detach()
         pairs = before[1:] + after[1:].view_as(before[1:]) + emissions[:-1, :, None]
         return torch.cat([after[:1, : self.chain.size], pairs.logsumexp(1)])

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..models.attributes import distinct_rows
 from ..models.conjunctions import ConjunctionSet
 from ..models.errors import EpicurusError, amount
-from ..models.logspace import sum_of_others
+from ..models.logspace import double, sum_of_others
 from ..models.model import Network
 from ..models.noise import Noise
 from ..models.priors import Penalty
@@ -236,6 +236,22 @@ class Covers(ErrorCounting):
     def lattice(self, log_table: Tensor, costs: Tensor) -> Lattice:
         radices = [children.shape[1] for children in self.children]
         return Lattice(self.children, _choice_weights(costs, radices), log_table[self.errors])
+
+    def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Counts of paths by size flow forward, and fit a float's range whatever the likelihood."""
+        width, counts = self.hypotheses.width, torch.ones(1, 1, dtype=torch.float64)
+        for children, following in zip(self.children[1:], [*map(len, self.children[2:]), len(self.errors)]):
+            before, counts = counts, counts.new_zeros(following, counts.shape[1] + 1)
+            for choice, targets in enumerate(children[: len(before)].clamp(min=0).T):
+                counts[:, int(choice > 0) : before.shape[1] + (choice > 0)].index_add_(0, targets, before)
+        by_errors = counts.new_zeros(self.problem.rows + 1, width + 1)
+        by_errors[:, :-1].index_add_(0, self.errors, counts)
+        by_errors[self.errors[-1], -1] = 1
+        return (
+            double(range(width + 1)),
+            by_errors.sum(0).log(),
+            (by_errors.log() + self.by_errors[:, None]).logsumexp(0),
+        )
 
     def _codes(self, paths: list[Code]) -> list[Code]:
         return list(map(tuple, np.array(paths)[:, np.argsort(self.layers)].tolist()))

@@ -61,8 +61,7 @@ class Continuous:
         if not isinstance(getattr(model, "prior", None), WeightPrior):
             raise EpicurusError("the continuous limit needs a Model of a WeightGrid with a Gaussian or Laplace prior")
         self.network, self.prior = model.bind(x, y), model.prior
-        if not self.network.labels.settled:
-            raise EpicurusError(f"which of {self.network.labels.classes} is positive? Use Model(..., positive=label)")
+        self.network.labels.require_settled()
 
     def __call__(self) -> None:
         network: Any = self.network

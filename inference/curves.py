@@ -86,8 +86,11 @@ class CurveEngine(Engine):
         self.log_base = self.labels.log_base(problem.y).sum().item()
         self._structures: dict[tuple[int, int, float], Any] = {}
         self._solved: dict[Setting, Any] = {}
-        flat = torch.zeros(points, levels, dtype=torch.float64)
-        shares = self._each(lambda prior: self._log_total(self._structure(*prior).paths(flat)), self.priors)
+        flat = torch.zeros(levels, dtype=torch.float64).expand(points, -1)
+        jobs = [self._structure(*prior).paths(flat) for prior in self.priors]
+        if math.prod(curves.settings) == 1:  # Then the sum with the labels can run beside the one without.
+            jobs.append(self.paths((0, 0, 0), keep=True))
+        shares = self._each(self._log_total, jobs)
         self.log_shares = dict(
             zip(self.priors, (-share - math.log(len(self.priors) * curves.settings[2]) for share in shares))
         )
@@ -265,7 +268,7 @@ class CurveEngine(Engine):
     def entropy(self) -> float:
         heavy = {setting: chance for setting, chance in self.chances.items() if chance > 1e-14}
         return sum(
-            chance * (self.paths(key).entropy(1e-16 / chance) - math.log(chance))
+            chance * (self.paths(key).entropy(min(1e-16 / chance, 1e-8)) - math.log(chance))
             for key, chance in self.resources.track(heavy.items(), "Entropy")
         )
 

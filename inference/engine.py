@@ -1,6 +1,7 @@
 """What every way of solving a problem answers. The `Posterior` puts it in the user's terms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,14 @@ class Engine(ABC):
     def footprint(self) -> float:
         """About how many bytes the solution holds."""
         return 1e5
+
+    def by_size(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        """Under `Complexity(1)`: sizes, which may repeat, with the log count and log total likelihood of each."""
+        return None
+
+    def siblings(self, problems: list[Any]) -> Iterator["Engine"] | None:
+        """Solutions for problems that differ from this one in their prior, if it is quicker to find them together."""
+        return None
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The problem's log prior weights and log likelihoods, unless the weights need the engine's help."""

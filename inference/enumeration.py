@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
 from ..models.distributions import Components, mixture
 from ..models.errors import EpicurusError, amount
-from ..models.logspace import entropy_of, log_sum
+from ..models.logspace import double, entropy_of, log_sum
 from ..models.problem import Problem
 from .engine import Code, Engine, draw, tolerance
 from .resources import Resources, spans
@@ -50,12 +51,10 @@ class Enumeration(Engine):
         if not (summary < math.inf).all():
             raise EpicurusError("the prior or the likelihood gave NaN or +inf for some hypothesis")
         log_total, log_normaliser = log_sum(summary[:, 0]), log_sum(summary[:, 1])
-        if log_normaliser.isneginf():
-            raise EpicurusError("the prior gives every hypothesis weight zero")
-        if log_total.isneginf():
-            raise self._emptied()
+        self.log_total, self.log_weights = log_total.item(), log_normaliser.item()
+        self.refuse_if_empty()
         self.log_evidence = log_total if problem.normalised else log_total - log_normaliser
-        self.log_total, self.log_normaliser = log_total.item(), 0.0 if problem.normalised else log_normaliser.item()
+        self.log_normaliser = 0.0 if problem.normalised else self.log_weights
         self.masses, _, self.best, self.likeliest = summary.detach().numpy().T
 
     @property
@@ -111,15 +110,36 @@ class Enumeration(Engine):
         """The problem and the codes with which to evaluate these hypotheses row by row."""
         return self.problem, self.codes(index)
 
-    def _emptied(self) -> EpicurusError:
+    def refuse_if_empty(self) -> None:
+        if self.log_weights == -math.inf:
+            raise EpicurusError("the prior gives every hypothesis weight zero")
+        if self.log_total == -math.inf:
+            raise self.failure(self.problem, self.survived())
+
+    def survived(self) -> int:
+        """The most rows, from the first on, that any hypothesis gives positive probability."""
         survived = 0
         for start, stop in spans(self.size, self.cells // (self.problem.cells + self.problem.rows)):
             codes = self.codes(torch.arange(start, stop))
             alive = self.problem.log_rows(codes[self.problem.log_prior_weights(codes) > -math.inf]) > -math.inf
             survived = max([survived, *alive.long().cumprod(-1).sum(-1).tolist()])
-        if survived == self.problem.rows:
+        return survived
+
+    @staticmethod
+    def failure(problem: Problem, survived: int) -> EpicurusError:
+        if survived == problem.rows:
             return EpicurusError("the model gives the data probability zero under every hypothesis")
-        return self.problem.emptied_at(survived)
+        return problem.emptied_at(survived)
+
+    def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
+        parts = []
+        for start, stop in self.resources.track(self.blocks, "Summing by size"):
+            log_weights, fits = (term.cpu().numpy() for term in self.terms(start, stop))
+            codes, sizes = pd.factorize(log_weights.round(9))
+            peaks = double([-1e300] * len(sizes)).scatter_reduce(0, torch.from_numpy(codes), double(fits), "amax")
+            sums = np.bincount(codes, np.exp(np.maximum(fits - peaks.numpy()[codes], -700)))
+            parts.append(torch.stack([-double(sizes), double(np.bincount(codes)).log(), peaks + double(sums).log()]))
+        return tuple(torch.cat(parts, 1))  # type: ignore[return-value]
 
     def _ranked(self, k: int, scores_of: Callable[[int, int], Tensor], peaks: np.ndarray) -> list[Code]:
         """The k best by a score whose maximum in each block is known."""
@@ -205,6 +225,9 @@ class Enumeration(Engine):
         return sum((weight.exp() * entropy_of(classes.log_softmax(-1))).sum(0).cpu() for weight, classes in parts)  # type: ignore[return-value]
 
     def log_evidence_without(self) -> Tensor:
+        return self.log_total_without() - self.log_normaliser
+
+    def log_total_without(self) -> Tensor:
         self.afford("leave-one-out over", self.size, self.problem.operations + 20 * self.problem.rows)
         total = torch.tensor(-math.inf, dtype=torch.float64)
         blocks = spans(self.size, self.cells // (self.problem.cells + self.problem.rows))
@@ -213,4 +236,4 @@ class Enumeration(Engine):
             problem, codes = self.rows_of(index)
             terms = self.problem.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
             total = total.logaddexp(terms.logsumexp(0).cpu())
-        return total - self.log_normaliser
+        return total

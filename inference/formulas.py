@@ -73,9 +73,9 @@ class FormulaEngine(ErrorCounting):
         self.levels = self.found.levels[1 : formulas.max_size + 1]
         self.bits, self.sizes, self.log_counts = self._cells(self.found)
         sizes = torch.arange(formulas.max_size + 1, dtype=torch.float64)
-        self.by_size = -problem.model.prior.cost(sizes, formulas.bits_of(sizes))  # type: ignore[attr-defined]
-        log_normaliser = log_sum(self.log_counts + self.by_size[self.sizes])
-        self.scores = self.by_size[self.sizes] + self.by_errors[self.errors]
+        self.size_weights = -problem.model.prior.cost(sizes, formulas.bits_of(sizes))  # type: ignore[attr-defined]
+        log_normaliser = log_sum(self.log_counts + self.size_weights[self.sizes])
+        self.scores = self.size_weights[self.sizes] + self.by_errors[self.errors]
         self.log_evidence, self.log_normaliser = (
             log_sum(self.log_counts + self.scores) - log_normaliser,
             log_normaliser.item(),
@@ -163,7 +163,7 @@ class FormulaEngine(ErrorCounting):
                 (self.bits, self.sizes, self.log_counts) if found is self.found else self._cells(found)
             )
             errors = self.errors if found is self.found else self._errors_of(found, bits)
-            logs = log_counts + self.by_size[sizes] + torch.stack(log_tables)[:, errors]
+            logs = log_counts + self.size_weights[sizes] + torch.stack(log_tables)[:, errors]
             peaks = logs.amax(1, keepdim=True).clamp(min=-1e300)
             weights = (logs - peaks).exp()
             sums = sum(
@@ -199,6 +199,9 @@ class FormulaEngine(ErrorCounting):
 
     def maximum_likelihood(self) -> Code:
         return self._spelt(self.by_errors[self.errors], 1)[0]
+
+    def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.sizes.double(), self.log_counts, self.log_counts + self.by_errors[self.errors]
 
     def _count(self, chosen: Tensor) -> int:
         return sum(
@@ -236,7 +239,7 @@ class FormulaEngine(ErrorCounting):
             bits, sizes, log_counts = self._cells(self._grown(fewer, self.resources))
             errors = self._errors_of(fewer, bits, owners != column)
             used.append(
-                -((log_counts + self.by_size[sizes] + self.by_errors[errors]).logsumexp(0) - self._log_total)
+                -((log_counts + self.size_weights[sizes] + self.by_errors[errors]).logsumexp(0) - self._log_total)
                 .expm1()
                 .item()
             )

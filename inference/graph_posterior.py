@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ class GraphPosterior(Posterior):
         engine: Any = self._engine
         if engine.name == "enumerate":
             return self._problem.complete(
-                x, lambda rows: engine.log_mean(lambda codes: self._problem.log_next(codes, rows), len(rows))
+                x, lambda rows: engine.log_mean(partial(self._problem.log_next, rows=rows), len(rows))
             )
         return self._problem.complete(x, torch.no_grad()(engine.log_ratios))
 

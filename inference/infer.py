@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -12,12 +13,15 @@ from ..models.errors import EmptyVersionSpace, EpicurusError
 from ..models.frames import snapshot
 from ..models.model import Model, Network
 from ..models.problem import Problem
+from .distributed import Distributed
 from .engine import Engine, tolerance
 from .enumeration import Enumeration
 from .families import FAMILIES, Family
 from .posterior import Origin, Posterior
 from .program import Program
 from .resources import BUDGET, MEMORY, Resources
+
+Solve = Callable[[Problem], Engine]
 
 
 def infer(
@@ -31,45 +35,66 @@ def infer(
     memory: float = MEMORY,
     progress: bool | None = None,
     sites: Sequence[str] | None = None,
+    executor: Executor | None = None,
 ) -> Any:
     """The exact `Posterior` of a `Model`, or of a plain Pyro function, which is called with the x and y given.
 
     `engine="enumerate"` forces brute force, and so does a `device` other than the CPU. A query that would take more
     than `budget` operations (about a nanosecond each) or `memory` bytes is refused before it starts. `progress` turns
     the bar on or off; by default it shows on a terminal. `sites` adds latent sites of a plain function to the
-    hypothesis, which otherwise has those that the observations depend on.
+    hypothesis, which otherwise has those that the observations depend on. With an `executor`, enumeration runs as
+    its tasks, and has no gradient.
     """
     if engine not in ("auto", "enumerate"):
         raise EpicurusError(f"engine must be 'auto' or 'enumerate', not {engine!r}")
     try:
-        on_cpu = torch.empty(0, device=device).is_cpu
+        torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:
         raise EpicurusError(f"the device {device!r} cannot be used: {error}") from None
-    resources = Resources(budget, memory, device, progress)
-    again = partial(infer, model, engine=engine, sites=sites, **vars(resources))
-    x, y = snapshot(x), snapshot(y)
+    return _infer(Resources(budget, memory, device, progress, executor), engine == "auto", sites, model, x, y)
+
+
+def _infer(resources: Resources, fast: bool, sites: Sequence[str] | None, model: Any, x: Any, y: Any) -> Posterior:
+    x, y, again = snapshot(x), snapshot(y), partial(_infer, resources, fast, sites)
     if not isinstance(model, Model):
         if not callable(model) or isinstance(model, type):
             raise EpicurusError(f"infer takes a Model or a Pyro function, not {model!r}: wrap a space as Model(space)")
-        solve = partial(_solve, None, resources)
-        return Posterior(solve(Program(model, x, y, sites, resources)), Origin(x, y, again, solve))
+        solve: Solve = partial(_solve, None, resources)
+        return Posterior(solve(Program(model, x, y, sites, resources)), Origin(model, x, y, again, solve))
     if sites is not None:
         raise EpicurusError("sites is for plain Pyro functions")
     network = model.bind(x, y)
     if network.y is None:
         raise EpicurusError("y is missing: pass the labels, one per row of x")
-    family = FAMILIES.get(type(model.space), Family())
-    network = family.settle(network, resources)
-    solve = partial(_solve, family.engine if engine == "auto" and on_cpu else None, resources)
+    network, solve = solver(network, resources, fast)
     solution, directions = (solve(network), None) if network.labels.settled else _either_way(network, solve)
-    return family.posterior(solution, Origin(x, y, again, solve, directions))
+    return _family(model).posterior(solution, Origin(model, x, y, again, solve, directions))
+
+
+def prior_of(model: Model, x: Any, y: Any) -> Posterior:
+    """The prior over the H that this data fixes, even if no hypothesis fits it."""
+    network, solve = solver(model.bind(x, y), Resources())
+    network.labels.require_settled()
+    return Posterior(solve(network.head(0)), Origin(model, x, y, infer, solve))
+
+
+def _family(model: Model) -> Family:
+    return FAMILIES.get(type(model.space), Family())
+
+
+def solver(network: Network, resources: Resources, fast: bool = True) -> tuple[Network, Solve]:
+    """The network with its space's open settings filled in, and the function that solves it and its relatives."""
+    family = _family(network.model)
+    engine = family.engine if fast and torch.device(resources.device).type == "cpu" else None
+    return family.settle(network, resources), partial(_solve, engine, resources)
 
 
 def _solve(fast: Callable[[Any, Resources], Engine | None] | None, resources: Resources, problem: Problem) -> Engine:
-    return (fast(problem, resources) if fast else None) or Enumeration(problem, resources)
+    brute_force = Enumeration if resources.executor is None else Distributed
+    return (fast(problem, resources) if fast else None) or brute_force(problem, resources)
 
 
-def _either_way(network: Network, solve: Callable[[Problem], Engine]) -> tuple[Engine, dict[Any, float]]:
+def _either_way(network: Network, solve: Solve) -> tuple[Engine, dict[Any, float]]:
     """Try each label as the positive one, and keep the higher evidence; on a tie, the label that sorts last."""
     solutions, failures, directions = {}, [], {}
     first, second = network.labels.classes  # type: ignore[misc]

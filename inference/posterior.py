@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, Self
@@ -17,8 +17,9 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from ..models.errors import EpicurusError, OverBudget, amount
-from ..models.frames import append_rows, first_rows, snapshot
+from ..models.frames import append_rows, snapshot, take_rows
 from ..models.logspace import check_whole, double, entropy_of
+from ..models.model import Network
 from ..models.priors import DescriptionLength
 from ..models.problem import Hypothesis, Problem
 from .engine import Code, Engine
@@ -65,9 +66,10 @@ class Score:
 class Origin:
     """How a posterior came about: the data as given, and how to solve for other data or a related problem."""
 
+    model: Any
     x: Any
     y: Any
-    infer: Callable[[Any, Any], Any]
+    infer: Callable[[Any, Any, Any], Any]
     solve: Callable[[Problem], Engine]
     directions: dict[Any, float] | None = None
 
@@ -249,14 +251,32 @@ class Posterior:
     def update(self, x: Any, y: Any = None) -> Self:
         """The posterior given these rows as well. It is `infer` on all the rows, so H may grow."""
         origin = self._origin
-        return origin.infer(append_rows(origin.x, x), append_rows(origin.y, y))
+        return origin.infer(origin.model, append_rows(origin.x, x), append_rows(origin.y, y))
+
+    def with_prior(self, prior: Any) -> Self:
+        """The posterior under another prior, with the same H and positive label. The data is not counted again."""
+        return next(self.with_priors([prior]))
+
+    def with_priors(self, priors: Sequence[Any]) -> Iterator[Self]:
+        """`with_prior` for each prior, as it is asked for."""
+        if not isinstance(self._problem, Network):
+            raise EpicurusError("a plain Pyro function has its prior built in: call infer on another function")
+        origin, models = self._origin, [replace(self.model, prior=prior) for prior in priors]
+        if self.model.space.depends_on_prior:
+            return (origin.infer(model, origin.x, origin.y) for model in models)
+        problems = [replace(self._problem, model=model) for model in models]
+        engines = self._engine.siblings(problems) or map(origin.solve, problems)
+        return (
+            type(self)(engine, replace(origin, model=replace(origin.model, prior=prior), directions=None))
+            for engine, prior in zip(engines, priors)
+        )
 
     def after(self, rows: int) -> Self:
         """The posterior over the same H given only the first `rows` examples. After none, it is the prior."""
         check_whole("rows", rows, 0, self.rows)
         origin = self._origin
         problem = self._problem.head(rows)
-        seen = Origin(first_rows(origin.x, rows), first_rows(origin.y, rows), origin.infer, origin.solve)
+        seen = replace(origin, x=take_rows(origin.x, slice(rows)), y=take_rows(origin.y, slice(rows)), directions=None)
         return type(self)(origin.solve(problem), seen)
 
     def history(self) -> list[Self]:

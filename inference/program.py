@@ -241,8 +241,11 @@ def refuse_unlisted(run: Run) -> None:
         )
 
 
+@dataclass(frozen=True)
 class AsGiven(Labels):
     """Labels that the function reads for itself."""
+
+    continuous: bool
 
     def encode(self, y: Any) -> Tensor:
         return torch.as_tensor(y)
@@ -309,7 +312,7 @@ class Program(Problem):
         values = support(first.sites[self.targets[0]]["fn"]) if self.targets else None
         listed = values is not None and values.dim() == 1
         if not listed or isinstance(core(first.sites[self.targets[0]]["fn"]), torch.distributions.Binomial):
-            return AsGiven()
+            return AsGiven(any(not core(first.sites[name]["fn"]).support.is_discrete for name in self.targets))
         return Classes(tuple(_whole(values)))  # type: ignore[arg-type]
 
     def _vectorises(self, width: int) -> bool:

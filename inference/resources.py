@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -30,6 +30,10 @@ class Resources:
     memory: float = MEMORY
     device: torch.device | str = "cpu"
     progress: bool | None = None
+    executor: Executor | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "executor": None}
 
     def __post_init__(self) -> None:
         for name in ("budget", "memory"):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -29,7 +31,7 @@ from .tree_cells import Cells
 
 if TYPE_CHECKING:
     from .tree_choices import Choices
-    from .tree_sums import Forest
+    from .tree_sums import Forest, Sums
 
 
 def _cells(network: Network) -> Cells:
@@ -79,15 +81,14 @@ class TreeEngine(Engine):
     problem: Network
     hypotheses: TreeSet
 
-    def __init__(self, problem: Network, resources: Resources) -> None:
+    def __init__(self, problem: Network, resources: Resources, solved: list[Sums] | None = None) -> None:
         super().__init__(problem, resources)
         self.leaves: Any = problem.emission
         self.numeric = isinstance(self.leaves, MeanAndVariance)
         tables = self._tables()
-        self.forest = self._forest(*(table.numpy(force=True) for table in tables))
-        weights, cart = log_weights(problem.model.prior, self.hypotheses), isinstance(problem.model.prior, Cart)
-        priors = [_for_kernels(weights, cart)] + [_for_kernels(weights, cart, heat=0.0)] * (not cart)
-        self.sums, *alone = self.forest.solve(np.stack(priors))
+        self.forest = solved[0].forest if solved else self._forest(*(table.numpy(force=True) for table in tables))
+        weights = log_weights(problem.model.prior, self.hypotheses)
+        self.sums, *alone = solved or self.forest.solve(np.stack(self._variants(problem.model.prior)))
         self.log_normaliser = alone[0].log_total if alone else 0.0
 
         def gradients() -> list[np.ndarray]:
@@ -97,6 +98,24 @@ class TreeEngine(Engine):
 
         value = self.sums.log_total - self.log_normaliser + self.leaves.labels.log_base(problem.y).sum().item()
         self.log_evidence = with_gradients(value, [weights, *tables], gradients)
+
+    def _variants(self, prior: Prior) -> list[np.ndarray]:
+        """The prior with the labels, and if it has to be normalised, without them."""
+        weights, cart = log_weights(prior, self.hypotheses), isinstance(prior, Cart)
+        return [_for_kernels(weights, cart)] + [_for_kernels(weights, cart, heat=0.0)] * (not cart)
+
+    def siblings(self, problems: list[Network]) -> Iterator[Engine] | None:
+        if not all(isinstance(each.model.prior, Cart | Penalty) for each in problems):
+            return None
+        at_once = int(self.resources.memory / 300 / sum(map(len, self.forest.cells.bits)))
+        return itertools.chain.from_iterable(
+            self._together(problems[slice(*span)]) for span in spans(len(problems), at_once)
+        )
+
+    def _together(self, problems: list[Network]) -> list[Engine]:
+        variants = [self._variants(each.model.prior) for each in problems]
+        solved = iter(self.forest.solve(np.concatenate(variants)))
+        return [TreeEngine(each, self.resources, [next(solved) for _ in own]) for each, own in zip(problems, variants)]
 
     def _tables(self) -> list[Tensor]:
         """The likelihood as `Data` holds it."""

@@ -32,6 +32,14 @@ if TYPE_CHECKING:
     from .models.formulas import Formulas as Formulas
     from .models.subsets import Subsets as Subsets
     from .models.weights import WeightGrid as WeightGrid
+    from .inference.audit import audit as audit
+    from .inference.audit import audit_learner as audit_learner
+    from .inference.audit import find_s as find_s
+    from .inference.audit import generate as generate
+    from .inference.audit import implied_prior as implied_prior
+    from .inference.comparison import compare as compare
+    from .inference.marginal import Marginal as Marginal
+    from .inference.path import penalty_path as penalty_path
     from .models.problem import Hypothesis as Hypothesis
     from .models.trees import Trees as Trees
     from .reading import read_table as read_table
@@ -48,6 +56,10 @@ _HOMES = {
     "models.formulas": ["Formulas"],
     "models.subsets": ["Subsets"],
     "models.weights": ["WeightGrid"],
+    "inference.audit": ["audit", "audit_learner", "find_s", "generate", "implied_prior"],
+    "inference.comparison": ["compare"],
+    "inference.marginal": ["Marginal"],
+    "inference.path": ["penalty_path"],
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],

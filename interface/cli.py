@@ -50,6 +50,8 @@ def cli() -> None:
     "--penalty", type=float, metavar="NATS", help="Use the complexity prior, with this charge per unit of size."
 )
 @click.option("--predict", metavar="FILE", help="New rows to predict, by the MAP and by the average.")
+@click.option("--output", metavar="FILE.csv", help="Write the predictions there too.")
+@click.option("--report", metavar="FILE.html", help="Write a page that works offline.")
 @click.option("--explain", is_flag=True, default=None, help="Trees: show the rules behind the first 10 predictions.")
 @click.option("--depth", type=int, metavar="D", help="Trees: the greatest depth.  [default: what a few seconds allow]")
 @click.option("--thresholds", type=int, metavar="N", help="Trees: the most thresholds for a numeric column.")
@@ -76,14 +78,26 @@ def learn(as_json: bool, **options: Any) -> None:
     """Find the exact posterior for a table: CSV, TSV, a workbook or Parquet."""
     from .learning import learn
     from .options import Options
+    from .printing import print_result
 
-    result = learn(Options(**options))
-    if as_json:
-        click.echo(json.dumps(result, allow_nan=False, indent=2))
-    else:
-        from .printing import print_result
+    _show(learn(Options(**options)), as_json, print_result)
 
-        print_result(result)
+
+@cli.command()
+@click.option("--predict", metavar="FILE", help="New rows to predict, by each model and by their average.")
+@click.option("--regression/--no-regression", default=None, help="Whether the target is a number or a class.")
+@_table_options
+def compare(as_json: bool, **options: Any) -> None:
+    """Compare families and priors on a table, by their evidence and their leave-one-out score."""
+    from .comparing import compare
+    from .options import Options
+    from .printing import print_comparison
+
+    _show(compare(Options(**options)), as_json, print_comparison)
+
+
+def _show(result: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], None]) -> None:
+    click.echo(json.dumps(result, allow_nan=False, indent=2)) if as_json else as_text(result)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -15,6 +15,7 @@ from .models.errors import EpicurusError, OverBudget, amount
 from .models.frames import listing
 from .models.problem import Hypothesis
 from .options import Options
+from .output import as_csv, check_destinations, write
 
 MOST_EXPLAINED = 10
 
@@ -25,8 +26,9 @@ def learn(options: Options) -> dict[str, Any]:
     for name in sorted({name for each in RECIPES.values() for name in each.options} - set(recipe.options)):
         if getattr(options, name) is not None and getattr(options, name) != ():
             raise EpicurusError(f"--{name.replace('_', '-')} does not apply to --family {family}")
-    if options.explain and not options.predict:
-        raise EpicurusError("--explain needs rows to explain: add --predict FILE")
+    if (options.explain or options.output) and not options.predict:
+        raise EpicurusError(f"--{'explain' if options.explain else 'output'} needs new rows: add --predict FILE")
+    check_destinations([options.report, options.output], [options.file, options.predict])
     x, y, notes = recipe.data(options)
     new = options.new_rows() if options.predict else None
     posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
@@ -65,7 +67,15 @@ def learn(options: Options) -> dict[str, Any]:
         for position, row in enumerate(result["predictions"][:MOST_EXPLAINED] if options.explain else ()):
             why = posterior.explain(new.frame.iloc[[position]])
             row["explanation"] = {**vars(why), "rules": why.rules.to_dict("records"), "text": str(why)}
-    return strict(result)
+    result = strict(result)
+    files = {options.output: as_csv(result["predictions"])} if options.output else {}
+    if options.report:
+        from .report import report
+
+        files[options.report] = report(result, posterior)
+    for name, text in files.items():
+        write(name, text)
+    return result
 
 
 def _entry(posterior: Posterior, h: Hypothesis) -> dict[str, Any]:

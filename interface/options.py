@@ -36,6 +36,8 @@ class Options:
     prior: str | None = None
     penalty: float | None = None
     predict: str | None = None
+    report: str | None = None
+    output: str | None = None
     top: int = 5
     depth: int | None = None
     thresholds: int | None = None

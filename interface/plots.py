@@ -137,6 +137,45 @@ def _(hypotheses: SegmentSet, posterior: Any, ax: Any) -> Any:
     return ax
 
 
+def draw_comparison(table: Any, ax: Any = None) -> Any:
+    """Each model's log evidence and leave-one-out score, below the best."""
+    table = table[np.isfinite(table["log_evidence"])]
+    ax, places = axes(ax, 7, 1.6 + 0.5 * len(table)), np.arange(len(table))
+    ax.plot(table["log_evidence"] - table["log_evidence"].max(), places - 0.13, "s", color=BLUE, label="log evidence")
+    ax.errorbar(
+        table["loo"] - table["loo"].max(),
+        places + 0.13,
+        xerr=table["loo_se"],
+        fmt="o",
+        color=VERMILION,
+        label="leave-one-out, with its standard error",
+    )
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(places, [words(name, 30, 2) for name in table.index])
+    ax.set(xlabel="nats relative to the best", ylim=(len(table) - 0.5, -0.5))
+    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def draw_path(path: Any, ax: Any = None) -> Any:
+    """The size of the MAP above, and the evidence below."""
+    ax, table, evidence = axes(ax, 7, 5), path.table(), path.log_evidence()
+    end = max(1.5 * table["from"].max(), evidence.index.max())
+    ax.step([*table["from"], end], [*table["size"], table["size"].iloc[-1]], where="post", color=BLUE, linewidth=2)
+    ax.plot(table["from"][1:], table["size"][1:], "o", color=BLUE, markersize=4)
+    ax.set_xscale("symlog", linthresh=1)
+    ax.set(ylabel="size of the MAP", xlim=(0, end))
+    ax.yaxis.get_major_locator().set_params(integer=True)
+    ax.tick_params(labelbottom=False)
+    below = axes(ax.inset_axes([0, -0.65, 1, 0.55], sharex=ax))
+    below.plot(evidence, color=VERMILION)
+    below.axvline(evidence.idxmax(), color=GREY, linestyle=":", label=f"highest at {evidence.idxmax():.2g}")
+    below.set(xlabel="λ, nats per unit of size", ylabel="log evidence")
+    below.xaxis.set_major_formatter("{x:g}")
+    below.legend(frameon=False, fontsize=9)
+    return ax
+
+
 def draw_tree(tree: Hypothesis, ax: Any = None) -> Any:
     """The root is at the left and each leaf has a line of its own, so that long names stay legible."""
     drawing = tree.drawing()

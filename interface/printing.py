@@ -1,6 +1,7 @@
 """A result, as text for the terminal."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -74,11 +75,7 @@ def print_result(result: dict[str, Any]) -> None:
     out.say(best["score"] + (f", one of {amount(result['ties'])} tied" if (result["ties"] or 1) > 1 else ""))
     if len(result["top"]) > 1:
         out.say()
-        rows = (
-            [number(h["probability"], ".4g"), number(h["log_likelihood"]), number(h["log_prior"]), h["brief"]]
-            for h in result["top"]
-        )
-        out.table(["probability", "log likelihood", "log prior", "hypothesis"], rows, left=[3])
+        out.table(*rival_table(result["top"]), left=[3])
     if result["details"]:
         out.say("\n" + "\n".join(result["details"]))
     _print_marginals(out, **result["marginals"])
@@ -87,6 +84,13 @@ def print_result(result: dict[str, Any]) -> None:
         out.table(*prediction_table(result["predictions"]), left=[0, 1, 2])
         for row in (row for row in result["predictions"] if "explanation" in row):
             out.say(f"\nLine {row['line']}:\n{row['explanation']['text']}")
+
+
+def rival_table(top: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    cells = [
+        [number(h["probability"], ".4g"), number(h["log_likelihood"]), number(h["log_prior"]), h["brief"]] for h in top
+    ]
+    return ["probability", "log likelihood", "log prior", "hypothesis"], cells
 
 
 def _print_marginals(out: Printer, title: str, values: dict[str, dict[str, float]]) -> None:
@@ -124,3 +128,30 @@ def prediction_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[s
             [*line, f"{row['monte_carlo_error']:.2g}"] for line, row in zip(cells, rows)
         ]
     return head, cells
+
+
+def comparison_table(models: dict[str, dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    layouts = {"log_evidence": ".2f", "probability": ".3g", "loo": ".2f", "loo_se": ".2f", "entropy": ".2f"}
+    cells = [
+        [name, *(number(row[key], layout) for key, layout in layouts.items()), textwrap.shorten(row["map"] or "", 60)]
+        for name, row in models.items()
+    ]
+    return ["model", "log evidence", "probability", "leave-one-out", "+/- to best", "entropy", "MAP"], cells
+
+
+def print_comparison(result: dict[str, Any]) -> None:
+    out = Printer()
+    out.say("\n".join(result["notes"]) + "\n", "dim")
+    out.table(*comparison_table(result["models"]), left=[0, 6])
+    for name, row in result["models"].items():
+        if row["note"]:
+            out.say(f"{name}: {row['note']}", "dim")
+    if rows := result.get("predictions"):
+        out.say(f"\n{result['predicted']}")
+        out.table(
+            list(rows[0]),
+            (
+                [value if isinstance(value, int | str) else number(value, ".4g") for value in row.values()]
+                for row in rows
+            ),
+        )

@@ -42,7 +42,8 @@ def likelihood_for(x: Any, y: Any) -> Likelihood:
 
 
 def one_input(x: Any, family: str) -> pd.Series:
-    frame = as_frame(x if len(x) else np.zeros((0, 1)))
+    frame = as_frame(x)
+    frame = as_frame(np.zeros((0, 1))) if frame.shape == (0, 0) else frame
     if frame.shape[1] != 1:
         raise EpicurusError(f"{family} takes one input, but there are {listing(frame.columns)}: leave out the others")
     return frame.iloc[:, 0]
@@ -51,6 +52,7 @@ def one_input(x: Any, family: str) -> pd.Series:
 class _Curves(Space):
     levels: int | Sequence[float] | None
     knots: int | None
+    depends_on_prior = True
 
     def __post_init__(self) -> None:
         check_whole("knots", self.knots, 1, 10**6)

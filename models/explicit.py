@@ -190,7 +190,7 @@ class Functions(Named):
 
     def _call(self, x: Any) -> list[Sequence[Any]]:
         """Rows × hypotheses."""
-        rows = _rows_of(x)
+        rows = rows_of(x)
         answers = []
         for name, member in self.space.members.items():
             try:
@@ -243,7 +243,7 @@ class _Row(dict[Any, Any]):
         return self[name]
 
 
-def _rows_of(x: Any) -> list[Any]:
+def rows_of(x: Any) -> list[Any]:
     if isinstance(x, Tensor | np.ndarray) and x.ndim > 1:
         return list(x)
     x = plain(x)

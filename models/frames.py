@@ -129,7 +129,8 @@ def append_rows(old: Any, new: Any) -> Any:
     return [*old, *(new.to_numpy().tolist() if isinstance(new, pd.DataFrame) else new)]
 
 
-def first_rows(data: Any, rows: int) -> Any:
-    if isinstance(data, Mapping):
-        return as_frame(data)[:rows]
-    return None if data is None else data.head(rows) if hasattr(data, "head") else data[:rows]
+def take_rows(data: Any, rows: slice | np.ndarray) -> Any:
+    data = as_frame(data) if isinstance(data, Mapping) else data
+    if isinstance(data, list | tuple | range) and not isinstance(rows, slice):
+        return [data[row] for row in rows]
+    return None if data is None else getattr(data, "iloc", data)[rows]

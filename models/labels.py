@@ -26,6 +26,10 @@ class Labels(ABC):
     @abstractmethod
     def encode(self, y: Any) -> Tensor: ...
 
+    def require_settled(self) -> None:
+        if not self.settled:
+            raise EpicurusError(f"which of {self.classes} is positive? Say so with Model(..., positive=label)")
+
     def statistics(self, y: Tensor) -> Tensor:
         """What a likelihood needs of each encoded label, such that sums over rows suffice: rows × statistics."""
         raise NotImplementedError

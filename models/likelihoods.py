@@ -50,7 +50,7 @@ class Automatic(Likelihood):
     """A family's default where it depends on the kind of data. The posterior's `model` has the one chosen."""
 
     takes: tuple[str, ...] = field()
-    choose: Callable[[Any, Any], Likelihood] = field()
+    choose: Callable[[Any, Any], Likelihood] = field(compare=False)
 
     def resolve(self, x: Any, y: Any) -> Likelihood:
         return self.choose(x, y)

@@ -73,10 +73,7 @@ class Model:
     def __call__(self, x: Any, y: Any = None, x_query: Any = None, y_query: Any = None) -> Tensor:
         """Run the network in Pyro and return h, the number of a hypothesis. Sites without a value are sampled."""
         network = self.bind(x, y)
-        if not network.labels.settled:
-            raise EpicurusError(
-                f"which of {network.labels.classes} is positive? Say so with Model(..., positive=label)"
-            )
+        network.labels.require_settled()
         if network.hypotheses.count > MOST_INDEXED:
             raise OverBudget(
                 f"Pyro cannot index {amount(network.hypotheses.count)} hypotheses: use infer, or a smaller space"

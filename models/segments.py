@@ -26,6 +26,7 @@ class Segments(Space):
     """A break may fall between any two neighbouring values of x, or of at most `knots` places. One knot is "flat"."""
 
     knots: int = 20_000
+    depends_on_prior = True
     supplies = frozenset({"group", "size", "jumps"})
 
     def __post_init__(self) -> None:

@@ -35,6 +35,9 @@ class Space(ABC):
       "group": a grouping of the rows.
     """
 
+    depends_on_prior = False
+    """Whether settings of the prior are part of the hypothesis, so that another prior needs another H."""
+
     @property
     @abstractmethod
     def supplies(self) -> frozenset[str]: ...

@@ -1,0 +1,113 @@
+"""Pictures, the HTML report, and files written by the command."""
+
+import csv
+import io
+import shutil
+
+import matplotlib
+import pytest
+from contract_cases import CASES, PLACES, SQUARE
+from matplotlib import pyplot
+from playwright.sync_api import sync_playwright
+from pytest import approx
+
+import epicurus as ep
+
+matplotlib.use("agg")
+NAMES = ["<script>alert(1)</script>", "$x_1$", "$\\broken{$", "=1+1"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    x, y = ep.example("enjoysport")
+    x = x.rename(columns=dict(zip(["Sky", "AirTemp", "Wind", "Water"], NAMES)))
+    x.join(y.map({"yes": "=go()", "no": "@stay"})).to_csv(tmp_path / "t.csv", index=False)
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in CASES if ", " not in name or name.endswith(("BGe", "3", "way", "inputs", "squared", "hinge"))],
+)
+def test_every_family_plots_on_the_axes_given(name):
+    case, (figure, ax) = CASES[name], pyplot.subplots()
+    assert ep.infer(case.model, case.x, case.y).plot(ax) is ax
+    figure.canvas.draw()
+    assert ax.has_data() or ax.texts
+    pyplot.close(figure)
+
+
+def test_names_stay_text_in_figures(table):
+    x, y, _ = ep.read_table(table).split()
+    curve = ep.infer(ep.Model(ep.Smooth(9)), {NAMES[1]: PLACES}, PLACES)
+    pictured = [ep.infer(ep.Model(space), x, y) for space in (ep.Conjunctions(), ep.Networks(1))]
+    pictured += [
+        curve,
+        ep.infer(ep.Model(ep.Trees(1)), x[[NAMES[1]]], y),
+        ep.compare({NAMES[1]: ep.Model(ep.Trees(1))}, SQUARE, PLACES),
+    ]
+    for each in pictured:
+        figure, image = each.plot().figure, io.StringIO()
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(image, format="svg")
+        pyplot.close(figure)
+        assert "$x_1$" in image.getvalue()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_works_offline_in_a_browser(command, table, tmp_path):
+    options = "--positive", "=go()", "--predict", table
+    assert command("learn", table, "--noise", 0, *options, "--report", tmp_path / "rules.html")[0] == 0
+    assert command("learn", table, "--depth", 1, *options, "--report", tmp_path / "trees.html")[0] == 0
+    x, y, _ = ep.read_table(table).split()
+    model = ep.Model(ep.Conjunctions(), ep.priors.Complexity(2.0), ep.likelihoods.NoiseFree(), positive="=go()")
+    expected, events = ep.infer(model, x, y).after(2), []
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        page = browser.new_page(offline=True, viewport={"width": 375, "height": 700})
+        page.on("pageerror", events.append)
+        page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request))
+
+        def bars():
+            return {row.split("\n")[0]: float(row.split()[-1]) for row in page.locator(".row").all_inner_texts()}
+
+        page.goto((tmp_path / "rules.html").as_uri())
+        assert bars()[f"{NAMES[0]} = Sunny"] == 0.167
+        page.locator("#seen").fill("2")
+        page.locator("#strength").fill("3")
+        assert bars()[f"{NAMES[0]} = Sunny"] == approx(expected.score({NAMES[0]: "Sunny"}).probability, abs=5e-4)
+        assert sum(bars().values()) == approx(1, abs=0.01)
+        for name in ("rules", "trees"):
+            page.goto((tmp_path / f"{name}.html").as_uri())
+            assert {"Its rivals", "Marginals", "Predictions", "Other priors"} <= set(
+                page.locator("h2").all_inner_texts()
+            )
+            assert NAMES[0] in page.inner_text("body")
+            assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("document.images[0].naturalWidth") > 0
+    assert not events
+
+
+def test_text_is_not_a_formula_in_a_csv(command, table, tmp_path):
+    assert command("learn", table, "--noise", 0, "--predict", table, "--output", tmp_path / "out.csv")[0] == 0
+    with (tmp_path / "out.csv").open(newline="") as file:
+        head, *rows = csv.reader(file)
+    assert [row[head.index("average")] for row in rows] == ["'=go()", "'=go()", "'@stay", "'=go()"]
+
+
+def test_a_failed_run_leaves_files_as_they_were(refusal, table, tmp_path, monkeypatch):
+    page, before = tmp_path / "out.html", table.read_text()
+    page.write_text("yesterday's")
+    assert "no column" in refusal("learn", table, "--target", "absent", "--report", page)
+    assert "already an input" in refusal("learn", table, "--report", table)
+
+    def full_disk(path, text, **settings):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.write_text", full_disk)
+    assert "No space" in refusal("learn", table, "--noise", 0, "--report", page)
+    assert (page.read_text(), table.read_text(), len(list(tmp_path.iterdir()))) == ("yesterday's", before, 2)
