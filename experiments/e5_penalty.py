@@ -24,7 +24,7 @@ def run(small):
     right.plot(table["size"], unseen, "o-", label="new rows")
     right.axvline(chosen.map().size, color="grey", linestyle=":", label="the MAP at the λ with most evidence")
     right.set(xlabel="splits in the MAP (λ falls to 0 at the right)", ylabel="share of errors")
-    right.legend()
+    right.legend(loc="lower left", bbox_to_anchor=(0, 1))
     return {
         "the MAP changes at": np.round(path.breakpoints, 2).tolist(),
         "splits at λ = 0": int(table["size"][0]),

@@ -62,7 +62,10 @@ PANELS = {
         bits,
         *two(ep.Trees(4), priors.Complexity(1.5), priors.Complexity(-3.0), like.Dirichlet(1)),
     ),
-    "Description: short, or long": (bits, *two(ep.Formulas(7), priors.DescriptionLength(), priors.Uniform())),
+    "Description: short, or far too short": (
+        bits,
+        *two(ep.Formulas(7), priors.DescriptionLength(), priors.Complexity(14.0)),
+    ),
     "Structure: a good expert, or a bad one": (
         chain,
         *two(ep.Networks(), *(priors.Edges(expert=g, nats=4) for g in (CHAIN, STAR))),
@@ -76,7 +79,7 @@ PANELS = {
 
 
 def run(small):
-    sizes, repeats = ([12, 500], 4) if small else ([8, 16, 40, 100, 300, 1000], 20)
+    sizes, repeats = ([12, 40, 800], 3) if small else ([8, 16, 40, 100, 300, 1000], 20)
     figure, panels = plt.subplots(2, 4, figsize=(14, 6.5))
     findings = {}
     for ax, (title, (draw, *models)) in zip(panels.flat, PANELS.items()):

@@ -33,7 +33,7 @@ def run(small):
     lines = {
         "stock Pyro, on our model": (stock_pyro, RULES, [4, 6] if small else range(4, 14)),
         "our enumeration": (enumeration, RULES, [4, 6] if small else range(4, 16)),
-        "conjunctions, structured": (structured, RULES, [4, 6, 15] if small else [*range(4, 16), 18, 22, 26]),
+        "conjunctions, structured": (structured, RULES, [4, 6, 15] if small else [*range(4, 16), 17, 19, 21]),
         "trees of depth 4, structured": (
             structured,
             ep.Model(ep.Trees(4)),

@@ -161,7 +161,8 @@ class ImpliedPrior:
 
     def __repr__(self) -> str:
         if self.margin < 0:
-            return f"No prior{' within the bound' * self.bound_matters} makes it a MAP learner: see data sets {self.conflicts}"
+            priors = "No prior within the bound" if self.bound_matters else "No prior"
+            return f"{priors} makes it a MAP learner: see data sets {self.conflicts}"
         return f"A MAP learner, by a margin of {self.margin:.4g} nats" if self.margin else "A MAP learner only by ties"
 
 
@@ -181,7 +182,8 @@ def implied_prior(model: Model, learner: Learner, datasets: Iterable[Data], *, b
         raise OverBudget(f"a weight for each of {amount(whole.size)} hypotheses is too many: the limit is 100,000")
     codes = network.hypotheses.decode(torch.arange(whole.size))
     members = [Hypothesis(network, tuple(code)) for code in codes.tolist()]
-    number, needs = {h.code: i for i, h in enumerate(members)}, {}
+    number = {h.code: i for i, h in enumerate(members)}
+    needs: dict[int, Any] = {}
     for position, (x, y) in enumerate(datasets):
         own = replace(network, x=network.encode(x), y=network.labels.encode(y))
         fits = torch.cat(

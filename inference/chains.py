@@ -33,7 +33,7 @@ class Chain:
 
     @cached_property
     def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """For the chain and for it reversed: the kernel's tables, and the sum of the peaks taken out before each knot."""
+        """For the chain and for it reversed: the kernel's tables, and the peaks taken out before each knot."""
         from .chain_kernels import SMALLEST
 
         logs, shape = self.tables.detach() - self.peaks, [-1, *[2 * self.size - 1] * self.order]

@@ -39,7 +39,7 @@ COLUMNS = [
 class Average:
     """Posteriors mixed by their evidence, each model being equally probable beforehand."""
 
-    def __init__(self, posteriors: Mapping[Hashable, Posterior]) -> None:
+    def __init__(self, posteriors: Mapping[Any, Posterior]) -> None:
         self.posteriors = dict(posteriors)
         log_evidence = double([each.log_evidence.item() for each in self.posteriors.values()])
         self.weights = pd.Series(log_evidence.softmax(0).numpy(), list(self.posteriors), name="probability")
@@ -173,7 +173,7 @@ def _same_but_for_the_prior(first: Any, second: Any) -> bool:
 
 
 def compare(
-    models: Mapping[Hashable, Any], x: Any = None, y: Any = None, *, executor: Executor | None = None, **limits: Any
+    models: Mapping[Any, Any], x: Any = None, y: Any = None, *, executor: Executor | None = None, **limits: Any
 ) -> Comparison:
     """A row for each model, in the order given. `limits` are those of `infer`, with a smaller default `budget`.
 
@@ -205,16 +205,16 @@ def compare(
     for name, row in others:
         if row["measure"] != reference["measure"]:
             raise EpicurusError(
-                f"the evidences of {first!r} and {name!r} cannot be compared: one is {_describe(reference['measure'])}, "
-                f"and the other {_describe(row['measure'])}"
+                f"the evidences of {first!r} and {name!r} cannot be compared: "
+                f"one is {_describe(reference['measure'])}, and the other {_describe(row['measure'])}"
             )
     scored = [row for row in solved.values() if "loo" in row]
-    best = max((row["loo"] for row in scored), key=np.sum, default=None)
+    best: Any = max((row["loo"] for row in scored), key=np.sum, default=None)
     for row in scored:
         row["loo"], row["loo_se"] = (
             row["loo"].sum(),
             math.sqrt(len(best) * np.var(row["loo"] - best, ddof=1)) if len(best) > 1 else math.nan,
-        )  # type: ignore[arg-type]
+        )
     table = Comparison(
         [[row.get(column, math.nan) for column in COLUMNS] for row in rows.values()],
         pd.Index(list(rows), name="model"),

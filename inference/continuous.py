@@ -60,18 +60,19 @@ class Continuous:
     def __init__(self, model: Model, x: Any, y: Any) -> None:
         if not isinstance(getattr(model, "prior", None), WeightPrior):
             raise EpicurusError("the continuous limit needs a Model of a WeightGrid with a Gaussian or Laplace prior")
-        self.network, self.prior = model.bind(x, y), model.prior
+        self.network: Any = model.bind(x, y)
+        self.prior: Any = model.prior
         self.network.labels.require_settled()
 
     def __call__(self) -> None:
         network: Any = self.network
-        h = pyro.sample("h", self.prior.density(network.hypotheses).to_event(1))  # type: ignore[attr-defined]
+        h = pyro.sample("h", self.prior.density(network.hypotheses).to_event(1))
         network.observe(h, network.x, network.y)
 
     def _start(self) -> Any:
         weights = nn.utils.parameters_to_vector(
             each for each in self.network.hypotheses.module.parameters() if each.requires_grad
-        )  # type: ignore[attr-defined]
+        )
         return init_to_value(values={"h": weights.detach().clone()})
 
     def map(self, steps: int = 2000) -> Approximation:

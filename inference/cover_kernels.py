@@ -1,10 +1,11 @@
 """Kernels on covers: the sets of rows that partial conjunctions accept, stored end to end as sorted lists."""
 
 import numpy as np
-from numba import njit
+
+from .machine import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def refine(
     starts: np.ndarray, members: np.ndarray, hashes: np.ndarray, keys: np.ndarray, column: np.ndarray, levels: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -70,7 +71,7 @@ def refine(
     return all_starts[: count + 1], pool[: all_starts[count]], all_hashes[:count], children
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def cover_sums(starts: np.ndarray, members: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of the rows' values over each cover."""
     sums = np.zeros(len(starts) - 1, np.int32)
@@ -80,7 +81,7 @@ def cover_sums(starts: np.ndarray, members: np.ndarray, values: np.ndarray) -> n
     return sums
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def follow(
     rows: np.ndarray, widths: np.ndarray, children: np.ndarray, chances: np.ndarray, misses: np.ndarray
 ) -> np.ndarray:

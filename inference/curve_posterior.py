@@ -11,6 +11,8 @@ import torch
 from ..models.errors import EpicurusError
 from ..models.logspace import check_range, check_whole, double
 from ..models.model import Network
+from ..models.problem import Hypothesis
+from .curves import CurveEngine
 from .posterior import Posterior
 from .segments import Block, SegmentEngine
 
@@ -44,6 +46,20 @@ class _Curve(Posterior):
 
 class CurvePosterior(_Curve):
     """A posterior over monotone or smooth curves."""
+
+    @torch.no_grad()
+    def conditional_map(self) -> Hypothesis:
+        """The most probable curve given the most probable settings.
+
+        The MAP over both together leans to a stiff prior, which has few curves to share its probability among.
+        """
+        settings = self._problem.hypotheses.settings  # type: ignore[attr-defined]
+        likeliest = tuple(
+            map(int, np.unravel_index(int(self._engine.tally()[-math.prod(settings) :].argmax()), settings))
+        )
+        if isinstance(self._engine, CurveEngine):
+            return Hypothesis(self._problem, self._engine.top_among({likeliest: 0.0}, 1)[0])
+        return next(h for h in self.top(self.size) if h.code[: len(settings)] == likeliest)
 
     def bands(self, x: Any = None, level: float = 0.9) -> pd.DataFrame:
         """The curve's posterior mean and equal-tailed credible interval at each x, by default at each knot."""
@@ -113,7 +129,7 @@ class SegmentPosterior(_Curve):
         kept, terms = [], 0
         for start, end, weight, totals in blocks:
             holds = np.searchsorted(wanted, end.numpy()) - np.searchsorted(wanted, start.numpy())
-            kept.append([part[holds > 0] for part in (start, end, weight.exp(), totals)])
+            kept.append([part[torch.from_numpy(holds > 0)] for part in (start, end, weight.exp(), totals)])
             terms += holds.sum()
             job = f"finding exact bands at {len(wanted):,} places"
             engine.resources.check(

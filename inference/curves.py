@@ -26,7 +26,7 @@ from .engine import NUDGE, Code, Engine, draw, tolerance
 from .orders import Frontier, Order
 from .resources import Resources, spans
 
-Setting = tuple[int, int, int]
+Setting = tuple[int, ...]
 """The numbers of a direction, a strength and a noise scale."""
 MARGIN = 48.0
 """Settings whose total is this many nats below the largest, even by the bound, add under 1e-16 between them."""
@@ -122,7 +122,7 @@ class CurveEngine(Engine):
         return self._structures[direction, strength, nudge]
 
     def _log_fit(self, totals: Tensor, noise: int) -> Tensor:
-        return self.response.log_fit(totals, self.hypotheses.levels, self.hypotheses.noises[noise])  # type: ignore[index]
+        return self.response.log_fit(totals, self.hypotheses.levels, self.hypotheses.noises[noise])
 
     def paths(self, setting: Setting, nudge: float = 0.0, keep: bool = False) -> Any:
         """The curves of one setting, with the points in its direction's order."""
@@ -156,7 +156,7 @@ class CurveEngine(Engine):
         Apart from rows · log(sd), each entry is convex in 1 / sd², so its chord bounds it between two noise scales.
         Ranges whose bound is under `floor`, or far under the best found, are never opened.
         """
-        sd = self.hypotheses.noises.detach()  # type: ignore[union-attr]
+        sd = self.hypotheses.noises.detach()
         precision, last = (sd[0] / sd) ** 2, len(sd) - 1
         found: dict[Setting, Tensor] = {}
         ranges = [(prior, 0, last) for prior in self.priors]
@@ -214,7 +214,7 @@ class CurveEngine(Engine):
     def _bests(self) -> dict[Setting, Tensor]:
         return {}
 
-    def _top_among(self, rivals: dict[Setting, float], k: int) -> list[Code]:
+    def top_among(self, rivals: dict[Setting, float], k: int) -> list[Code]:
         settings, opened = list(rivals), {}
 
         def options(node: Any) -> Any:
@@ -229,11 +229,11 @@ class CurveEngine(Engine):
         return [self._code(settings[first], path) for first, *path in derivations]
 
     def top(self, k: int) -> list[Code]:
-        codes = self._top_among(self._rivals(1e-7), k)
+        codes = self.top_among(self._rivals(1e-7), k)
         if k == 1 or math.prod(self.hypotheses.settings) == 1:
             return codes
         first, last = torch.add(*self.log_terms(torch.tensor([codes[0], codes[-1]]))).tolist()
-        return self._top_among(self._rivals(first - last + 1e-6 if len(codes) == k else math.inf), k)
+        return self.top_among(self._rivals(first - last + 1e-6 if len(codes) == k else math.inf), k)
 
     def ties(self) -> int:
         margin = tolerance(self.log_evidence.item())
@@ -281,7 +281,7 @@ class CurveEngine(Engine):
         parts = self._each(
             lambda key: (self._cavities(key) + self._log_fit(self.totals, key[2])).softmax(-1), list(self.chances)
         )
-        variance = sum(chance * self.hypotheses.noises[key[2]] ** 2 for key, chance in self.chances.items())  # type: ignore[index]
+        variance = double(list(self.chances.values())) @ self.hypotheses.noises[[key[2] for key in self.chances]] ** 2
         return sum(part.mul_(chance) for part, chance in zip(parts, self.chances.values())), variance  # type: ignore[return-value]
 
     def tally(self) -> Tensor:

@@ -75,6 +75,7 @@ class Distributed(Engine):
 
     def __init__(self, problem: Problem, resources: Resources) -> None:
         super().__init__(problem, resources)
+        self.executor: Any = resources.executor
         resources.check(
             f"enumerating {amount(self.size)} hypotheses",
             "use a smaller space",
@@ -94,7 +95,7 @@ class Distributed(Engine):
     def _on(self, question: Callable[[Any], Any], chosen: Tensor | None = None) -> list[Any]:
         spans = [span for i, span in enumerate(self.spans) if chosen is None or chosen[i]]
         task = partial(_ask, self.problem, replace(self.resources, executor=None, progress=False), question)
-        return list(self.resources.track(self.resources.executor.map(task, spans), "Tasks", len(spans)))  # type: ignore[union-attr]
+        return list(self.resources.track(self.executor.map(task, spans), "Tasks", len(spans)))
 
     def _each(self, method: str, *arguments: Any) -> Tensor:
         return torch.stack(self._on(partial(_call, method, arguments), self.alive))
@@ -134,9 +135,7 @@ class Distributed(Engine):
             np.unique(parts, return_counts=True),
         )
         questions = [partial(_call, "sample", pair) for pair in zip(counts.tolist(), generator.spawn(len(used)))]
-        answers = self.resources.executor.map(
-            partial(_ask, self.problem, resources), questions, [self.spans[i] for i in used]
-        )  # type: ignore[union-attr]
+        answers = self.executor.map(partial(_ask, self.problem, resources), questions, [self.spans[i] for i in used])
         draws = dict(zip(used.tolist(), answers))
         return [draws[part].pop() for part in parts.tolist()]
 

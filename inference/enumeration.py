@@ -139,7 +139,7 @@ class Enumeration(Engine):
             peaks = double([-1e300] * len(sizes)).scatter_reduce(0, torch.from_numpy(codes), double(fits), "amax")
             sums = np.bincount(codes, np.exp(np.maximum(fits - peaks.numpy()[codes], -700)))
             parts.append(torch.stack([-double(sizes), double(np.bincount(codes)).log(), peaks + double(sums).log()]))
-        return tuple(torch.cat(parts, 1))  # type: ignore[return-value]
+        return tuple(torch.cat(parts, 1))
 
     def _ranked(self, k: int, scores_of: Callable[[int, int], Tensor], peaks: np.ndarray) -> list[Code]:
         """The k best by a score whose maximum in each block is known."""

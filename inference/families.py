@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..models.conjunctions import Conjunctions
-from ..models.explicit import Explicit
-from ..models.model import Network
-from ..models.formulas import Formulas
-from ..models.subsets import Subsets
-from ..models.weights import WeightGrid
 from ..models.curves import Monotone, Smooth
-from ..models.segments import Segments
+from ..models.explicit import Explicit
+from ..models.formulas import Formulas
+from ..models.model import Network
 from ..models.networks import Networks
+from ..models.segments import Segments
+from ..models.subsets import Subsets
 from ..models.trees import Trees
+from ..models.weights import WeightGrid
 from . import (
     concepts,
     conjunctions,
@@ -56,3 +56,8 @@ FAMILIES: dict[type, Family] = {
     Subsets: Family(subsets.solve, subsets.SubsetPosterior),
     Formulas: Family(formulas.solve, formulas.FormulaPosterior, formulas.settle),
 }
+
+
+def register(space: type, family: Family) -> None:
+    """Give a space of your own a fast engine, or a posterior with more queries."""
+    FAMILIES[space] = family

@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -170,7 +169,7 @@ class FormulaEngine(ErrorCounting):
                 torch.stack([weights[:, some] @ double(~says), weights[:, some] @ double(says)], 1)
                 for some, says in self._blocks(found, bits)
             )
-            place = self._positions(found, x)
+            place = torch.from_numpy(self._positions(found, x))
             result[..., place >= 0] = (sums.log() + peaks[..., None])[..., place[place >= 0]]  # type: ignore[union-attr]
         return result
 

@@ -72,7 +72,7 @@ def best_constrained(
     before, members = np.zeros(variables, np.int64), len(ahead) - 1
     for _ in range(variables if best[-1] > -np.inf else 0):
         j = last[members]
-        before[j] = members = members ^ (1 << np.int64(j))
+        before[j] = members = members ^ (1 << int(j))
     return best[-1], before
 
 
@@ -86,7 +86,7 @@ def _layers(
     signs: np.ndarray,
     added: np.ndarray,
 ) -> int:
-    """List the sets U ∪ T, with offset + Σ_{j ∈ T} tables[j](U) and (-1)^(|T| + 1). Returns how many variables T may use."""
+    """List the sets U ∪ T, with offset + Σ_{j ∈ T} tables[j](U) and (-1)^(|T| + 1). Returns the largest |T|."""
     sets[0], logs[0], signs[0], count = members, offset, -1.0, 0
     for j in range(len(tables)):
         if not members >> j & 1 and tables[j, without(members, j)] > -np.inf:

@@ -57,7 +57,7 @@ class MonteCarlo:
     @torch.no_grad()
     def predict(self, x: Any) -> Estimate:
         """The probability of each state of the column that x lacks, or its mean if it is continuous."""
-        variables = self.network.labels
+        variables: Any = self.network.labels
         column, rows, log_widths = variables.fillings(x, self.network.y)
         estimates = []
         for some in rows.split(max(1, (1 << 22) // (len(self.codes) * rows.shape[1]))):
@@ -67,7 +67,7 @@ class MonteCarlo:
             else:
                 means = variables.locations[column] + variables.scales[column] * (
                     joint.softmax(-1) * some[..., column]
-                ).sum(-1)  # type: ignore[attr-defined]
+                ).sum(-1)
                 estimates.append(self._ratio(joint.logsumexp(-1), means))
         return Estimate(
             *(torch.cat([getattr(each, name) for each in estimates]) for name in ("value", "standard_error"))
@@ -144,7 +144,7 @@ class GraphPosterior(Posterior):
 
     def drawing(self, least: float = 0.05) -> Drawing:
         chances = self.marginals().stack()
-        edges = [(*edge, f"{chance:.2f}", chance) for edge, chance in chances[chances >= least].items()]
+        edges = [(a, b, f"{chance:.2f}", chance) for (a, b), chance in chances[chances >= least].items()]
         return Drawing({name: str(name) for name in self._problem.labels.names}, edges)
 
     def to_dot(self, least: float = 0.05) -> str:

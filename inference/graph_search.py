@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,7 +68,7 @@ class GraphSearch:
             self.resources.check(f"listing {k:,} graphs", "ask for fewer", operations if self.variables > 6 else 0)
         serial, found = itertools.count(), []
         parents, scores = self._first()
-        queue = [(-sum(scores), next(serial), parents, scores, 0, [])]
+        queue: list[Any] = [(-sum(scores), next(serial), parents, scores, 0, [])]
         for _ in self.resources.track(range(k), "Next best graphs"):
             if not queue:
                 break

@@ -1,5 +1,6 @@
 """The few machine operations that kernels need and numba lacks. LLVM maps them to whatever the processor has."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,17 @@ from numba.extending import intrinsic
 LANES = 8
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-kernel = njit(cache=True, **_OPTIONS)
-"""Compile a function. Infinities and the order of sums are respected."""
-step = njit(cache=True, _nrt=False, **_OPTIONS)
+
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compile a function, respecting infinities and the order of sums, and keep it on disk for the next process."""
+    try:
+        return njit(function, cache=True, **_OPTIONS | options)
+    except RuntimeError:  # Neither the installation nor the user's cache folder can be written.
+        return njit(function, **_OPTIONS | options)
+
+
+step = partial(kernel, _nrt=False)
 """Compile a function that allocates nothing, and so can skip counting references to its arrays."""
 inline = njit(_nrt=False, forceinline=True, **_OPTIONS)
 """Compile a function into its callers, where constant arguments simplify it."""

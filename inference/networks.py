@@ -34,7 +34,7 @@ def solve(network: Any, resources: Resources) -> Engine | None:
 
 
 class GraphEngine(Engine):
-    """The scores are found at once. The sum and the search wait until they are needed, as the search reaches further."""
+    """The scores are found at once. The sum and the search wait until needed, as the search reaches further."""
 
     name = "graphs"
     problem: GraphNetwork

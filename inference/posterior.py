@@ -55,7 +55,8 @@ class Score:
     def __repr__(self) -> str:
         if self.in_bits:
             model, errors = self.bits
-            return f"model {model:.2f} bits + errors {errors:.2f} bits = {model + errors:.2f}; probability {self.probability:.4g}"
+            length = f"model {model:.2f} bits + errors {errors:.2f} bits = {model + errors:.2f}"
+            return f"{length}; probability {self.probability:.4g}"
         return (
             f"log likelihood {self.log_likelihood:.4f} + log prior {self.log_prior:.4f} = {self.log_joint:.4f}; "
             f"probability {self.probability:.4g}"

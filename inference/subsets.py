@@ -188,7 +188,7 @@ def averaged_by_listing(engine: Any) -> tuple[Tensor, Tensor, Tensor]:
         _, beta, covariance, residual, _ = problem.emission.fit(engine.codes(index).cpu(), problem.x, problem.y)
         second = beta[:, :, None] * beta[:, None] + residual[:, None, None] * covariance / max(problem.rows - 3, 1)
         sums.append([torch.tensordot(log_posterior.exp().cpu(), each, 1) for each in (beta, second, residual)])
-    return tuple(map(sum, zip(*sums)))  # type: ignore[return-value, arg-type]
+    return tuple(map(sum, zip(*sums)))  # type: ignore[return-value]
 
 
 class SubsetPosterior(Posterior):

@@ -1,12 +1,13 @@
 """Passes over a slice of a table of hypotheses × inputs. `start` is the number of the slice's first hypothesis."""
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 
-_FAST = {"reassoc", "contract"}
+from .machine import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def products(table: np.ndarray, start: int, vector: np.ndarray) -> np.ndarray:
     """table @ vector, for a table of zeros and ones."""
     result = np.empty(len(table), np.int32)
@@ -18,7 +19,7 @@ def products(table: np.ndarray, start: int, vector: np.ndarray) -> np.ndarray:
     return result
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel
 def weighted_sums(table: np.ndarray, start: int, weights: np.ndarray) -> np.ndarray:
     """weights @ (1 - table) and weights @ table. Neither is found by subtraction, so zeros stay exact."""
     no, yes = np.zeros(table.shape[1]), np.zeros(table.shape[1])
@@ -32,7 +33,7 @@ def weighted_sums(table: np.ndarray, start: int, weights: np.ndarray) -> np.ndar
     return np.stack((no, yes))
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@partial(kernel, fastmath={"reassoc"})
 def _product(factors: np.ndarray) -> float:
     product = 1.0
     for i in range(len(factors)):
@@ -40,7 +41,7 @@ def _product(factors: np.ndarray) -> float:
     return product
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def log_products(
     table: np.ndarray, start: int, columns: np.ndarray | None, offset: np.ndarray, slope: np.ndarray
 ) -> np.ndarray:

@@ -54,7 +54,7 @@ class Choices:
         return scores
 
     def below(self, node: Node, choice: int) -> list[Node]:
-        """The nodes that a choice opens: where rows pass, then where they fail. Nodes that must be leaves are left out."""
+        """The nodes that a choice opens: where rows pass, then where they fail. Forced leaves are left out."""
         depth, cell, _ = node
         if not choice or depth + 1 == self.forest.depth:
             return []

@@ -139,7 +139,7 @@ def _group(whole: np.uint64, s: Scratch) -> int:
         key, s.group[t] = min(s.keys[t], s.keys[t] ^ whole), -1
         if key == 0 and (_same(raw, t, words, used, -1, 0) or _same(raw, t, words, used, -1, 1)):
             continue
-        slot = np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)) & (len(slots) - 1)
+        slot = int(np.int64((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40))) & (len(slots) - 1)
         while s.group[t] < 0 and slots[slot] >= 0:
             other = s.first[slots[slot]]
             for flip in range(2):

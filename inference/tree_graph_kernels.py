@@ -10,23 +10,21 @@ STOP, SPLIT, SHARE, HEAT = range(4)
 that weight; and 1 to use the labels, or 0 to sum the prior alone."""
 
 
-def expand(bits: np.ndarray, tests: np.ndarray, tags: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, int]:
-    """Split each set of rows by each test, and number the different pieces.
+def expand(bits: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Split each set of rows by each test that leaves two non-empty pieces, and number the different pieces.
 
-    Without `tags`, a test must leave two non-empty pieces. With them, a piece is kept if it is not empty and its test's
-    tags are not -1, and pieces are equal only if their tags are. Returns the pieces, the pair of piece numbers for each set
-    and test, and the number of different splits summed over the sets.
+    Returns the pieces, the pair of piece numbers for each set and test, and the number of different splits summed
+    over the sets.
     """
     children = np.full((len(bits), len(tests), 2), -1, np.int32)
-    tags = np.zeros((0, 0, 2), np.int32) if tags is None else tags
-    pool, marks, slots = np.empty((0, bits.shape[1]), np.uint64), np.empty(0, np.uint64), np.empty(0, np.int64)
+    pool, marks, slots = np.empty((0, bits.shape[1]), np.uint64), np.empty(0, np.int32), np.empty(0, np.int64)
     done = count = splits = 0
     while done < len(bits):  # The arrays grow between calls, which also lets Ctrl-C through.
         room = 2 * count + 2 * len(tests) + min(8 * len(bits), (1 << 24) // (bits.shape[1] + 1))
         pool, marks, old = _longer(pool[:count], room), _longer(marks[:count], room), slots
         slots = np.full(1 << (3 * room // 2).bit_length(), -1)
         _rehash(old, slots)
-        done, count, more = _intern(bits, tests, tags, children, pool, marks, slots, done, count)
+        done, count, more = _intern(bits, tests, children, pool, marks, slots, done, count)
         splits += more
     return pool[:count], children, splits // 2
 
@@ -38,7 +36,7 @@ def _longer(array: np.ndarray, length: int) -> np.ndarray:
 
 
 LOW = (1 << 32) - 1
-"""A slot holds 31 bits of a piece's hash above its number. A mark holds its tag above its last parent."""
+"""A slot holds 31 bits of a piece's hash above its number. A mark is a piece's last parent."""
 
 
 @step
@@ -55,7 +53,6 @@ def _rehash(old: np.ndarray, slots: np.ndarray) -> None:
 def _intern(
     bits: np.ndarray,
     tests: np.ndarray,
-    tags: np.ndarray,
     children: np.ndarray,
     pool: np.ndarray,
     marks: np.ndarray,
@@ -64,13 +61,11 @@ def _intern(
     count: int,
 ) -> tuple[int, int, int]:
     """Go on from `parent` until the pool is full. A parent's pieces are hashed together, so their lookups overlap."""
-    words, tagged, mask, splits = bits.shape[1], len(tags) > 0, len(slots) - 1, 0
+    words, mask, splits = bits.shape[1], len(slots) - 1, 0
     wanted, keys = np.empty(2 * len(tests), np.int64), np.empty(2 * len(tests), np.int64)
     while parent < len(bits) and count + 2 * len(tests) <= len(pool):
         pieces = 0
         for test in range(len(tests)):
-            if tagged and tags[parent, test, 0] < 0:
-                continue
             passing = failing = yes = no = np.uint64(0)
             for w in range(words):
                 first, second = bits[parent, w] & tests[test, w], bits[parent, w] & ~tests[test, w]
@@ -80,34 +75,31 @@ def _intern(
                     yes + _mix(first, w),
                     no + _mix(second, w),
                 )
-            for side in range(2):
-                if (failing if side else passing) != 0 and (tagged or min(passing, failing) != 0):
-                    key = (no if side else yes) + (np.uint64(tags[parent, test, side]) if tagged else np.uint64(0))
-                    wanted[pieces], keys[pieces] = 2 * test + side, _mix(key, words) >> np.uint64(33)
-                    prefetch(slots, keys[pieces] & mask)
-                    pieces += 1
+            for side in range(2 if min(passing, failing) != 0 else 0):
+                wanted[pieces], keys[pieces] = 2 * test + side, _mix(no if side else yes, words) >> np.uint64(33)
+                prefetch(slots, keys[pieces] & mask)
+                pieces += 1
         for i in range(pieces):
             if slots[keys[i] & mask] >= 0:
                 prefetch(pool, (slots[keys[i] & mask] & LOW) * words)
                 prefetch(marks, slots[keys[i] & mask] & LOW)
         for i in range(pieces):
             test, side, slot, found = wanted[i] >> 1, wanted[i] & 1, keys[i] & mask, -1
-            flip, tag = np.uint64(0) - np.uint64(side), np.uint64(tags[parent, test, side] if tagged else 0)
+            flip = np.uint64(0) - np.uint64(side)
             while found < 0 and slots[slot] >= 0:
                 other = slots[slot] & LOW
-                if slots[slot] >> 32 == keys[i] and marks[other] >> np.uint64(32) == tag:
+                if slots[slot] >> 32 == keys[i]:
                     differs = np.uint64(0)
                     for w in range(words):
                         differs |= pool[other, w] ^ (bits[parent, w] & (tests[test, w] ^ flip))
                     found = -1 if differs else other
                 slot = (slot + 1) & mask
-            mark = tag << np.uint64(32) | np.uint64(parent)
-            splits += found < 0 or marks[found] != mark
+            splits += found < 0 or marks[found] != parent
             if found < 0:
                 for w in range(words):
                     pool[count, w] = bits[parent, w] & (tests[test, w] ^ flip)
                 slots[slot], found, count = keys[i] << 32 | count, count, count + 1
-            children[parent, test, side], marks[found] = found, mark
+            children[parent, test, side], marks[found] = found, parent
         parent += 1
     return parent, count, splits
 

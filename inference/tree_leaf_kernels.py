@@ -1,8 +1,10 @@
 """The backward pass below a cell: sums over its leaves, each weighted by its posterior probability of being one."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from .machine import fast_exp, inline, kernel, lowest_bit, step
+from .machine import fast_exp, inline, kernel, step
 from .tree_fringe_kernels import Data, Scratch, open_cell, padded, quarters, scatter_rate, weigh
 from .tree_graph_kernels import HEAT
 
@@ -136,23 +138,55 @@ def table_gradients(
     return by_class, by_rows, by_normal
 
 
+class Routes(NamedTuple):
+    """How query rows come to some cells from the level above. Two paths to a cell may bring different rows."""
+
+    firsts: np.ndarray  # each cell's first edge
+    parents: np.ndarray  # by edge
+    choices: np.ndarray  # by edge: twice the test, plus 1 for the rows that fail it
+    chances: np.ndarray  # by edge
+    starts: np.ndarray  # each parent's first entry
+    rows: np.ndarray  # by entry
+    masses: np.ndarray  # by entry: the probability that the row reaches the parent
+    passes: np.ndarray  # tests × rows, and last a test that every row passes
+
+
 @step
-def _arrivals(bits: np.ndarray, masses: np.ndarray, place: np.ndarray, rows: np.ndarray, arriving: np.ndarray) -> int:
-    """List the query rows that reach a cell by any of these states, with their total mass."""
-    count = 0
-    for state in range(len(bits)):
-        for w in range(bits.shape[1]):
-            word = bits[state, w]
-            while word:
-                row = 64 * w + lowest_bit(word)
-                word &= word - np.uint64(1)
-                if place[row] < 0:
-                    place[row], rows[count], arriving[count] = count, row, 0.0
-                    count += 1
-                arriving[place[row]] += masses[state]
+def _arrivals(routes: Routes, cell: int, least: float, totals: np.ndarray, rows: np.ndarray, masses: np.ndarray) -> int:
+    """List the rows that reach a cell with more than `least`, and that mass. `totals` is all -0.0 before and after."""
+    count, kept, sources, weights = 0, 0, routes.rows, routes.masses
+    for edge in range(routes.firsts[cell], routes.firsts[cell + 1]):
+        parent, chance = routes.parents[edge], routes.chances[edge]
+        passes, fails = routes.passes[routes.choices[edge] >> 1], np.uint8(routes.choices[edge] & 1)
+        for entry in range(np.uint64(routes.starts[parent]), np.uint64(routes.starts[parent + 1])):
+            row = sources[entry]
+            goes, so_far = passes[row] ^ fails, totals[row]
+            rows[np.uint64(count)], totals[row] = row, so_far + chance * weights[entry] if goes else so_far
+            count += goes & (np.float64(so_far).view(np.int64) < 0)
     for i in range(count):
-        place[rows[i]] = -1
-    return count
+        row = rows[i]
+        rows[np.uint64(kept)], masses[np.uint64(kept)] = row, totals[row]
+        kept, totals[row] = kept + (totals[row] > least), -0.0
+    return kept
+
+
+@kernel
+def _lists(routes: Routes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    total = routes.passes.shape[1]
+    return np.full(total, -0.0), np.empty(total + 1, np.uint32), np.empty(total)
+
+
+@kernel
+def collect(routes: Routes, least: float, room: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every cell's arrivals, end to end: their number, the rows and the masses."""
+    (totals, rows, arriving), filled = _lists(routes), 0
+    counts, all_rows, masses = np.empty(len(routes.firsts) - 1, np.int64), np.empty(room, np.uint32), np.empty(room)
+    for cell in range(len(counts)):
+        counts[cell] = _arrivals(routes, cell, least, totals, rows, arriving)
+        for i in range(counts[cell]):
+            all_rows[filled + i], masses[filled + i] = rows[i], arriving[i]
+        filled += counts[cell]
+    return counts, all_rows[:filled], masses[:filled]
 
 
 BATCH = 256
@@ -216,17 +250,17 @@ def _polynomial(
         for b in range(a):
             terms[a, b] = 0.0
     if kind == SHARE:  # The usual case is compiled on its own.
-        return constant + _pair_terms(groups, np.int64(SHARE), k, settings, s, linear, terms)
-    return constant + _pair_terms(groups, kind, k, settings, s, linear, terms)
+        return constant + _pair_terms(groups, np.int64(SHARE), np.uint64(k), settings, s, linear, terms)
+    return constant + _pair_terms(groups, kind, np.uint64(k), settings, s, linear, terms)
 
 
 @inline
 def _pair_terms(
-    groups: int, kind: int, k: int, settings: np.ndarray, s: Scratch, linear: np.ndarray, terms: np.ndarray
+    groups: int, kind: int, k: Any, settings: np.ndarray, s: Scratch, linear: np.ndarray, terms: np.ndarray
 ) -> float:
     """Add the four leaves of each pair of groups, and return their part of the constant."""
     counts, sums, pairs = s.counts, s.sums, s.pair_counts
-    size, last, rows, k = np.uint64(groups), np.uint64(counts.shape[1] - 1), np.uint64(len(counts) - 1), np.uint64(k)
+    size, last, rows = np.uint64(groups), np.uint64(counts.shape[1] - 1), np.uint64(len(counts) - 1)
     constant, all_rows, all_first = 0.0, float(counts[rows, last]), float(counts[k, last])
     for a in range(size):
         rows_a, first_a, own = float(counts[rows, a]), float(counts[k, a]), 0.0
@@ -281,7 +315,7 @@ def _evaluate(
 @kernel
 def average(
     cells: np.ndarray,
-    states: tuple[np.ndarray, np.ndarray, np.ndarray],
+    routes: Routes,
     data: Data,
     levels: int,
     prior: np.ndarray,
@@ -293,17 +327,17 @@ def average(
 ) -> np.ndarray:
     """For each channel (a payoff and a class) and query row, Σ weight · payoff over the leaves that hold the row.
 
-    `states` says how query rows reach the cells: each cell's first state, and each state's rows and mass.
     `queries` is rows × tests.
     """
-    firsts, bits, masses = states
     total, tests = len(queries), len(s.members)
     result, constants = np.zeros((len(channels), total)), np.empty(len(channels))
-    place, rows, arriving = np.full(total, -1, np.int32), np.empty(total, np.uint32), np.empty(total)
+    totals, rows, arriving = _lists(routes)
     linear, terms = np.empty((len(channels), tests)), np.zeros((len(channels), len(s.splits), len(s.splits)))
     shares, out = np.zeros((tests, BATCH + 8)), np.zeros(BATCH)
     for c in range(len(cells)):
-        count = _arrivals(bits[firsts[c] : firsts[c + 1]], masses[firsts[c] : firsts[c + 1]], place, rows, arriving)
+        count = _arrivals(routes, c, 0.0, totals, rows, arriving)
+        if not count:
+            continue
         groups, most = _chances(cells[c], data, levels, prior, s), 0.0
         for i in range(count):
             most = max(most, arriving[i])
@@ -331,7 +365,7 @@ def _log_ratio(data: Data, rows: float, total: float, squares: float, own: float
 @kernel
 def densities(
     cells: np.ndarray,
-    states: tuple[np.ndarray, np.ndarray, np.ndarray],
+    routes: Routes,
     data: Data,
     levels: int,
     prior: np.ndarray,
@@ -342,14 +376,15 @@ def densities(
     log_least: float,
 ) -> np.ndarray:
     """log Σ weight · L(leaf ± the row's label z) / L(leaf), over the leaves that hold each query row."""
-    firsts, bits, masses = states
     (sides, values), normal, total = _room(levels, s), data.normal, len(z)
     scale, sums = np.full(total, -1e300), np.zeros(total)
-    place, rows, arriving = np.full(total, -1, np.int32), np.empty(total, np.uint32), np.empty(total)
+    totals, rows, arriving = _lists(routes)
     shares = np.zeros((len(s.members), BATCH + 8))
     inside, within = np.empty(BATCH, np.uint64), np.empty(BATCH)
     for c in range(len(cells)):
-        count = _arrivals(bits[firsts[c] : firsts[c + 1]], masses[firsts[c] : firsts[c + 1]], place, rows, arriving)
+        count = _arrivals(routes, c, 0.0, totals, rows, arriving)
+        if not count:
+            continue
         groups, most, low, high = _chances(cells[c], data, levels, prior, s), 0.0, np.inf, -np.inf
         for i in range(count):
             most, low, high = max(most, arriving[i]), min(low, z[rows[i]]), max(high, z[rows[i]])

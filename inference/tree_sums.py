@@ -19,7 +19,7 @@ from . import tree_fringe_kernels as last_two
 from . import tree_graph_kernels as graph
 from . import tree_leaf_kernels as leaves
 from .resources import Resources, spans
-from .tree_cells import Cells, pack
+from .tree_cells import Cells
 from .tree_graph_kernels import HEAT, SHARE, SPLIT, STOP
 
 CHUNK = 3e7
@@ -133,15 +133,16 @@ class Sums:
         forest = self.forest
         return forest.data, forest.levels(depth), self.prior[depth : depth + 2], forest.scratch(depth)
 
-    def _flows(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray | None]]:
+    def _flows(self, least: float = 1e-18) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray | None]]:
         """For each depth: the cells that matter, their probability, and above the fringe the chance of each choice."""
         cells, reach = np.zeros(1, np.int64), np.ones(1)
         for depth in range(self.forest.fringe):
             chances, children = self.chances(depth, cells), self.forest.cells.children[depth][cells]
             yield depth, cells, reach, chances
             moved, size = (reach[:, None] * chances[:, 1:]).ravel(), len(self.values[depth + 1])
-            reach = sum(np.bincount(children[..., side].ravel() + 1, moved, size + 1)[1:] for side in (0, 1))  # type: ignore[assignment]
-            cells = np.flatnonzero(reach > 1e-18 / max(size, 1))
+            yes, no = (np.bincount(children[..., side].ravel() + 1, moved, size + 1)[1:] for side in (0, 1))
+            reach = np.add(yes, no, dtype=float)
+            cells = np.flatnonzero(reach > least / max(size, 1))
             reach = reach[cells]
         yield self.forest.fringe, cells, reach, None
 
@@ -174,56 +175,71 @@ class Sums:
         return np.stack([stops, splits.sum(1)], -1)[: self.forest.depth]
 
     def table_gradients(self) -> list[np.ndarray]:
-        parts = []
+        parts: list[Any] = []
         for depth, cells, reach, chances in self._flows():
             weights = reach if chances is None else reach * chances[:, 0]
             parts.append(self._weighted(leaves.table_gradients, depth, cells[weights > 0], weights[weights > 0]))
-        return [sum(part) for part in zip(*parts)]
+        return [np.sum(part, 0) for part in zip(*parts)]
 
     def over_leaves(self, kernel: Any, passes: np.ndarray, least: float, *arguments: Any) -> Iterator[np.ndarray]:
-        """A kernel's partial results for query rows, given as tests × rows. Lighter states than `least` are dropped.
-
-        Two paths to one cell may take different query rows there, so a *state* is a cell with a set of query rows.
-        """
-        forest, tests = self.forest, pack(passes)
-        cells, bits, mass = np.zeros(1, np.int64), pack(np.ones((1, passes.shape[1]), bool)), np.ones(1)
-        queries = np.ascontiguousarray(passes.T).view(np.uint8)
+        """A kernel's partial results for query rows, given as tests × rows. Lighter routes than `least` are dropped."""
+        forest, (tests, rows) = self.forest, passes.shape
+        always = np.vstack([passes, np.ones(rows, bool)]).view(np.uint8)
+        queries, cells, one = np.ascontiguousarray(always.T), np.zeros(1, np.int64), np.ones(1)
+        edges = np.array([0, 1]), cells, np.array([2 * tests]), one
+        routes = leaves.Routes(*edges, np.array([0, rows]), np.arange(rows, dtype=np.uint32), np.ones(rows), always)
         for depth in range(forest.fringe):
-            chances = mass[:, None] * self.chances(depth, cells)
-            yield from self._visit(kernel, depth, cells, bits, chances[:, 0], least, queries, *arguments)
-            tags = np.where(chances[:, 1:, None] > least, forest.cells.children[depth][cells], np.int32(-1))
-            if not (tags >= 0).any():
+            counts, *entries = self._collect(depth, routes, least)
+            starts, reached = np.append(0, counts.cumsum()), np.flatnonzero(counts)
+            peaks = np.maximum.reduceat(entries[1], starts[reached])
+            chances, lists = self.chances(depth, cells[reached]), (starts, *entries, always)
+            stops = np.flatnonzero(peaks * chances[:, 0] > least)
+            edges = np.arange(len(stops) + 1), reached[stops], np.full(len(stops), 2 * tests), chances[stops, 0]
+            yield from self._visit(
+                kernel, depth, cells[reached[stops]], leaves.Routes(*edges, *lists), queries, *arguments
+            )
+            parent, choice = np.nonzero((peaks[:, None] * chances[:, 1:] > least).repeat(2, 1))
+            child = forest.cells.children[depth][cells[reached[parent]], choice >> 1, choice & 1]
+            order = np.argsort(child.astype(np.int64) << 32 | np.arange(len(child)))
+            parent, choice, child = parent[order], choice[order], child[order]
+            firsts = np.flatnonzero(np.diff(child, prepend=-1))
+            edges = np.append(firsts, len(child)), reached[parent], choice, chances[parent, 1 + (choice >> 1)]
+            cells, routes = child[firsts].astype(np.int64), leaves.Routes(*edges, *lists)
+            if not len(cells):
                 return
-            bits, states, _ = graph.expand(bits, tests, tags)
-            mass = np.bincount(states.ravel() + 1, chances[:, 1:].repeat(2), len(bits) + 1)[1:]
-            cells = np.empty(len(bits) + 1, np.int64)
-            cells[states] = tags
-            cells = cells[:-1]
-        yield from self._visit(kernel, forest.fringe, cells, bits, mass, least, queries, *arguments)
+        yield from self._visit(kernel, forest.fringe, cells, routes, queries, *arguments)
+
+    def _collect(self, depth: int, routes: leaves.Routes, least: float) -> list[np.ndarray]:
+        offered = np.append(0, np.diff(routes.starts)[routes.parents].cumsum())[routes.firsts]
+        room = np.minimum(np.diff(offered), routes.passes.shape[1])
+
+        def work(span: tuple[int, int]) -> Any:
+            return leaves.collect(
+                routes._replace(firsts=routes.firsts[span[0] : span[1] + 1]), least, room[slice(*span)].sum()
+            )
+
+        pieces = spans(len(room), len(room) // (1 + int(offered[-1] / 5e6)))
+        return list(map(np.concatenate, zip(*self.forest.resources.in_threads(work, pieces))))
 
     def _visit(
-        self,
-        kernel: Any,
-        depth: int,
-        cells: np.ndarray,
-        bits: np.ndarray,
-        mass: np.ndarray,
-        least: float,
-        *arguments: Any,
+        self, kernel: Any, depth: int, cells: np.ndarray, routes: leaves.Routes, *arguments: Any
     ) -> Iterator[np.ndarray]:
-        order = np.flatnonzero(mass > least)
-        order = order[np.argsort(cells[order], kind="stable")]
-        distinct, firsts = np.unique(cells[order], return_index=True)
-        firsts = np.append(firsts, len(order))
-
         def work(some: slice) -> np.ndarray:
-            bounds = firsts[some.start : some.stop + 1]
-            own = order[bounds[0] : bounds[-1]]
-            states = bounds - bounds[0], bits[own], mass[own]
-            return kernel(self.forest.cells.bits[depth][distinct[some]], states, *self.local(depth), *arguments)
+            own = routes._replace(firsts=routes.firsts[some.start : some.stop + 1])
+            return kernel(self.forest.cells.bits[depth][cells[some]], own, *self.local(depth), *arguments)
 
-        effort = (3 + bits.shape[1] / 2**depth) * (30 if kernel is leaves.densities else 1)
-        if depth == self.forest.fringe:
-            job = f"averaging over the leaves for {len(arguments[0]):,} rows"
-            self.forest.resources.check(job, "use a smaller max_depth", len(distinct) * self.forest.cell_cost * effort)
-        return self.forest.in_chunks(depth, len(distinct), work, "Averaging leaves", effort)
+        effort = (3 + len(arguments[0]) / 64 / 2**depth) * (30 if kernel is leaves.densities else 1)
+        return self.forest.in_chunks(depth, len(cells), work, "Averaging leaves", effort)
+
+    def cost_over_leaves(self, rows: int, least: float, densities: bool) -> tuple[float, float]:
+        """The operations for so many query rows, and the bytes for each, from the cells that are heavy enough."""
+        forest, training = self.forest, max(len(self.forest.cells.places), 1)
+        operations = entries = 0.0
+        for depth, cells, _, _ in self._flows(least):
+            # A new row is in about as many cells as a training row, or in more if it is unlike them all.
+            inside = len(cells) * max(2.0**-depth, 1 / training) * (1 + depth / 2)
+            if depth < forest.fringe:
+                operations, entries = operations + 1.5 * rows * inside * forest.tests, max(entries, inside, len(cells) / 4)
+            else:
+                operations += forest.cell_cost * (2 * len(cells) + rows * inside / (6 if densities else 150))
+        return operations, 60 * entries + 4 * forest.tests + 100

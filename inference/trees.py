@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -177,11 +177,12 @@ class TreeEngine(Engine):
         splits = self.sums.expectations[0]
         return torch.from_numpy(np.stack([splits[0], splits.sum(0)], -1))
 
-    def _batches(self, rows: int) -> list[slice]:
-        """As many query rows at once as their states have room for: a bit each, in up to ten states a cell."""
-        cells = len(self.forest.cells.bits[self.forest.fringe])
-        length = min(self.resources.memory / (6 * cells + 4 * self.forest.tests + 1), 1 << 17)
-        return [slice(*span) for span in spans(rows, max(int(length), 64))]
+    def _batches(self, rows: int, least: float, densities: bool = False) -> Iterable[slice]:
+        """As many query rows at once as there is room for."""
+        operations, memory = self.sums.cost_over_leaves(rows, least, densities)
+        self.resources.check(f"averaging over the leaves for {rows:,} rows", "use a smaller max_depth", operations)
+        length = max(min(int(self.resources.memory / 2 / memory), 1 << 15), 16)
+        return self.resources.track([slice(*span) for span in spans(rows, length)], "Rows")
 
     def _least(self, smallest: float) -> float:
         """A weight so light that all the terms below it are under 1e-16 of `smallest`."""
@@ -200,7 +201,7 @@ class TreeEngine(Engine):
             smallest = alpha / (self.problem.rows + settings[1])
         rows, row_of = distinct_rows(x.numpy())
         result, least = np.zeros((len(channels), len(rows))), self._least(smallest)
-        for batch in self._batches(len(rows)):
+        for batch in self._batches(len(rows), least):
             passes = self.hypotheses.tests.passes(torch.from_numpy(rows[batch]))
             result[:, batch] = sum(self.sums.over_leaves(kernels.average, passes, least, channels, settings, least))
         return torch.from_numpy(result[:, row_of])
@@ -211,8 +212,8 @@ class TreeEngine(Engine):
 
         z, result = self.leaves.labels.statistics(y)[:, 1].numpy(), np.full(len(x), -math.inf)
         log_least = math.log(least) if least else -math.inf
-        for batch in self._batches(len(x)):
-            # A light state can matter once an outlier is removed, so there only single leaves are skipped.
+        for batch in self._batches(len(x), least * (step > 0), densities=True):
+            # A light route can matter once an outlier is removed, so there only single leaves are skipped.
             arguments = self.hypotheses.tests.passes(x[batch]), least * (step > 0), z[batch].copy(), step, log_least
             for part in self.sums.over_leaves(densities, *arguments):
                 result[batch] = np.logaddexp(result[batch], part)

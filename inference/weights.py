@@ -22,7 +22,8 @@ from .posterior import Posterior
 from .resources import Resources, spans
 
 ACTIVATIONS = (
-    nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Hardtanh, nn.Identity, nn.Dropout,
+    nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Hardtanh,
+    nn.Identity, nn.Dropout,
 )  # fmt: skip
 CELLS = 1 << 17
 

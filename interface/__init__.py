@@ -9,39 +9,44 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import likelihoods as likelihoods
     from . import priors as priors
+    from .estimators import BayesianSubsetRegressor as BayesianSubsetRegressor
     from .estimators import BayesianTreeClassifier as BayesianTreeClassifier
     from .estimators import BayesianTreeRegressor as BayesianTreeRegressor
     from .estimators import MonotoneClassifier as MonotoneClassifier
     from .examples import example as example
-    from .inference.infer import infer as infer
-    from .inference.posterior import Posterior as Posterior
-    from .inference.posterior import Score as Score
-    from .models.conjunctions import Conjunctions as Conjunctions
-    from .models.errors import EmptyVersionSpace as EmptyVersionSpace
-    from .models.errors import EpicurusError as EpicurusError
-    from .models.errors import NotExact as NotExact
-    from .models.errors import OverBudget as OverBudget
-    from .models.explicit import Explicit as Explicit
-    from .models.model import Model as Model
-    from .models.networks import Networks as Networks
-    from .models.curves import Monotone as Monotone
-    from .models.curves import Smooth as Smooth
-    from .models.segments import Segments as Segments
-    from .inference.continuous import Continuous as Continuous
-    from .estimators import BayesianSubsetRegressor as BayesianSubsetRegressor
-    from .models.formulas import Formulas as Formulas
-    from .models.subsets import Subsets as Subsets
-    from .models.weights import WeightGrid as WeightGrid
     from .inference.audit import audit as audit
     from .inference.audit import audit_learner as audit_learner
     from .inference.audit import find_s as find_s
     from .inference.audit import generate as generate
     from .inference.audit import implied_prior as implied_prior
     from .inference.comparison import compare as compare
+    from .inference.continuous import Continuous as Continuous
+    from .inference.enumeration import Enumeration as Enumeration
+    from .inference.families import Family as Family
+    from .inference.families import register as register
+    from .inference.infer import infer as infer
     from .inference.marginal import Marginal as Marginal
     from .inference.path import penalty_path as penalty_path
+    from .inference.posterior import Posterior as Posterior
+    from .inference.posterior import Score as Score
+    from .models.conjunctions import Conjunctions as Conjunctions
+    from .models.curves import Monotone as Monotone
+    from .models.curves import Smooth as Smooth
+    from .models.errors import EmptyVersionSpace as EmptyVersionSpace
+    from .models.errors import EpicurusError as EpicurusError
+    from .models.errors import NotExact as NotExact
+    from .models.errors import OverBudget as OverBudget
+    from .models.explicit import Explicit as Explicit
+    from .models.formulas import Formulas as Formulas
+    from .models.model import Model as Model
+    from .models.networks import Networks as Networks
     from .models.problem import Hypothesis as Hypothesis
+    from .models.segments import Segments as Segments
+    from .models.space import Hypotheses as Hypotheses
+    from .models.space import Space as Space
+    from .models.subsets import Subsets as Subsets
     from .models.trees import Trees as Trees
+    from .models.weights import WeightGrid as WeightGrid
     from .reading import read_table as read_table
 
 _HOMES = {
@@ -60,6 +65,9 @@ _HOMES = {
     "inference.comparison": ["compare"],
     "inference.marginal": ["Marginal"],
     "inference.path": ["penalty_path"],
+    "inference.families": ["Family", "register"],
+    "inference.enumeration": ["Enumeration"],
+    "models.space": ["Hypotheses", "Space"],
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
     "models.explicit": ["Explicit"],
     "models.model": ["Model"],

@@ -11,11 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from .inference.infer import infer
+from .models.curves import Monotone
 from .models.frames import plain
 from .models.likelihoods import Dirichlet
-from .models.numeric_likelihoods import Bernoulli, Normal
-from .models.curves import Monotone
 from .models.model import Model
+from .models.numeric_likelihoods import Bernoulli, Normal
 from .models.priors import Prior
 from .models.subsets import GPrior, Subsets
 from .models.trees import Trees
@@ -140,6 +140,8 @@ class MonotoneClassifier(_Classifier):
     As a calibrator, give it one column of scores; or give it an `estimator`, whose scores on `cv` held-out folds it
     calibrates, and which it then refits on all the rows.
     """
+
+    estimator_: Any
 
     def __init__(
         self, estimator: Any = None, *, direction: Any = "increasing", cv: Any = 5, rule: str = "average"

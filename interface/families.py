@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from .models.conjunctions import Conjunctions
-from .models.edges import Edges
-from .models.errors import EpicurusError, OverBudget, amount
-from .models.graph_scores import K2, BDeu, BGe
-from .models.likelihoods import Dirichlet, LabelNoise, Likelihood, NoiseFree
-from .models.numeric_likelihoods import Bernoulli, Binomial, Normal, Poisson
-from .models.model import Model
-from .models.networks import Networks
-from .models.trees import Trees
 from .models.curve_priors import RandomWalk
 from .models.curves import Monotone, Smooth
+from .models.edges import Edges
+from .models.errors import EpicurusError, OverBudget, amount
+from .models.formulas import Formulas
+from .models.graph_scores import K2, BDeu, BGe
+from .models.likelihoods import Dirichlet, LabelNoise, Likelihood, NoiseFree
+from .models.model import Model
+from .models.networks import Networks
+from .models.numeric_likelihoods import Bernoulli, Normal, Poisson
 from .models.segments import Segments
 from .models.space import Space
-from .models.formulas import Formulas
 from .models.subsets import Subsets
+from .models.trees import Trees
 from .options import Options
 
 Details = tuple[dict[str, Any], list[str]]
@@ -164,6 +164,7 @@ def _bands(posterior: Any, options: Options) -> Details:
     bands, direction = posterior.bands(), posterior.settings().get("direction")
     shown = bands.iloc[np.unique(np.linspace(0, len(bands) - 1, 12).round().astype(int))]
     lines = [
+        f"The best curve at the likeliest settings: {posterior.conditional_map()}",
         "The mean curve and its 90% band:",
         shown.reset_index().to_string(index=False, float_format="{:.4g}".format),
     ]

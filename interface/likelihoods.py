@@ -7,18 +7,18 @@ from .models.subsets import GPrior
 from .models.weights import Hinge
 
 __all__ = [
-    "GPrior",
-    "Hinge",
-    "Bernoulli",
-    "Binomial",
-    "Poisson",
     "K2",
     "BDeu",
     "BGe",
+    "Bernoulli",
+    "Binomial",
     "Custom",
     "Dirichlet",
+    "GPrior",
+    "Hinge",
     "LabelNoise",
     "NoiseFree",
     "Normal",
+    "Poisson",
     "SizePrinciple",
 ]

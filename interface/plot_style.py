@@ -25,6 +25,16 @@ def axes(ax: Any, width: float = 7, height: float = 4) -> Any:
     return ax
 
 
+def panel_below(ax: Any, share: float) -> Any:
+    """Give the lower part of the axes' place to new ones with the same x."""
+    if ax.get_subplotspec() is None:
+        return ax.twinx()
+    places = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[1 - share, share])
+    ax.set_subplotspec(places[0])
+    ax.tick_params(labelbottom=False)
+    return axes(ax.figure.add_subplot(places[1], sharex=ax))
+
+
 def bars(ax: Any, names: Any, values: Any, label: str, colours: Any = BLUE) -> Any:
     """Horizontal bars with their values, the first on top."""
     names = [words(name) for name in names]

@@ -8,14 +8,17 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
-from .models.errors import amount
-from .models.networks import GraphSet
 from .models.curves import CurveSet
+from .models.errors import amount
+from .models.formulas import FormulaSet
 from .models.frames import as_frame
-from .models.segments import SegmentSet
+from .models.networks import GraphSet
 from .models.problem import Hypothesis
+from .models.segments import SegmentSet
+from .models.subsets import SubsetSet
 from .models.trees import TreeSet
-from .plot_style import BLUE, COLOURS, GREY, ORANGE, SKY, VERMILION, axes, bars, words
+from .models.weights import WeightSet
+from .plot_style import BLUE, COLOURS, GREY, ORANGE, SKY, VERMILION, axes, bars, panel_below, words
 
 
 @singledispatch
@@ -75,7 +78,7 @@ def _curve(posterior: Any, bands: Any, ax: Any, label: str) -> Any:
     }
     ax.plot(x.astype(str) if axis.categories else np.asarray(x), seen, "o", label="data", **dots)
     ax.plot(places, bands["mean"], color=BLUE, linewidth=2, label="average")
-    best = posterior.map().predict(axis.labels().to_frame(index=False))
+    best = getattr(posterior, "conditional_map", posterior.map)().predict(axis.labels().to_frame(index=False))
     ax.step(
         axis.labels().astype(str) if axis.categories else np.asarray(axis.labels()),
         best.probs[:, 1] if posterior.classes else best.mean,
@@ -83,7 +86,7 @@ def _curve(posterior: Any, bands: Any, ax: Any, label: str) -> Any:
         color=VERMILION,
         linestyle="--",
         linewidth=1.2,
-        label="MAP",
+        label="MAP, at the likeliest settings" if hasattr(posterior, "conditional_map") else "MAP",
     )
     name = getattr(y, "name", None) or next(iter(getattr(y, "columns", ["y"])))
     name = (
@@ -123,7 +126,7 @@ def _(hypotheses: SegmentSet, posterior: Any, ax: Any) -> Any:
     exact = len(knots) <= 150
     bands = posterior.bands() if exact else posterior.sampled_bands(shown.to_frame(index=False), seed=0).set_axis(shown)
     ax, breaks = _curve(posterior, bands, ax, "90% band" + " (400 draws)" * (not exact)), posterior.marginals()
-    below = ax.inset_axes([0, -0.25, 1, 0.2], sharex=ax)
+    below = panel_below(ax, 0.22)
     below.vlines(
         breaks.index.astype(str) if hypotheses.axis.categories else np.asarray(breaks.index),
         0,
@@ -131,9 +134,40 @@ def _(hypotheses: SegmentSet, posterior: Any, ax: Any) -> Any:
         color=ORANGE,
         linewidth=2,
     )
-    axes(below).set(xlabel=ax.get_xlabel(), ylabel="P(break)", ylim=(0, 1))
+    below.set(xlabel=ax.get_xlabel(), ylabel="P(break)", ylim=(0, 1))
     ax.set_xlabel("")
-    ax.tick_params(labelbottom=False)
+    return ax
+
+
+@picture.register
+def _(hypotheses: SubsetSet, posterior: Any, ax: Any) -> Any:
+    chances = posterior.marginals().sort_values(ascending=False)
+    ax = bars(ax, chances.index, chances, "probability that the column is in the regression")
+    ax.set_title(f"Averaged over {amount(posterior.size)} regressions", fontsize=11)
+    return ax
+
+
+@picture.register
+def _(hypotheses: WeightSet, posterior: Any, ax: Any) -> Any:
+    """Each weight's marginal, and where the MAP puts it."""
+    chances, ax = posterior.marginals(), axes(ax, 7, 1.6 + 0.35 * hypotheses.width)
+    ax.figure.colorbar(ax.imshow(chances, cmap="Blues", aspect="auto", vmin=0), ax=ax, label="probability")
+    ax.plot(posterior.map().code, range(len(chances)), "x", color=VERMILION, markeredgewidth=2, label="MAP")
+    ticks = range(0, chances.shape[1], -(-chances.shape[1] // 11))
+    ax.set_xticks(ticks, [f"{chances.columns[tick]:.3g}" for tick in ticks])
+    ax.set_yticks(range(len(chances)), [words(name) for name in chances.index], fontsize=9)
+    ax.set_xlabel("value of the weight")
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
+
+
+@picture.register
+def _(hypotheses: FormulaSet, posterior: Any, ax: Any) -> Any:
+    if posterior.engine == "enumerate":
+        return picture.dispatch(object)(hypotheses, posterior, ax)
+    functions = posterior.functions(10)
+    ax = bars(ax, functions["formula"], functions["probability"], "posterior probability, over all its formulas")
+    ax.set_title("The most probable functions", fontsize=11)
     return ax
 
 
@@ -166,12 +200,12 @@ def draw_path(path: Any, ax: Any = None) -> Any:
     ax.set_xscale("symlog", linthresh=1)
     ax.set(ylabel="size of the MAP", xlim=(0, end))
     ax.yaxis.get_major_locator().set_params(integer=True)
-    ax.tick_params(labelbottom=False)
-    below = axes(ax.inset_axes([0, -0.65, 1, 0.55], sharex=ax))
+    below = panel_below(ax, 0.45)
     below.plot(evidence, color=VERMILION)
     below.axvline(evidence.idxmax(), color=GREY, linestyle=":", label=f"highest at {evidence.idxmax():.2g}")
     below.set(xlabel="λ, nats per unit of size", ylabel="log evidence")
     below.xaxis.set_major_formatter("{x:g}")
+    below.set_xticks([tick for tick in (0, 0.5, 1, 2, 5, 10, 20, 50, 100, 1000) if tick <= end])
     below.legend(frameon=False, fontsize=9)
     return ax
 

@@ -84,7 +84,8 @@ class Jumps(CurvePrior):
         expected = [count for count in (0.5 * 2.5**power for power in range(8)) if count <= max(steps, 1)]
         if not curves.monotone or self.size is not None:
             return [(count / (count + steps), self.size) for count in expected]
-        return [(count / (count + steps), rise / max(count, 1)) for count in expected for rise in (0.1, 0.3, 0.9)]
+        counts = [count for count in (1, 3, 8, 20) if count <= steps]
+        return [(count / (count + steps), rise / count) for count in counts for rise in (0.15, 0.6, 2.4)]
 
     def describe(self, strength: Strength) -> str:
         rate, size = (value if value is None else double(value).item() for value in strength)

@@ -20,9 +20,9 @@ from .frames import as_frame, listing, plain
 from .knots import Axis, Grid
 from .labels import labels_in
 from .likelihoods import Automatic, Likelihood
-from .numeric_likelihoods import Bernoulli, Binomial, Normal
 from .logspace import check_whole, double
 from .model import Model, Network
+from .numeric_likelihoods import Bernoulli, Binomial, Normal
 from .priors import Prior
 from .space import Hypotheses, Space, changed_settings, digits
 
@@ -50,14 +50,14 @@ def one_input(x: Any, family: str) -> pd.Series:
 
 
 class _Curves(Space):
-    levels: int | Sequence[float] | None
+    levels: Any
     knots: int | None
     depends_on_prior = True
 
     def __post_init__(self) -> None:
         check_whole("knots", self.knots, 1, 10**6)
         if np.ndim(self.levels) == 0:
-            check_whole("levels", self.levels, 2, 4096)  # type: ignore[arg-type]
+            check_whole("levels", self.levels, 2, 4096)
             return
         values = np.asarray(self.levels, dtype=float)
         if values.ndim != 1 or not len(values) or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
@@ -83,7 +83,7 @@ class _Curves(Space):
 
     def __repr__(self) -> str:
         text = changed_settings(self)
-        return text if len(text) < 120 else f"{type(self).__name__}({len(self.levels)} levels)"  # type: ignore[arg-type]
+        return text if len(text) < 120 else f"{type(self).__name__}({len(self.levels)} levels)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -144,6 +144,8 @@ class CurveSet(Hypotheses):
 
     A direction is a sign for each input. Reversing the inputs whose sign is negative makes any curve increasing.
     """
+
+    noises: Tensor
 
     def __init__(self, grid: Grid, levels: Tensor, directions: Any, noises: Tensor, prior: Prior) -> None:
         self.grid, self.levels, self.noises, self.prior = grid, levels, noises, prior

@@ -95,7 +95,8 @@ class Prediction(Distribution):
         sample: Callable[[int], Tensor],
     ) -> None:
         """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows."""
-        self._moments, self._log_prob, self._sample = map(torch.no_grad(), (moments, log_prob, sample))
+        self._moments, self._log_prob = torch.no_grad()(moments), torch.no_grad()(log_prob)
+        self._sample = torch.no_grad()(sample)
         super().__init__(torch.Size([rows]), validate_args=False)
 
     @cached_property

@@ -19,8 +19,8 @@ from .frames import as_frame
 from .likelihoods import LabelNoise, Likelihood
 from .logspace import check_whole
 from .priors import DescriptionLength, Prior
-from .space import Hypotheses, Space, changed_settings
 from .questions import Tests
+from .space import Hypotheses, Space, changed_settings
 
 AND, OR, LITERAL = 1, 2, 3
 """The symbols of a code. Input j is LITERAL + 2j, and its negation one more; 0 pads the end."""

@@ -208,7 +208,7 @@ class GraphSet(Hypotheses):
 def edge_list(graph: Any) -> list[tuple[Any, Any]]:
     """(parent, child) pairs from a list of them, a frame of two columns, or a networkx or pgmpy graph."""
     edges = graph.to_numpy().tolist() if isinstance(graph, pd.DataFrame) else getattr(graph, "edges", graph)
-    pairs = list(edges) if isinstance(edges, Iterable) else [None]
+    pairs: list[Any] = list(edges) if isinstance(edges, Iterable) else [None]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise EpicurusError(f"edges must be a list of (parent, child) pairs, not {graph!r}")
     return list(map(tuple, pairs))

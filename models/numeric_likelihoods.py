@@ -40,7 +40,7 @@ def _midpoints(count: int) -> Tensor:
 
 @dataclass(frozen=True, repr=False)
 class Bernoulli(_Numeric):
-    """Two classes, and the number is the positive one's probability. A group's is Beta(concentration, concentration)."""
+    """Two classes, and the number is the positive one's probability. A group's has a symmetric beta prior."""
 
     concentration: Parameter = 1.0
     takes = (*_Numeric.takes, "score")
@@ -76,7 +76,7 @@ class Binomial(Bernoulli):
 
 @dataclass(frozen=True, repr=False)
 class Poisson(_Numeric):
-    """Counts, and the number is their rate. A group's has a gamma prior of this `shape` around `mean`, by default y's."""
+    """Counts, and the number is their rate. A group's has a gamma prior: this `shape`, and `mean` or else y's."""
 
     mean: float | None = None
     shape: Parameter = 1.0

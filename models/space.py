@@ -39,11 +39,12 @@ class Space(ABC):
     """Whether settings of the prior are part of the hypothesis, so that another prior needs another H."""
 
     @property
-    @abstractmethod
-    def supplies(self) -> frozenset[str]: ...
+    def supplies(self) -> frozenset[str]:
+        return frozenset({"label", "size"})
 
     @abstractmethod
-    def defaults(self) -> tuple[Prior, Likelihood]: ...
+    def defaults(self) -> tuple[Prior, Likelihood]:
+        """The prior and the likelihood that `Model` takes if none is given."""
 
     @abstractmethod
     def hypotheses(self, x: Any) -> Hypotheses:

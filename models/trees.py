@@ -18,8 +18,8 @@ from .drawing import Drawing
 from .errors import EpicurusError, OverBudget
 from .frames import as_frame, as_series
 from .likelihoods import Automatic, Dirichlet, Likelihood
-from .numeric_likelihoods import Normal
 from .logspace import Parameter, check_range, check_whole, double
+from .numeric_likelihoods import Normal
 from .priors import LogWeight, Prior
 from .problem import Problem
 from .questions import Tests

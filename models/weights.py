@@ -58,7 +58,7 @@ class WeightGrid(Space):
     def hypotheses(self, x: Any, logits: bool = False) -> WeightSet:
         module, squashed = self.module, isinstance(self.module, nn.Sequential) and type(self.module[-1]) is nn.Sigmoid
         columns = None if np.ndim(plain(x)) > 2 else list(as_frame(x).columns)
-        return WeightSet(module[:-1] if logits and squashed else module, double(self.values), columns)  # type: ignore[index, arg-type]
+        return WeightSet(module[:-1] if logits and squashed else module, double(self.values), columns)  # type: ignore[index]
 
     def bind(self, model: Model, x: Any, y: Any) -> Network:
         weights = self.hypotheses(x, logits=isinstance(model.likelihood, Bernoulli))
@@ -77,7 +77,7 @@ class WeightGrid(Space):
 
 
 class WeightSet(Hypotheses):
-    """A code numbers the value of each weight; a code of floats is the weights themselves. The size counts non-zeros."""
+    """A code numbers the value of each weight; a code of floats is the weights. The size counts non-zeros."""
 
     logits = True
 

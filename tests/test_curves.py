@@ -144,6 +144,14 @@ def test_the_evidence_tells_the_shapes_apart(truth, winner):
     assert max(evidence, key=evidence.get) == winner
 
 
+def test_the_best_curve_at_the_likeliest_settings():
+    x = np.linspace(0, 1, 100)
+    y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 100)
+    assert abs(solve(ep.Smooth(), x, y).conditional_map()(x) - np.sin(9 * x)).mean() < 0.15
+    fast, slow = (solve(ep.Smooth(3), x[::20], y[::20], engine=engine) for engine in ("auto", "enumerate"))
+    assert fast.conditional_map() == slow.conditional_map()
+
+
 def test_the_direction_is_learnt_and_no_probability_is_extreme():
     x = np.linspace(0, 1, 400)
     posterior = solve(ep.Monotone(direction="either"), x, x < 0.5)

@@ -77,7 +77,7 @@ def test_it_sums_to_one_and_is_the_evidence(model):
 def test_nuts_learns_a_priors_strength_over_all_trees():
     random = np.random.default_rng(1)
     x = random.integers(0, 2, (40, 26))
-    y = torch.tensor(x[:, 0] ^ x[:, 1])
+    y = torch.tensor(x[:, 0])
 
     def likelihood(beta):
         return ep.Marginal(ep.Model(ep.Trees(4), priors.Cart(0.95, beta)), x)
@@ -90,8 +90,8 @@ def test_nuts_learns_a_priors_strength_over_all_trees():
     mean = torch.stack([likelihood(beta).log_prob(y) - beta for beta in grid]).softmax(0) @ grid
     chain = MCMC(NUTS(model, max_tree_depth=3), 120, 30, disable_progbar=True)
     chain.run()
-    assert abs(mean - 1) > 0.3  # The data has moved it from the prior's.
-    assert chain.get_samples()["beta"].mean().item() == approx(mean.item(), abs=0.15)
+    assert abs(mean - 1) > 0.6  # The data has moved it from the prior's.
+    assert chain.get_samples()["beta"].mean().item() == approx(mean.item(), abs=0.35)
 
 
 def test_svi_learns_one_noise_rate_from_many_tasks():

@@ -112,9 +112,7 @@ def speed():
         measure(chain_ours, 60),
         *(measure(chain_hmmlearn, 60, mode, repeats=0) for mode in ("scaling", "log")),
     )
-    print(
-        f"  with an outlier: {ours}; scaling {'fails' if scaled.answer is None else 'runs'}; log mode {logs.seconds:.3g} s"
-    )
+    print(f"  with an outlier: {ours}; scaling fails: {scaled.answer is None}; log mode {logs.seconds:.3g} s")
     print(f"  largest difference from log mode in the mean: {abs(ours.answer[1] - logs.answer[1]).max():.1e}")
     ours, peer = measure(segments_ours, 2000), measure(segments_peer, 2000, repeats=0)
     race("Change points, 2,000 rows", ours, "bayesian-changepoint", peer)

@@ -80,17 +80,13 @@ def categories(folder):
             for rows in (table, pd.concat([table] * 4))
         ]
         people = errors.loc[errors["type"] == kind, "error"].mean()
-        print(
-            f"Type {kind}: log evidence {evidence[0]:.2f} seen once, {evidence[1]:.2f} four times; people's errors {people:.3f}"
-        )
+        print(f"Type {kind}: seen once {evidence[0]:.2f}, four times {evidence[1]:.2f}; people's errors {people:.3f}")
     items = pd.read_csv(folder / "medin_schaffer_5_4.csv")
     features = items[["f1", "f2", "f3", "f4"]]
     for repeats in (1, 4):
         taught = pd.concat([items.dropna(subset="category")] * repeats)
         chances = ep.infer(model, taught[features.columns], taught["category"]).predict(features).probs[:, 1]
-        print(
-            f"5-4 task, each item seen {repeats} times: correlation {np.corrcoef(chances, items['human_p_A'])[0, 1]:.3f}"
-        )
+        print(f"5-4 task, seen {repeats} times: correlation {np.corrcoef(chances, items['human_p_A'])[0, 1]:.3f}")
 
 
 if __name__ == "__main__":

@@ -85,9 +85,7 @@ if __name__ == "__main__":
         mine, peer = measure(ours, 16, rows), measure(sumu, 16, rows, repeats=1)
         gap = abs(mine.answer[0] - peer.answer).max()
         assert gap < 1e-8, gap
-        print(
-            f"16 variables × {rows} rows: {mine}; sumu.aps {peer.seconds:.3g} s; ratio {peer.seconds / mine.seconds:.1f}"
-        )
+        print(f"16 × {rows}: {mine}; sumu.aps {peer.seconds:.3g} s; ratio {peer.seconds / mine.seconds:.1f}")
         print(f"  largest difference in an edge probability: {gap:.1e}")
     for variables, rows, states in ((20, 5000, 3), (20, 50, 3), (12, 200_000, 10)):
         print(

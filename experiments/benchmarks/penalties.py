@@ -96,15 +96,11 @@ if __name__ == "__main__":
             key=lambda t: t.seconds,
         )
         np.testing.assert_allclose(ours.answer, peer.answer, rtol=1e-9)
-        print(
-            f"{values}^9 networks × {rows} rows: {ours}; vmap {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}"
-        )
+        print(f"{values}^9 × {rows}: {ours}; vmap {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}")
     print(f"8^9 networks × 4 rows: {measure(grid_ours, 8, 4, repeats=0)}")
     ours = measure(subsets_ours, 18, repeats=5)
     print(f"Subsets of 18 columns: {ours}")
     for rscript in sys.argv[1:]:
         seconds, answer = subsets_bms(rscript, 18)
-        print(
-            f"  BMS {seconds:.3g} s; ratio {seconds / ours.seconds:.0f}; largest difference {abs(answer - ours.answer).max():.1e}"
-        )
+        print(f"  BMS {seconds:.3g} s; ratio {seconds / ours.seconds:.0f}; gap {abs(answer - ours.answer).max():.1e}")
     print(f"Subsets of 28 columns: {measure(subsets_ours, 28, repeats=0)}")

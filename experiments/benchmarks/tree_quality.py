@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import epicurus as ep
 
 FLOOR = 1e-3
-"""The peers predict exact zeros, which would make their loss infinite: this much of every prediction is spread evenly."""
+"""The peers predict exact zeros, which would make their loss infinite: this share is spread evenly."""
 GRID = {"max_depth": [1, 2, 3, 4, 6, 8, None], "min_samples_leaf": [1, 3, 10, 30], "criterion": ["gini", "entropy"]}
 
 

@@ -1,0 +1,138 @@
+"""Every query of every family on a textbook, a usual and a ten times larger input, and the other interfaces.
+
+Usage: python queries.py [python | interfaces]. Cells are seconds; "refused" means over the budget of 3e10 used here.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+import epicurus as ep
+
+SIZES = (12, 1000, 10_000)
+
+
+def mixed(rows, numbers=3, words=5, seed=7):
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame(random.normal(size=(rows, numbers)).round(2)).add_prefix("n")
+    x = x.assign(**{f"w{j}": random.choice(list("abc")[: 2 + j % 2], rows) for j in range(words)})
+    signal = x.filter(regex="^n[01]$").sum(axis=1) + 2 * (x.filter(regex="^w[01]$") == "a").sum(axis=1)
+    return x, signal - signal.mean() + random.normal(size=rows)
+
+
+def family(space, numbers, words, classes):
+    def make(rows, seed=7):
+        x, y = mixed(rows, numbers, words, seed)
+        return (x, np.where(y > 0, "yes", "no") if classes else y)
+
+    return ep.Model(space), make
+
+
+THRESHOLDS = ep.Explicit({f"n0 > {t:.1f}": lambda x, t=t: x["n0"] > t for t in np.linspace(-2, 2, 41)}, vectorized=True)
+FAMILIES = {
+    "explicit": (ep.Model(THRESHOLDS, None, ep.likelihoods.LabelNoise()), family(THRESHOLDS, 1, 0, True)[1]),
+    "conjunctions": family(ep.Conjunctions(), 3, 7, True),
+    "trees": family(ep.Trees(), 3, 5, True),
+    "regression trees": family(ep.Trees(), 3, 5, False),
+    "networks": family(ep.Networks(), 0, 9, True),
+    "monotone": family(ep.Monotone(), 1, 0, True),
+    "smooth": family(ep.Smooth(), 1, 0, False),
+    "segments": family(ep.Segments(), 1, 0, False),
+    "weights": family(ep.WeightGrid(nn.Linear(3, 1), np.linspace(-3, 3, 13)), 3, 0, True),
+    "subsets": family(ep.Subsets(), 12, 3, False),
+    "formulas": family(ep.Formulas(), 0, 3, True),
+}
+
+
+def seconds(work):
+    start = time.perf_counter()
+    try:
+        work()
+    except ep.OverBudget:
+        return "refused"
+    return f"{time.perf_counter() - start:.2f}"
+
+
+def time_queries(model, make, rows):
+    (x, y), new, solved = make(rows), make(100_000, seed=8)[0], []
+    queries = {
+        "infer": lambda: solved.append(ep.infer(model, x, y, budget=3e10, progress=False)) or solved[0].log_evidence,
+        "map, ties": lambda: repr(solved[0]),
+        "top 10": lambda: solved[0].top(10),
+        "marginals": lambda: solved[0].marginals(),
+        "100 draws": lambda: solved[0].sample(100),
+        "entropy": lambda: solved[0].entropy(),
+        "loo": lambda: solved[0].loo(),
+        "predict 100": lambda: solved[0].predict(new[:100]).mean,
+        "predict 100,000": lambda: solved[0].predict(new).mean,
+    }
+    return {name: seconds(query) for name, query in queries.items()}
+
+
+def through_python(only=None):
+    print(
+        "| Family | Rows | infer | map, ties | top 10 | marginals | 100 draws | entropy | loo | predict 100 | 100,000 |"
+    )
+    print("|---" * 11 + "|")
+    for name, (model, make) in FAMILIES.items():
+        for rows in SIZES if only is None or name in only else ():
+            print(f"| {name} | {rows:,} | " + " | ".join(time_queries(model, make, rows).values()) + " |", flush=True)
+
+
+def run(*arguments, cache=None):
+    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    return seconds(
+        lambda: subprocess.run([sys.executable, *map(str, arguments)], env=environment, check=True, capture_output=True)
+    )
+
+
+def through_interfaces():
+    estimators = {
+        "trees": ep.BayesianTreeClassifier(),
+        "regression trees": ep.BayesianTreeRegressor(),
+        "monotone": ep.MonotoneClassifier(),
+        "subsets": ep.BayesianSubsetRegressor(),
+    }
+    print(
+        "| Family | Command, first run | 12 rows | 1,000 | 10,000 | Estimator, 12 rows | 1,000 | 10,000 |\n"
+        + "|---" * 8
+        + "|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (_, make) in FAMILIES.items():
+            if name in ("explicit", "weights"):
+                continue
+            cache, cells = Path(folder, "cache"), []
+            shutil.rmtree(cache, ignore_errors=True)
+            for rows in (SIZES[0], *SIZES):
+                x, y = make(rows)
+                x.assign(y=y).to_csv(Path(folder, "t.csv"), index=False)
+                cells.append(
+                    run("-m", "epicurus", "learn", Path(folder, "t.csv"), "--family", name.split()[-1], cache=cache)
+                )
+            for x, y in map(make, SIZES):
+                cells.append(
+                    seconds(lambda x=x, y=y, e=estimators[name]: e.fit(x, y).predict(x[:100]))
+                    if name in estimators
+                    else ""
+                )
+            print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+        textbook = "-m", "epicurus", "learn", "--example", "enjoysport", "--noise", 0
+        first = run(*textbook, cache=Path(folder, "empty"))
+        times = [
+            min(float(run(*arguments)) for _ in range(5)) for arguments in (textbook, ("-c", "import pyro, pandas"))
+        ]
+        print(f"\nTextbook command {times[0]} s; with nothing compiled {first} s; the imports alone {times[1]} s")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:2] or ["python", "interfaces"]:
+        through_python(sys.argv[2:] or None) if part == "python" else through_interfaces()
