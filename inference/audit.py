@@ -104,7 +104,8 @@ class Record:
         text = f"MAP on {self.share:.1%} of {sum(each is not None for each in self.audits)} data sets"
         if self.counterexample is None:
             return text
-        return f"{text}. On a counterexample of {len(self.counterexample[0])} rows: {self.counterexample_audit}"
+        rows = len(self.counterexample[0])
+        return f"{text}.\nOn a counterexample of {rows} row{'s' * (rows != 1)}: {self.counterexample_audit}"
 
 
 def _judge(model: Model, learner: Learner, data: Data) -> Audit | None:

@@ -115,6 +115,21 @@ class ChainPaths(Paths):
             return super().log_total
         return (self.before[-1, 0] + self.emissions[-1].detach()).logsumexp(0)
 
+    def entropy(self, least: float = 0.0) -> float:
+        """log Z less the expected log weight. With one table, the steps of all knots are one scaled matrix product."""
+        chain, emissions = self.chain, self.emissions.detach()
+        if chain.order == 1 and len(chain.tables) == 1:
+            levels = torch.arange(chain.size)
+            logs = chain.tables.detach()[0, levels - levels[:, None] + chain.size - 1]
+            before, after = self.before[:, 0] + emissions, self.after.flip(0)[:, 0] + emissions
+            left, right, weights = before[:-1].softmax(1), after[1:].softmax(1), (logs - logs.max()).exp()
+            totals = (left @ weights * right).sum(1)
+            if (totals > 1e-200).all():
+                steps = ((left @ (weights * logs.nan_to_num(neginf=0.0)) * right).sum(1) / totals).sum()
+                fit = ((self.cavities() + emissions).softmax(1) * emissions.nan_to_num(neginf=0.0)).sum()
+                return (self.log_total - steps - fit).item()
+        return super().entropy(least)
+
     def cavities(self) -> Tensor:
         """The log total with each knot held at each level, and its own emission left out."""
         if self.chain.order == 1:

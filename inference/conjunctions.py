@@ -39,13 +39,18 @@ def solve(network: Network, resources: Resources) -> Engine | None:
         row = emptying_row(network.x.numpy(), network.y.numpy())
         if row is not None:
             raise network.emptied_at(row)
-    grid_fits = resources.allows(count * 50, count * BYTES_A_CELL)
+    grid_fits = resources.allows(*_grid_cost(count))
     if isinstance(network.model.prior, Penalty) and (count > SMALL_GRID or not grid_fits):
         if "lattice" not in network.shared:
             network.shared["lattice"] = merge_covers(network, resources, count / 8 if grid_fits else math.inf)
         if network.shared["lattice"] is not None:
             return Covers(network, resources)
     return Grid(network, resources) if grid_fits else None
+
+
+def _grid_cost(count: int) -> tuple[float, float]:
+    """The operations, and the bytes once it predicts."""
+    return 30 * count, int(BYTES_A_CELL) * count
 
 
 def _costs(network: Network) -> Tensor:
@@ -102,6 +107,7 @@ class Grid(ErrorCounting, Enumeration):
 
     def plan(self) -> list[tuple[int, int]]:
         length = math.prod(self.radices[len(self.radices) - self._inner :])
+        self.resources.check(f"counting {amount(self.size)} conjunctions", "use fewer attributes", *_grid_cost(self.size))
         return [*spans(self.size - 1, length), (self.size - 1, self.size)]
 
     @cached_property

@@ -1,6 +1,7 @@
 """What a computation may spend, where it runs, and how it shows its progress."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,6 +18,10 @@ Result = TypeVar("Result")
 
 BUDGET = 2e11
 MEMORY = 2.5e9
+
+# Once a process has used torch's threads, a fork of it hangs as soon as it uses them too.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 @dataclass(frozen=True)

@@ -239,7 +239,10 @@ class Sums:
             # A new row is in about as many cells as a training row, or in more if it is unlike them all.
             inside = len(cells) * max(2.0**-depth, 1 / training) * (1 + depth / 2)
             if depth < forest.fringe:
-                operations, entries = operations + 1.5 * rows * inside * forest.tests, max(entries, inside, len(cells) / 4)
+                operations, entries = (
+                    operations + 1.5 * rows * inside * forest.tests,
+                    max(entries, inside, len(cells) / 4),
+                )
             else:
                 operations += forest.cell_cost * (2 * len(cells) + rows * inside / (6 if densities else 150))
         return operations, 60 * entries + 4 * forest.tests + 100

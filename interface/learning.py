@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .families import RECIPES
 from .inference.infer import infer
 from .inference.posterior import Posterior, ties_if_countable
 from .models.attributes import kind_of
@@ -16,6 +15,7 @@ from .models.frames import listing
 from .models.problem import Hypothesis
 from .options import Options
 from .output import as_csv, check_destinations, write
+from .recipes import RECIPES
 
 MOST_EXPLAINED = 10
 

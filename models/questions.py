@@ -48,6 +48,6 @@ class Tests:
         if low == attribute.known:
             return f"{attribute.name} is {'' if passed else 'not '}missing"
         if attribute.ordered:
-            gaps = " or missing" if attribute.gaps and not passed else ""
+            gaps = " (or missing)" if attribute.gaps and not passed else ""
             return f"{attribute.name} {'<=' if passed else '>'} {attribute.bound(high)}{gaps}"
         return f"{attribute.name} {'=' if passed else '!='} {attribute.value(low)}"

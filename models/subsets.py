@@ -262,8 +262,8 @@ class Regression(Emission):
         )
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Distribution:
-        if len(x) < 2:
-            raise EpicurusError("a regression needs at least two labels to predict")
+        if len(x) < 3:
+            raise EpicurusError("a regression needs at least three labels to predict")
         means, coefficients, covariance, residual, _ = self.fit(codes, x, y)
         gaps = x_new - means[:-1]
         spread = residual[..., None] / (len(x) - 1) * (1 + 1 / len(x) + ((gaps @ covariance) * gaps).sum(-1))

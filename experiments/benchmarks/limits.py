@@ -1,0 +1,110 @@
+"""Input past each limit is refused quickly and in little memory, and the cost estimates are near the truth.
+
+Usage: python limits.py. Each case runs in a fresh process; a refusal's figures include reading or encoding the input.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import measure
+from torch import nn
+
+import epicurus as ep
+from epicurus.inference.resources import Resources
+
+random = np.random.default_rng(3)
+
+
+def bits(rows, columns, states=2):
+    x = random.integers(0, states, (rows, columns))
+    return x, (x[:, 0] + x[:, 1] + random.integers(0, 2, rows)) > states / 2
+
+
+def numbers(rows, columns):
+    x = random.normal(size=(rows, columns))
+    return x, x[:, 0] + random.normal(size=rows)
+
+
+def big_file():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "big.csv").write_bytes(b"a,b\n" * 40_000_000)
+        ep.read_table(Path(folder, "big.csv"))
+
+
+PAST_A_LIMIT = {
+    "conjunctions, 200 columns": lambda: (ep.Conjunctions(), *bits(5000, 200)),
+    "conjunctions, 30 columns of 100,000 rows": lambda: (ep.Conjunctions(), *bits(100_000, 30)),
+    "50,000 distinct values": lambda: (ep.Trees(), pd.Series(range(50_000)).astype(str), bits(50_000, 2)[1]),
+    "1,000 classes": lambda: (ep.Trees(), bits(5000, 3)[0], pd.Series(range(5000)).mod(1000).astype(str)),
+    "trees, 25,000 columns": lambda: (ep.Trees(), *bits(100, 25_000)),
+    "trees, 15,000 columns at depth 2": lambda: (ep.Trees(2), *bits(100, 15_000)),
+    "trees, depth 12": lambda: (ep.Trees(12), *bits(5000, 40)),
+    "trees, depth 6 on 100,000 rows": lambda: (ep.Trees(6), *bits(100_000, 40)),
+    "networks, 25 variables": lambda: (ep.Networks(), *bits(1000, 24)),
+    "monotone, 12 × 12 with 12 levels": lambda: (ep.Monotone(12), *bits(3000, 2, 12)),
+    "smooth, 4,000 levels on 100,000 knots": lambda: (ep.Smooth(4000, 100_000), *numbers(100_000, 1)),
+    "segments, a million knots": lambda: (ep.Segments(10**6), *numbers(10**6, 1)),
+    "subsets, 45 columns": lambda: (ep.Subsets(), *numbers(100, 45)),
+    "weights, 21 of them": lambda: (ep.WeightGrid(nn.Linear(20, 1), range(5)), *numbers(100, 20)),
+    "formulas, 10 literals on 12 inputs": lambda: (ep.Formulas(10), *bits(500, 12)),
+    "a file of 160 MB": big_file,
+}
+WITHIN = {
+    "enumeration": lambda: (ep.Conjunctions(), *bits(500, 13)),
+    "conjunction grid": lambda: (ep.Conjunctions(), *bits(50_000, 16)),
+    "conjunction covers": lambda: (ep.Conjunctions(), *bits(150, 22)),
+    "trees": lambda: (ep.Trees(6), *bits(2000, 40)),
+    "regression trees": lambda: (ep.Trees(5), *numbers(2000, 5)),
+    "networks": lambda: (ep.Networks(), *bits(300, 19)),
+    "monotone": lambda: (ep.Monotone(10), *bits(3000, 2, 7)),
+    "smooth": lambda: (ep.Smooth(500, 1000), *numbers(3000, 1)),
+    "segments": lambda: (ep.Segments(), *numbers(15_000, 1)),
+    "weights": lambda: (ep.WeightGrid(nn.Linear(6, 1), range(9)), *numbers(200, 6)),
+    "subsets": lambda: (ep.Subsets(), *numbers(100, 26)),
+    "formulas": lambda: (ep.Formulas(6), *bits(300, 7)),
+}
+
+
+def refusal(name):
+    def work():
+        try:
+            space, x, y = PAST_A_LIMIT[name]()
+            ep.infer(ep.Model(space), x, y, progress=False).log_evidence.item()
+        except ep.EpicurusError as error:
+            return str(error)
+        raise AssertionError(f"{name} was not refused")
+
+    return work
+
+
+def estimate(name):
+    """The largest figures that the engine checks against the limits. A small problem first loads the kernels."""
+    (space, x, y), asked, check = WITHIN[name](), [(0, 0)], Resources.check
+    engine = "enumerate" if name == "enumeration" else "auto"
+    ep.infer(ep.Model(space), x[:8, :2] if name in ("networks", "trees") else x[:8], y[:8], engine=engine).log_evidence.item()
+
+    def recording(self, job, advice, operations=0, memory=0):
+        asked.append((operations, memory))
+        check(self, job, advice, operations, memory)
+
+    def work():
+        start = time.perf_counter()
+        ep.infer(ep.Model(space), x, y, engine=engine, progress=False).log_evidence.item()
+        return time.perf_counter() - start, *(np.max(np.array(asked, float), 0) / 1e9)
+
+    Resources.check = recording
+    return work
+
+
+if __name__ == "__main__":
+    for name in PAST_A_LIMIT:
+        result = measure(refusal, name, repeats=0)
+        print(f"{name}: {result.first:.1f} s, {result.gigabytes:.2f} GB: {result.answer}", flush=True)
+    print("| Engine | Estimated s | Measured s | Estimated GB | Peak GB of the process |\n|---|---|---|---|---|")
+    for name in WITHIN:
+        result = measure(estimate, name, repeats=0)
+        seconds, operations, memory = result.answer
+        print(f"| {name} | {operations:.1f} | {seconds:.1f} | {f'{memory:.2f}' if memory else 'constant'} | {result.gigabytes:.2f} |", flush=True)
