@@ -202,8 +202,8 @@ def merge_covers(
         resources.check(
             f"summing over {amount(hypotheses.count)} conjunctions (after {done} of {len(order)} attributes)",
             "use fewer attributes or rows",
-            work * 20,
-            edges * BYTES_AN_EDGE + 3 * members.nbytes,
+            work * 30,
+            edges * BYTES_AN_EDGE + 8 * members.nbytes,
         )
         column = np.ascontiguousarray(distinct[:, j])
         starts, members, hashes, children = refine(starts, members, hashes, keys, column, radix - 1)

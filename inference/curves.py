@@ -68,29 +68,22 @@ class CurveEngine(Engine):
         self.priors = list(itertools.product(*map(range, curves.settings[:2])))
         points, levels = curves.grid.points, len(curves.levels)
         self.frontier = None if self.chain else Frontier.of(curves, resources)
-        self.pass_cost = points * levels ** (self.order + 1) / 4 + 50 * points * levels**self.order
+        self.pass_cost = points * levels ** (self.order + 1) / 6 + 50 * points * levels**self.order
         if self.frontier:
-            self.pass_cost = 15 * sum(children.numel() for children in self.frontier.children)
+            self.pass_cost = 10 * sum(children.numel() for children in self.frontier.children)
         passes = len(self.priors) * (1 + min(curves.settings[2], 20))
-        memory = (
-            64 * points * levels**self.order
-            + 32 * len(self.priors) * len(curves.gaps(0).unique()) ** self.order * (2 * levels) ** self.order
-        )
-        resources.check(
-            f"summing over {points:,} knots and {levels} levels",
-            "use fewer",
-            passes * self.pass_cost,
-            min(memory, 64 * len(self.priors) * points * (2 * levels) ** self.order),
-        )
+        tables = min(len(curves.gaps(0).unique()) ** self.order, points) * (2 * levels) ** self.order
+        memory = (500 if self.order == 1 else 100) * points * levels**self.order + 80 * len(self.priors) * tables
+        resources.check(f"summing over {points:,} knots and {levels} levels", "use fewer", passes * self.pass_cost, memory)
         self.totals = by_group(problem.x, self.labels.statistics(problem.y), points)
         self.log_base = self.labels.log_base(problem.y).sum().item()
         self._structures: dict[tuple[int, int, float], Any] = {}
         self._solved: dict[Setting, Any] = {}
         flat = torch.zeros(levels, dtype=torch.float64).expand(points, -1)
-        jobs = [self._structure(*prior).paths(flat) for prior in self.priors]
+        jobs = [partial(self._structure(*prior).paths, flat) for prior in self.priors]
         if math.prod(curves.settings) == 1:  # Then the sum with the labels can run beside the one without.
-            jobs.append(self.paths((0, 0, 0), keep=True))
-        shares = self._each(self._log_total, jobs)
+            jobs.append(partial(self.paths, (0, 0, 0), keep=True))
+        shares = self._each(lambda job: self._log_total(job()), jobs)
         self.log_shares = dict(
             zip(self.priors, (-share - math.log(len(self.priors) * curves.settings[2]) for share in shares))
         )

@@ -43,7 +43,7 @@ class GraphSum:
         size = sizes(variables).numpy()[kept]
         self.sources = [kept[size == k] for k in range(variables)]
         self.operations = sum(len(sets) * 2.0 ** (variables - k) for k, sets in enumerate(self.sources))
-        resources.check(f"summing over the graphs of {variables} variables", ADVICE, 4 * self.operations)
+        resources.check(f"summing over the graphs of {variables} variables", ADVICE, 2.5 * self.operations)
         self.scale = np.where(best > -math.inf, best, 0.0)
         self.totals = self._forward()
         self.log_total = float(self.offsets.sum() + self.scale[-1] + math.log(self.totals[-1]))

@@ -34,7 +34,7 @@ class Frontier:
             edges += len(states) * levels
             job = f"summing over the monotone functions on a grid of {' x '.join(map(str, shape))} with {levels} levels"
             resources.check(
-                job, "use fewer levels or knots", 2000 * edges, 40 * edges + 8 * window * len(states) * levels
+                job, "use fewer levels or knots", 500 * edges, 120 * edges + 8 * window * len(states) * levels
             )
             old, level = np.nonzero(np.arange(levels) >= states[:, :1])
             following = np.hstack([states[old, 1:], np.zeros((len(old), 1), np.int16)])

@@ -108,7 +108,8 @@ class Cells:
         return depth
 
     def require(self, depth: int, resources: Resources) -> None:
-        if not self.reach(depth, resources.budget, resources.memory, slack=1.5):
-            job = f"summing over the trees of depth {depth} with {len(self.tests):,} tests"
-            resources.check(job, "use a smaller max_depth or fewer thresholds", *self.cost(depth))
+        job = f"summing over the trees of depth {depth} with {len(self.tests):,} tests"
+        reached = self.reach(depth, resources.budget, resources.memory, slack=1.5)
+        resources.check(job, "use a smaller max_depth or fewer thresholds", *self.cost(depth))
+        if not reached:
             raise OverBudget(f"{job} is over the memory limit: use a smaller max_depth or fewer thresholds")

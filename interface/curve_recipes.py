@@ -27,7 +27,9 @@ def _curve_data(options: Options) -> Data:
         target, options.ignore, [*options.keep, *(inputs or candidates[: 2 * (len(candidates) == 2)]), *trials]
     )
     labels = pd.concat([y, x[trials]], axis=1) if trials else y
-    return x[inputs] if inputs else x.drop(columns=trials), labels, notes
+    varying = [name for name in x.columns.drop(trials) if x[name].nunique() > 1] or list(x.columns.drop(trials))
+    notes += tuple(f"Set aside the column {name!r} (it is constant)" for name in x.columns.drop([*trials, *varying]) if not inputs)
+    return x[inputs or varying], labels, notes
 
 
 def _curve(space: Callable[[Options], Space]) -> Callable[[Options, pd.DataFrame, Any], Model]:

@@ -97,10 +97,10 @@ class Layout:
         return names
 
     def _continues(self, names: list[str]) -> bool:
-        """Whether the next row is mostly empty, and holds only words that are not values of their columns."""
-        cells = self.body[0][1]
+        """Whether the next row has no value of its columns, and is mostly empty or mostly words above numbers."""
+        cells, (alike, unlike) = self.body[0][1], self._votes(0)
         new = [cell for cell, name in zip(cells, names) if cell.strip() != name]
-        return len(cells) == len(names) and 2 * _filled(new) < self.used and not self._votes(0)[0]
+        return len(cells) == len(names) and not alike and (2 * _filled(new) < self.used or unlike > 1)
 
     def _skip_footers(self) -> None:
         end = len(self.body)

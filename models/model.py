@@ -161,7 +161,7 @@ class Network(Problem):
 
     @property
     def operations(self) -> float:
-        return (self.rows + 20) * (2 * self.hypotheses.effort + self.hypotheses.width / 4)
+        return (self.rows + 20) * (1.5 * self.hypotheses.effort + self.hypotheses.width / 8)
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         log_weights = self.log_prior_weights(codes)

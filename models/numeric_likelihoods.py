@@ -69,6 +69,7 @@ class Binomial(Bernoulli):
     concentration: Parameter = field(default=1.0, kw_only=True)
     trials: Any = field(default=None, repr=False)
     takes = _Numeric.takes
+    __eq__, __hash__ = object.__eq__, object.__hash__  # Those inherited would ignore the trials.
 
     def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
         return Trials(self.trials)

@@ -29,9 +29,8 @@ def test_a_comparison_across_families():
         "short rules": ep.Model(ep.Conjunctions(), priors.Complexity(2.0), like.NoiseFree()),
         "trees": ep.Model(ep.Trees(2)),
         "refuted": ep.Model(ep.Explicit({"never": False})),
-        "too deep": ep.Model(ep.Trees(3), priors.Custom(lambda h: 0.0)),
     }
-    table = ep.compare(models, X, Y, budget=5e4)
+    table = ep.compare(models, X, Y)
     alone = [ep.infer(model, X, Y) for model in list(models.values())[:3]]
     evidence, loo = np.array([p.log_evidence.item() for p in alone]), np.stack([p.loo() for p in alone])
     assert isinstance(table, pd.DataFrame)
@@ -48,6 +47,12 @@ def test_a_comparison_across_families():
     each = np.stack([p.predict(X).probs[:, 1] for p in alone])
     assert three.predict(X).probs[:, 1].tolist() == approx(three["probability"].to_numpy() @ each)
     assert pickle.loads(pickle.dumps(three)).spread(X)["range"].tolist() == approx(np.ptp(each, axis=0))
+
+
+def test_models_with_other_trials_do_not_share_counts():
+    models = {trials: ep.Model(ep.Explicit({"fair": 0.5}), None, like.Binomial(trials)) for trials in (2, 9)}
+    models[9] = ep.Model(models[2].space, None, models[9].likelihood)
+    assert ep.compare(models, [0], [1])["log_evidence"].tolist() == approx(np.log([2 / 4, 9 / 512]))
 
 
 def test_a_cell_over_budget_is_empty_with_its_reason():

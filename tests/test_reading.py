@@ -95,6 +95,7 @@ def test_workbooks_with_merged_cells_and_several_tables(tmp_path):
 def test_headers(read):
     assert read("\n".join(BODY)).frame.shape == (5, 4)
     assert list(read("\n".join([HEAD, ",asked,,", *BODY])).frame)[1] == "price asked"
+    assert read("\n".join(["where,what,when,end", HEAD, *BODY])).frame["what price"].sum() == 17188.25
     table = read("\n".join([HEAD, ",,,", ",,,out", *BODY]))
     same(table, read(CLEAN))
     assert "line 3" in table.notes[1]

@@ -64,7 +64,7 @@ WITHIN = {
     "segments": lambda: (ep.Segments(), *numbers(15_000, 1)),
     "weights": lambda: (ep.WeightGrid(nn.Linear(6, 1), range(9)), *numbers(200, 6)),
     "subsets": lambda: (ep.Subsets(), *numbers(100, 26)),
-    "formulas": lambda: (ep.Formulas(6), *bits(300, 7)),
+    "formulas": lambda: (ep.Formulas(7), *bits(300, 5)),
 }
 
 

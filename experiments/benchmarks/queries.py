@@ -1,6 +1,6 @@
 """Every query of every family on a textbook, a usual and a ten times larger input, and the other interfaces.
 
-Usage: python queries.py [python | interfaces]. Cells are seconds; "refused" means over the budget of 3e10 used here.
+Usage: python queries.py [python | priors | interfaces]. Cells are seconds; "refused" means over the budget of 3e10 used here.
 """
 
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ SIZES = (12, 1000, 10_000)
 
 def mixed(rows, numbers=3, words=5, seed=7):
     random = np.random.default_rng(seed)
-    x = pd.DataFrame(random.normal(size=(rows, numbers)).round(2)).add_prefix("n")
+    x = pd.DataFrame(random.normal(size=(rows, numbers)).round(3)).add_prefix("n")
     x = x.assign(**{f"w{j}": random.choice(list("abc")[: 2 + j % 2], rows) for j in range(words)})
     signal = x.filter(regex="^n[01]$").sum(axis=1) + 2 * (x.filter(regex="^w[01]$") == "a").sum(axis=1)
     return x, signal - signal.mean() + random.normal(size=rows)
@@ -77,14 +78,34 @@ def time_queries(model, make, rows):
     return {name: seconds(query) for name, query in queries.items()}
 
 
-def through_python(only=None):
+def through_python():
     print(
         "| Family | Rows | infer | map, ties | top 10 | marginals | 100 draws | entropy | loo | predict 100 | 100,000 |"
     )
     print("|---" * 11 + "|")
     for name, (model, make) in FAMILIES.items():
-        for rows in SIZES if only is None or name in only else ():
+        for rows in SIZES:
             print(f"| {name} | {rows:,} | " + " | ".join(time_queries(model, make, rows).values()) + " |", flush=True)
+
+
+def fifty_priors():
+    """The evidence under 50 penalties, first fit included, in units of one fit."""
+    random = np.random.default_rng(7)
+    table = ep.Explicit(random.integers(0, 2, (100_000, 1000), dtype=bool), sizes=random.integers(1, 30, 100_000))
+    x, y = mixed(5000, 3, 13)
+    problems = {
+        "conjunctions, grid": (ep.Conjunctions(), x.iloc[:, 3:], y > 0),
+        "conjunctions, covers": (ep.Conjunctions(), x[:200], y[:200] > 0),
+        "explicit table": (table, range(1000), y[:1000] > 0),
+        "subsets": (ep.Subsets(), random.normal(size=(5000, 21)), y),
+        "trees": (ep.Trees(4), x, y > 0),
+        "networks": (ep.Networks(), x, None),
+    }
+    for name, (space, x, y) in problems.items():
+        model = ep.Model(space, ep.priors.Complexity(1.0), ep.likelihoods.LabelNoise() if space is table else None)
+        work = (lambda m=model, x=x, y=y: ep.infer(m, x, y).log_evidence, lambda m=model, x=x, y=y: ep.penalty_path(m, x, y).log_evidence())
+        one, fifty = (min(timeit.repeat(each, number=1, repeat=3)) for each in work)
+        print(f"| {name} | {one:.2f} | {fifty:.2f} | {fifty / one:.1f} |", flush=True)
 
 
 def run(*arguments, cache=None):
@@ -134,5 +155,5 @@ def through_interfaces():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:2] or ["python", "interfaces"]:
-        through_python(sys.argv[2:] or None) if part == "python" else through_interfaces()
+    for part in sys.argv[1:] or ["python", "priors", "interfaces"]:
+        {"python": through_python, "priors": fifty_priors, "interfaces": through_interfaces}[part]()
