@@ -4,8 +4,8 @@ import numpy as np
 
 from .machine import fast_exp, kernel, step
 
-SMALLEST = -340.0
-"""Scaled terms below exp(SMALLEST) are dropped, so that no product of two is denormal."""
+SMALLEST, LIFT = -680.0, 2.0**496
+"""Scaled terms below exp(SMALLEST) are dropped and the rest lifted, so that no product is denormal or infinite."""
 
 
 @step
@@ -34,7 +34,7 @@ def _total(
     for a in range(size):
         peak = max(peak, source[a])
     for a in range(size):
-        scaled[a], out[a] = fast_exp(source[a] - peak) if source[a] - peak > SMALLEST else 0.0, 0.0
+        scaled[a], out[a] = LIFT * fast_exp(source[a] - peak) if source[a] - peak > SMALLEST else 0.0, 0.0
     for a in range(0, size, 4):
         b, c, d = min(a + 1, size - 1), min(a + 2, size - 1), min(a + 3, size - 1)
         w0, w1, w2, w3 = scaled[a], scaled[a + 1], scaled[a + 2], scaled[a + 3]  # Zero past the end.
@@ -45,18 +45,20 @@ def _total(
     first = 0
     while first < size:
         last = first
-        while last < size and out[last] < 1e-128:
+        while last < size and out[last] < 1e-275 * LIFT**2:
             last += 1
         if last == first:
-            out[first], first = peak + np.log(out[first]), first + 1
+            out[first], first = peak + np.log(out[first] / LIFT**2), first + 1
             continue
         some = out[first:last]
         _best(source, logs, start + first, stride, some)
         for i in range(len(some)):
             some[i], exact[i] = max(some[i], -1e300), 0.0
         for a in range(size):
-            row, value = logs[start + first - a * stride :], source[a]
+            row, value, felt = logs[start + first - a * stride :], source[a], 0
             for i in range(len(some)):
+                felt += value + row[i] - some[i] > -50.0
+            for i in range(len(some) if felt else 0):
                 exact[i] += fast_exp(value + row[i] - some[i])
         for i in range(len(some)):
             some[i] += np.log(exact[i])
@@ -70,7 +72,7 @@ def forward(
     """The log total, or best, of all that comes before each state: knots × 1 × levels, or × levels for order 2.
 
     A state is the last `order` levels, whose own emissions are left out. Step k has the table `logs[which[k]]`, by rise
-    (or for order 2, by the last two rises), and `weights` holds its exponentials. No log is above 0.
+    (or for order 2, by the last two rises), and `weights` holds LIFT times its exponentials. No log is above 0.
     """
     knots, size = emissions.shape
     messages, width = np.zeros((knots, size if order == 2 else 1, size)), 2 * size - 1

@@ -34,7 +34,7 @@ class Chain:
     @cached_property
     def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
         """For the chain and for it reversed: the kernel's tables, and the peaks taken out before each knot."""
-        from .chain_kernels import SMALLEST
+        from .chain_kernels import LIFT, SMALLEST
 
         logs, shape = self.tables.detach() - self.peaks, [-1, *[2 * self.size - 1] * self.order]
         backward = (
@@ -44,7 +44,7 @@ class Chain:
         )
         arrays = []
         for table, which in ((logs, self.which), (backward, self.which[::-1].copy())):
-            weights = table.clamp(min=SMALLEST).exp().masked_fill_(table <= SMALLEST, 0.0)
+            weights = table.clamp(min=SMALLEST).exp().mul_(LIFT).masked_fill_(table <= SMALLEST, 0.0)
             peaks = np.cumsum(np.append(np.zeros(self.order), self.peaks.numpy()[which[: self.steps], 0]))
             arrays.append((table.contiguous().numpy(), weights.contiguous().numpy(), which, peaks[:, None, None]))
         return arrays

@@ -107,7 +107,9 @@ class Grid(ErrorCounting, Enumeration):
 
     def plan(self) -> list[tuple[int, int]]:
         length = math.prod(self.radices[len(self.radices) - self._inner :])
-        self.resources.check(f"counting {amount(self.size)} conjunctions", "use fewer attributes", *_grid_cost(self.size))
+        self.resources.check(
+            f"counting {amount(self.size)} conjunctions", "use fewer attributes", *_grid_cost(self.size)
+        )
         return [*spans(self.size - 1, length), (self.size - 1, self.size)]
 
     @cached_property

@@ -74,7 +74,9 @@ class CurveEngine(Engine):
         passes = len(self.priors) * (1 + min(curves.settings[2], 20))
         tables = min(len(curves.gaps(0).unique()) ** self.order, points) * (2 * levels) ** self.order
         memory = (500 if self.order == 1 else 100) * points * levels**self.order + 80 * len(self.priors) * tables
-        resources.check(f"summing over {points:,} knots and {levels} levels", "use fewer", passes * self.pass_cost, memory)
+        resources.check(
+            f"summing over {points:,} knots and {levels} levels", "use fewer", passes * self.pass_cost, memory
+        )
         self.totals = by_group(problem.x, self.labels.statistics(problem.y), points)
         self.log_base = self.labels.log_base(problem.y).sum().item()
         self._structures: dict[tuple[int, int, float], Any] = {}
@@ -272,7 +274,7 @@ class CurveEngine(Engine):
     def _levels(self) -> tuple[Tensor, Tensor]:
         """The probability of each level at each point; and there, the posterior mean of the noise's variance."""
         parts = self._each(
-            lambda key: (self._cavities(key) + self._log_fit(self.totals, key[2])).softmax(-1), list(self.chances)
+            lambda key: self._cavities(key).add_(self._log_fit(self.totals, key[2])).softmax(-1), list(self.chances)
         )
         variance = double(list(self.chances.values())) @ self.hypotheses.noises[[key[2] for key in self.chances]] ** 2
         return sum(part.mul_(chance) for part, chance in zip(parts, self.chances.values())), variance  # type: ignore[return-value]

@@ -18,6 +18,7 @@ import numpy as np
 from . import tree_fringe_kernels as last_two
 from . import tree_graph_kernels as graph
 from . import tree_leaf_kernels as leaves
+from . import tree_query_kernels as routing
 from .resources import Resources, spans
 from .tree_cells import Cells
 from .tree_graph_kernels import HEAT, SHARE, SPLIT, STOP
@@ -187,7 +188,7 @@ class Sums:
         always = np.vstack([passes, np.ones(rows, bool)]).view(np.uint8)
         queries, cells, one = np.ascontiguousarray(always.T), np.zeros(1, np.int64), np.ones(1)
         edges = np.array([0, 1]), cells, np.array([2 * tests]), one
-        routes = leaves.Routes(*edges, np.array([0, rows]), np.arange(rows, dtype=np.uint32), np.ones(rows), always)
+        routes = routing.Routes(*edges, np.array([0, rows]), np.arange(rows, dtype=np.uint32), np.ones(rows), always)
         for depth in range(forest.fringe):
             counts, *entries = self._collect(depth, routes, least)
             starts, reached = np.append(0, counts.cumsum()), np.flatnonzero(counts)
@@ -196,7 +197,7 @@ class Sums:
             stops = np.flatnonzero(peaks * chances[:, 0] > least)
             edges = np.arange(len(stops) + 1), reached[stops], np.full(len(stops), 2 * tests), chances[stops, 0]
             yield from self._visit(
-                kernel, depth, cells[reached[stops]], leaves.Routes(*edges, *lists), queries, *arguments
+                kernel, depth, cells[reached[stops]], routing.Routes(*edges, *lists), queries, *arguments
             )
             parent, choice = np.nonzero((peaks[:, None] * chances[:, 1:] > least).repeat(2, 1))
             child = forest.cells.children[depth][cells[reached[parent]], choice >> 1, choice & 1]
@@ -204,17 +205,17 @@ class Sums:
             parent, choice, child = parent[order], choice[order], child[order]
             firsts = np.flatnonzero(np.diff(child, prepend=-1))
             edges = np.append(firsts, len(child)), reached[parent], choice, chances[parent, 1 + (choice >> 1)]
-            cells, routes = child[firsts].astype(np.int64), leaves.Routes(*edges, *lists)
+            cells, routes = child[firsts].astype(np.int64), routing.Routes(*edges, *lists)
             if not len(cells):
                 return
         yield from self._visit(kernel, forest.fringe, cells, routes, queries, *arguments)
 
-    def _collect(self, depth: int, routes: leaves.Routes, least: float) -> list[np.ndarray]:
+    def _collect(self, depth: int, routes: routing.Routes, least: float) -> list[np.ndarray]:
         offered = np.append(0, np.diff(routes.starts)[routes.parents].cumsum())[routes.firsts]
         room = np.minimum(np.diff(offered), routes.passes.shape[1])
 
         def work(span: tuple[int, int]) -> Any:
-            return leaves.collect(
+            return routing.collect(
                 routes._replace(firsts=routes.firsts[span[0] : span[1] + 1]), least, room[slice(*span)].sum()
             )
 
@@ -222,13 +223,13 @@ class Sums:
         return list(map(np.concatenate, zip(*self.forest.resources.in_threads(work, pieces))))
 
     def _visit(
-        self, kernel: Any, depth: int, cells: np.ndarray, routes: leaves.Routes, *arguments: Any
+        self, kernel: Any, depth: int, cells: np.ndarray, routes: routing.Routes, *arguments: Any
     ) -> Iterator[np.ndarray]:
         def work(some: slice) -> np.ndarray:
             own = routes._replace(firsts=routes.firsts[some.start : some.stop + 1])
             return kernel(self.forest.cells.bits[depth][cells[some]], own, *self.local(depth), *arguments)
 
-        effort = (3 + len(arguments[0]) / 64 / 2**depth) * (30 if kernel is leaves.densities else 1)
+        effort = (3 + len(arguments[0]) / 64 / 2**depth) * (30 if kernel is routing.densities else 1)
         return self.forest.in_chunks(depth, len(cells), work, "Averaging leaves", effort)
 
     def cost_over_leaves(self, rows: int, least: float, densities: bool) -> tuple[float, float]:

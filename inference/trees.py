@@ -190,7 +190,7 @@ class TreeEngine(Engine):
 
     def average(self, x: Tensor, payoff: str, *more: str, classes: range = range(1)) -> Tensor:
         """The posterior mean of what each row's leaf gives it: (payoffs × classes) × rows."""
-        from . import tree_leaf_kernels as kernels
+        from . import tree_query_kernels as kernels
 
         channels = np.array([(getattr(kernels, name), k) for name in (payoff, *more) for k in classes])
         if self.numeric:
@@ -208,7 +208,7 @@ class TreeEngine(Engine):
 
     def _log_ratios(self, x: Tensor, y: Tensor, step: float, least: float) -> Tensor:
         """log Z(with each numeric label added, or for step -1 removed) / Z."""
-        from .tree_leaf_kernels import densities
+        from .tree_query_kernels import densities
 
         z, result = self.leaves.labels.statistics(y)[:, 1].numpy(), np.full(len(x), -math.inf)
         log_least = math.log(least) if least else -math.inf

@@ -28,7 +28,9 @@ def _curve_data(options: Options) -> Data:
     )
     labels = pd.concat([y, x[trials]], axis=1) if trials else y
     varying = [name for name in x.columns.drop(trials) if x[name].nunique() > 1] or list(x.columns.drop(trials))
-    notes += tuple(f"Set aside the column {name!r} (it is constant)" for name in x.columns.drop([*trials, *varying]) if not inputs)
+    notes += tuple(
+        f"Set aside the column {name!r} (it is constant)" for name in x.columns.drop([*trials, *varying]) if not inputs
+    )
     return x[inputs or varying], labels, notes
 
 

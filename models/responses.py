@@ -107,9 +107,8 @@ class Mean(Response):
     sd: Parameter | None
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
-        (rows, total, squares), z = totals[..., None].unbind(-2), (values - self.labels.location) / self.labels.scale
-        spread = sd / self.labels.scale
-        return (2 * total * z - rows * z**2 - squares) / (2 * spread**2) - rows * spread.log()
+        z, spread = (values - self.labels.location) / sd, sd / self.labels.scale
+        return totals @ torch.stack([-(z**2) / 2 - spread.log(), z / spread, (-0.5 / spread**2).expand_as(z)])
 
     def next_label(self, values: Tensor, sd: Tensor) -> Any:
         return dist.Normal(values, sd if self.sd is None else double(self.sd, values.device))

@@ -78,7 +78,10 @@ def test_an_awkward_table_gets_finite_answers_or_a_clear_error(name, change):
     assert all(np.isfinite(np.asarray(each, float)).all() for each in numbers)
     assert np.isfinite(predictions(posterior, X.assign(c=1.0))).all()
     assert "nan" not in repr(posterior)
-    assert posterior.score(posterior.sample(1, seed=0)[0]).probability <= posterior.score(posterior.map()).probability + 1e-9
+    assert (
+        posterior.score(posterior.sample(1, seed=0)[0]).probability
+        <= posterior.score(posterior.map()).probability + 1e-9
+    )
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -87,7 +90,9 @@ def test_order_and_names_change_no_probability(name):
     other = X.iloc[order, columns].add_prefix("z ")
     first, second = solve(name, X, Y), solve(name, other, Y.iloc[order])
     assert math.isclose(first.log_evidence, second.log_evidence, abs_tol=1e-9)
-    np.testing.assert_allclose(predictions(second, other.iloc[:, ::-1].assign(extra="!")), predictions(first, X)[order], atol=1e-9)
+    np.testing.assert_allclose(
+        predictions(second, other.iloc[:, ::-1].assign(extra="!")), predictions(first, X)[order], atol=1e-9
+    )
 
 
 def test_threads_share_a_posterior_and_fit_their_own():
@@ -129,11 +134,24 @@ if __name__ == "__main__":
 
 def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     """A file in the place of each cache folder stops even an administrator from writing there."""
-    for module, folder in ((ep, "epicurus"), (sys.modules["epicurus.models"], "epicurus/models"), (sys.modules["epicurus.inference"], "epicurus/inference")):
-        shutil.copytree(Path(module.__file__).parent, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    for module, folder in (
+        (ep, "epicurus"),
+        (sys.modules["epicurus.models"], "epicurus/models"),
+        (sys.modules["epicurus.inference"], "epicurus/inference"),
+    ):
+        shutil.copytree(
+            Path(module.__file__).parent,
+            tmp_path / folder,
+            ignore=shutil.ignore_patterns("__pycache__"),
+            dirs_exist_ok=True,
+        )
         (tmp_path / folder / "__pycache__").touch()
     (tmp_path / "home").touch()
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "home"))
-    script = "import epicurus as ep; print(ep.__file__, ep.infer(ep.Model(ep.Segments()), range(4), [0, 0, 1, 1]).engine)"
-    out = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    script = (
+        "import epicurus as ep; print(ep.__file__, ep.infer(ep.Model(ep.Segments()), range(4), [0, 0, 1, 1]).engine)"
+    )
+    out = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+    )
     assert out.stdout.split() == [str(tmp_path / "epicurus" / "__init__.py"), "segments"]

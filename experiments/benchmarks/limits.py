@@ -84,7 +84,9 @@ def estimate(name):
     """The largest figures that the engine checks against the limits. A small problem first loads the kernels."""
     (space, x, y), asked, check = WITHIN[name](), [(0, 0)], Resources.check
     engine = "enumerate" if name == "enumeration" else "auto"
-    ep.infer(ep.Model(space), x[:8, :2] if name in ("networks", "trees") else x[:8], y[:8], engine=engine).log_evidence.item()
+    ep.infer(
+        ep.Model(space), x[:8, :2] if name in ("networks", "trees") else x[:8], y[:8], engine=engine
+    ).log_evidence.item()
 
     def recording(self, job, advice, operations=0, memory=0):
         asked.append((operations, memory))
@@ -107,4 +109,5 @@ if __name__ == "__main__":
     for name in WITHIN:
         result = measure(estimate, name, repeats=0)
         seconds, operations, memory = result.answer
-        print(f"| {name} | {operations:.1f} | {seconds:.1f} | {f'{memory:.2f}' if memory else 'constant'} | {result.gigabytes:.2f} |", flush=True)
+        tables = f"{memory:.2f}" if memory else "constant"
+        print(f"| {name} | {operations:.1f} | {seconds:.1f} | {tables} | {result.gigabytes:.2f} |", flush=True)

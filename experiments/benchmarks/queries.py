@@ -1,6 +1,6 @@
 """Every query of every family on a textbook, a usual and a ten times larger input, and the other interfaces.
 
-Usage: python queries.py [python | priors | interfaces]. Cells are seconds; "refused" means over the budget of 3e10 used here.
+Usage: python queries.py [python | priors | interfaces]. Cells are seconds; "refused" means over a budget of 3e10.
 """
 
 import os
@@ -103,7 +103,10 @@ def fifty_priors():
     }
     for name, (space, x, y) in problems.items():
         model = ep.Model(space, ep.priors.Complexity(1.0), ep.likelihoods.LabelNoise() if space is table else None)
-        work = (lambda m=model, x=x, y=y: ep.infer(m, x, y).log_evidence, lambda m=model, x=x, y=y: ep.penalty_path(m, x, y).log_evidence())
+        work = (
+            lambda m=model, x=x, y=y: ep.infer(m, x, y).log_evidence,
+            lambda m=model, x=x, y=y: ep.penalty_path(m, x, y).log_evidence(),
+        )
         one, fifty = (min(timeit.repeat(each, number=1, repeat=3)) for each in work)
         print(f"| {name} | {one:.2f} | {fifty:.2f} | {fifty / one:.1f} |", flush=True)
 
