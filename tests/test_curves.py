@@ -232,4 +232,7 @@ def test_the_command(command, learn, refusal, tmp_path):
         assert result["predictions"][7]["average"] == approx(posterior.predict([7]).mean.item())
         assert str(posterior.map()) in command("learn", *arguments)[1]
     assert result["map"]["definition"]["after"] == [3]
-    assert "--input" in refusal("learn", tmp_path / "t.csv", "--family", "smooth", "--keep", "dose")
+    arguments = "learn", tmp_path / "t.csv", "--family", "smooth", "--keep", "dose"
+    assert "'n' (it is constant)" in "".join(command(*arguments)[1:])
+    table.assign(n=[20, 25] * 4).to_csv(tmp_path / "t.csv", index=False)
+    assert "--input" in refusal(*arguments)

@@ -50,8 +50,9 @@ def test_the_penalty(findings):
 
 def test_priors(findings):
     costs = [list(panel.values()) for panel in findings("e6_priors")]
-    assert all(early > 0 for early, _ in costs)
-    assert [late < early for early, late in costs] == [True] * 5 + [False, True]  # No data can undo a wrong direction.
+    assert all(early > 0.03 for early, _ in costs)
+    assert costs.pop(5)[1] > 0.1  # No data can undo a wrong direction.
+    assert all(late < early / 5 for early, late in costs)
 
 
 def test_the_number_game(findings):
