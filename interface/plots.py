@@ -5,6 +5,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
@@ -122,6 +123,8 @@ def draw_path(path: Any, ax: Any = None) -> Any:
     """The size of the MAP above, and the evidence below."""
     ax, table, evidence = axes(ax, 7, 5), path.table(), path.log_evidence()
     end = max(1.5 * table["from"].max(), evidence.index.max())
+    if end > evidence.index.max():
+        evidence = pd.concat([evidence, path.log_evidence(np.geomspace(evidence.index.max(), end, 9)[1:].tolist())])
     ax.step([*table["from"], end], [*table["size"], table["size"].iloc[-1]], where="post", color=BLUE, linewidth=2)
     ax.plot(table["from"][1:], table["size"][1:], "o", color=BLUE, markersize=4)
     ax.set_xscale("symlog", linthresh=1)

@@ -191,3 +191,10 @@ def test_the_command(command, tmp_path):
     assert out.split("MAP\n")[1].startswith(("monotone", "smooth"))
     assert "The mean by each model" in out
     assert '"conjunctions, uniform"' in command("compare", "--example", "enjoysport", "--json")[1]
+
+
+def test_the_plotted_evidence_covers_the_whole_path():
+    path = ep.penalty_path(ep.Model(ep.Trees(2)), *ep.example("penguins"))
+    nats, evidence = path.plot().figure.axes[-1].lines[0].get_data()
+    assert nats[-1] > path.table()["from"].max() > 100
+    assert evidence[-1] == approx(path.at(nats[-1]).log_evidence.item())

@@ -3,6 +3,7 @@
 Usage: python limits.py. Each case runs in a fresh process; a refusal's figures include reading or encoding the input.
 """
 
+import resource
 import tempfile
 import time
 from pathlib import Path
@@ -69,6 +70,8 @@ WITHIN = {
 
 
 def refusal(name):
+    resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**9, 4 * 10**9))
+
     def work():
         try:
             space, x, y = PAST_A_LIMIT[name]()
