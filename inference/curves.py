@@ -81,6 +81,7 @@ class CurveEngine(Engine):
         self.log_base = self.labels.log_base(problem.y).sum().item()
         self._structures: dict[tuple[int, int, float], Any] = {}
         self._solved: dict[Setting, Any] = {}
+        self._bests: dict[Setting, Tensor] = {}
         flat = torch.zeros(levels, dtype=torch.float64).expand(points, -1)
         jobs = [partial(self._structure(*prior).paths, flat) for prior in self.priors]
         if math.prod(curves.settings) == 1:  # Then the sum with the labels can run beside the one without.
@@ -204,10 +205,6 @@ class CurveEngine(Engine):
         if setting not in self._bests:
             self._bests[setting] = double([self.paths(setting, NUDGE).log_best])
         return self._bests[setting]
-
-    @cached_property
-    def _bests(self) -> dict[Setting, Tensor]:
-        return {}
 
     def top_among(self, rivals: dict[Setting, float], k: int) -> list[Code]:
         settings, opened = list(rivals), {}
