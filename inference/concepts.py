@@ -5,19 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ..models.errors import EmptyVersionSpace
-from ..models.likelihoods import NoiseFree
-from ..models.model import Network
-from ..models.priors import Uniform
-from ..models.problem import Hypothesis
-from .boundaries import covered_negatives, emptying_row, find_s, general_boundary
+from epicurus.inference.families.conjunctions.boundaries import (
+    covered_negatives,
+    emptying_row,
+    find_s,
+    general_boundary,
+)
+from epicurus.models.errors import EmptyVersionSpace
+from epicurus.models.likelihoods.classes import NoiseFree
+from epicurus.models.model import BoundModel
+from epicurus.models.priors.base import Uniform
+from epicurus.models.problem import Hypothesis
+
 from .posterior import Posterior
 
 
 class ConceptPosterior(Posterior):
     """A posterior over hypotheses that the data can refute."""
 
-    _problem: Network
+    _problem: BoundModel
 
     def version_space_size(self) -> int:
         """The exact number of hypotheses that no label refutes, whatever this model's prior and noise."""

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from ..models.distributions import Prediction
-from ..models.errors import amount
-from ..models.logspace import double, entropy_of
-from ..models.problem import Problem
+from epicurus.models.distributions import Prediction
+from epicurus.models.errors import amount
+from epicurus.models.logspace import double, entropy_of
+from epicurus.models.problem import Problem
+
 from .engine import Code, Engine, draw, tolerance
 from .enumeration import Enumeration
 from .resources import Resources, spans

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from ..models.problem import Problem
+from epicurus.models.problem import Problem
+
 from .resources import Resources
 
 Code = tuple[int, ...]

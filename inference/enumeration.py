@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from ..models.distributions import Components, mixture
-from ..models.errors import EpicurusError, amount
-from ..models.logspace import double, entropy_of, log_sum
-from ..models.problem import Problem
+from epicurus.models.distributions import Components, mixture
+from epicurus.models.errors import EpicurusError, amount
+from epicurus.models.logspace import double, entropy_of, log_sum
+from epicurus.models.problem import Problem
+
 from .engine import Code, Engine, draw, tolerance
 from .resources import Resources, spans
 

@@ -9,16 +9,17 @@ from typing import Any, Literal
 
 import torch
 
-from ..models.errors import EmptyVersionSpace, EpicurusError
-from ..models.frames import snapshot
-from ..models.model import Model, Network
-from ..models.problem import Problem
+from epicurus.inference.programs.program import Program
+from epicurus.models.data.frames import snapshot
+from epicurus.models.errors import EmptyVersionSpace, EpicurusError
+from epicurus.models.model import BoundModel, Model
+from epicurus.models.problem import Problem
+
 from .distributed import Distributed
 from .engine import Engine, tolerance
 from .enumeration import Enumeration
-from .families import FAMILIES, Family
 from .posterior import Origin, Posterior
-from .program import Program
+from .registry import FAMILIES, Family
 from .resources import BUDGET, MEMORY, Resources
 
 Solve = Callable[[Problem], Engine]
@@ -63,30 +64,30 @@ def _infer(resources: Resources, fast: bool, sites: Sequence[str] | None, model:
         return Posterior(solve(Program(model, x, y, sites, resources)), Origin(model, x, y, again, solve))
     if sites is not None:
         raise EpicurusError("sites is for plain Pyro functions")
-    network = model.bind(x, y)
-    if network.y is None:
+    problem = model.bind(x, y)
+    if problem.y is None:
         raise EpicurusError("y is missing: pass the labels, one per row of x")
-    network, solve = solver(network, resources, fast)
-    solution, directions = (solve(network), None) if network.labels.settled else _either_way(network, solve)
+    problem, solve = solver(problem, resources, fast)
+    solution, directions = (solve(problem), None) if problem.labels.settled else _either_way(problem, solve)
     return _family(model).posterior(solution, Origin(model, x, y, again, solve, directions))
 
 
 def prior_of(model: Model, x: Any, y: Any) -> Posterior:
     """The prior over the H that this data fixes, even if no hypothesis fits it."""
-    network, solve = solver(model.bind(x, y), Resources())
-    network.labels.require_settled()
-    return Posterior(solve(network.head(0)), Origin(model, x, y, infer, solve))
+    problem, solve = solver(model.bind(x, y), Resources())
+    problem.labels.require_settled()
+    return Posterior(solve(problem.head(0)), Origin(model, x, y, infer, solve))
 
 
 def _family(model: Model) -> Family:
     return FAMILIES.get(type(model.space), Family())
 
 
-def solver(network: Network, resources: Resources, fast: bool = True) -> tuple[Network, Solve]:
+def solver(problem: BoundModel, resources: Resources, fast: bool = True) -> tuple[BoundModel, Solve]:
     """The network with its space's open settings filled in, and the function that solves it and its relatives."""
-    family = _family(network.model)
+    family = _family(problem.model)
     engine = family.engine if fast and torch.device(resources.device).type == "cpu" else None
-    return family.settle(network, resources), partial(_solve, engine, resources)
+    return family.settle(problem, resources), partial(_solve, engine, resources)
 
 
 def _solve(fast: Callable[[Any, Resources], Engine | None] | None, resources: Resources, problem: Problem) -> Engine:
@@ -94,15 +95,15 @@ def _solve(fast: Callable[[Any, Resources], Engine | None] | None, resources: Re
     return (fast(problem, resources) if fast else None) or brute_force(problem, resources)
 
 
-def _either_way(network: Network, solve: Solve) -> tuple[Engine, dict[Any, float]]:
+def _either_way(problem: BoundModel, solve: Solve) -> tuple[Engine, dict[Any, float]]:
     """Try each label as the positive one, and keep the higher evidence; on a tie, the label that sorts last."""
     solutions, failures, directions = {}, [], {}
-    first, second = network.labels.classes  # type: ignore[misc]
-    for classes, y in (((first, second), network.y), ((second, first), 1 - network.y)):
-        labels = replace(network.labels, classes=classes, settled=True)  # type: ignore[type-var]
+    first, second = problem.labels.classes  # type: ignore[misc]
+    for classes, y in (((first, second), problem.y), ((second, first), 1 - problem.y)):
+        labels = replace(problem.labels, classes=classes, settled=True)  # type: ignore[type-var]
         try:
-            model = replace(network.model, positive=classes[1])
-            solutions[classes[1]] = solve(replace(network, model=model, labels=labels, y=y))
+            model = replace(problem.model, positive=classes[1])
+            solutions[classes[1]] = solve(replace(problem, model=model, labels=labels, y=y))
             directions[classes[1]] = solutions[classes[1]].log_evidence.item()
         except EmptyVersionSpace as failure:
             failures.append(failure)

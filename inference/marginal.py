@@ -11,10 +11,11 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import constraints
 
-from ..models.errors import EmptyVersionSpace, EpicurusError
-from ..models.labels import Classes, Counts, Numbers, Trials
-from ..models.logspace import double
-from ..models.model import Model
+from epicurus.models.data.labels import Classes, Counts, Numbers, Trials
+from epicurus.models.errors import EmptyVersionSpace, EpicurusError
+from epicurus.models.logspace import double
+from epicurus.models.model import Model
+
 from .engine import Engine
 from .infer import solver
 from .resources import Resources
@@ -31,11 +32,11 @@ class Marginal(TorchDistribution):
     support = constraints.dependent
 
     def __init__(self, model: Model, x: Any, y: Any = None, **limits: Any) -> None:
-        network, self._solve = solver(model.bind(x, y), Resources(**{"progress": False, **limits}))
-        labels, likelihood = network.labels, network.model.likelihood
-        if network.emission.kind != "labels":
+        problem, self._solve = solver(model.bind(x, y), Resources(**{"progress": False, **limits}))
+        labels, likelihood = problem.labels, problem.model.likelihood
+        if problem.bound_likelihood.kind != "labels":
             raise EpicurusError(
-                f"this model's evidence is not a probability of labels (its kind: {network.emission.kind})"
+                f"this model's evidence is not a probability of labels (its kind: {problem.bound_likelihood.kind})"
             )
         labels.require_settled()
         needed = {Numbers: ("location", "scale"), Counts: ("mean",)}.get(type(labels), ())
@@ -45,22 +46,22 @@ class Marginal(TorchDistribution):
             and any(getattr(likelihood, name) is None for name in needed)
         ):
             raise EpicurusError(f"declare the likelihood's {' and '.join(needed)}, or pass labels to read them from")
-        self._network, self.classes = network, labels.classes
+        self._problem, self.classes = problem, labels.classes
         super().__init__(
-            torch.Size(), torch.Size([network.rows] + [2] * isinstance(labels, Trials)), validate_args=False
+            torch.Size(), torch.Size([problem.rows] + [2] * isinstance(labels, Trials)), validate_args=False
         )
 
     def encode(self, y: Any) -> Tensor:
         """The user's labels as a value of this distribution."""
-        return self._network.labels.encode(y)
+        return self._problem.labels.encode(y)
 
     def decode(self, value: Tensor) -> np.ndarray:
-        labels = self._network.labels
+        labels = self._problem.labels
         return labels.decode(value) if isinstance(labels, Classes) else value.numpy()
 
     def _solution(self, y: Tensor, rows: int) -> Engine:
         y = y.double() if self.classes is None else y.long()
-        return self._solve(replace(self._network, x=self._network.x[:rows], y=y, shared={}))
+        return self._solve(replace(self._problem, x=self._problem.x[:rows], y=y, shared={}))
 
     def log_prob(self, value: Any) -> Tensor:
         value = value if isinstance(value, Tensor) else self.encode(value)
@@ -85,7 +86,7 @@ class Marginal(TorchDistribution):
     def sample(self, sample_shape: Any = ()) -> Tensor:
         codes = self._prior.sample(math.prod(sample_shape), np.random.default_rng(int(torch.randint(2**62, ()))))
         draws = [
-            self._network.emission.distribution(some, self._network.x).sample()
+            self._problem.bound_likelihood.distribution(some, self._problem.x).sample()
             for some in torch.tensor(codes).split(64)
         ]
         return torch.cat(draws).view(*sample_shape, *self.event_shape)

@@ -16,18 +16,19 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from ..models.errors import EpicurusError, OverBudget, amount
-from ..models.frames import append_rows, snapshot, take_rows
-from ..models.logspace import check_whole, double, entropy_of
-from ..models.model import Network
-from ..models.priors import DescriptionLength
-from ..models.problem import Hypothesis, Problem
+from epicurus.models.data.frames import append_rows, snapshot, take_rows
+from epicurus.models.errors import EpicurusError, OverBudget, amount
+from epicurus.models.logspace import check_whole, double, entropy_of
+from epicurus.models.model import BoundModel
+from epicurus.models.priors.base import DescriptionLength
+from epicurus.models.problem import Hypothesis, Problem
+
 from .engine import Code, Engine
 
 
 def pictures() -> Any:
     """The interface's plots. They are looked up when first drawn, so that inference does not depend on them."""
-    return import_module("epicurus.plots")
+    return import_module("epicurus.plots.pictures")
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Posterior:
     @property
     def evidence_kind(self) -> str:
         """What the evidence measures: "labels" where it is P(y | x). Only evidences of one kind can be compared."""
-        return getattr(getattr(self._problem, "emission", None), "kind", "labels")
+        return getattr(getattr(self._problem, "bound_likelihood", None), "kind", "labels")
 
     def _wrap(self, codes: list[Code]) -> list[Hypothesis]:
         return [Hypothesis(self._problem, code) for code in codes]
@@ -260,7 +261,7 @@ class Posterior:
 
     def with_priors(self, priors: Sequence[Any]) -> Iterator[Self]:
         """`with_prior` for each prior, as it is asked for."""
-        if not isinstance(self._problem, Network):
+        if not isinstance(self._problem, BoundModel):
             raise EpicurusError("a plain Pyro function has its prior built in: call infer on another function")
         origin, models = self._origin, [replace(self.model, prior=prior) for prior in priors]
         if self.model.space.depends_on_prior:

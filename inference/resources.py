@@ -10,8 +10,8 @@ from typing import TypeVar
 import torch
 from tqdm import tqdm
 
-from ..models.errors import OverBudget, amount
-from ..models.logspace import check_range
+from epicurus.models.errors import OverBudget, amount
+from epicurus.models.logspace import check_range
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

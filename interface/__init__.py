@@ -14,67 +14,67 @@ if TYPE_CHECKING:
     from .estimators import BayesianTreeRegressor as BayesianTreeRegressor
     from .estimators import MonotoneClassifier as MonotoneClassifier
     from .examples import example as example
-    from .inference.audit import audit as audit
-    from .inference.audit import audit_learner as audit_learner
-    from .inference.audit import find_s as find_s
-    from .inference.audit import generate as generate
-    from .inference.audit import implied_prior as implied_prior
-    from .inference.comparison import compare as compare
-    from .inference.continuous import Continuous as Continuous
+    from .inference.analysis.audit import audit as audit
+    from .inference.analysis.audit import audit_learner as audit_learner
+    from .inference.analysis.audit import find_s as find_s
+    from .inference.analysis.audit import generate as generate
+    from .inference.analysis.audit import implied_prior as implied_prior
+    from .inference.analysis.comparison import compare as compare
+    from .inference.analysis.path import penalty_path as penalty_path
     from .inference.enumeration import Enumeration as Enumeration
-    from .inference.families import Family as Family
-    from .inference.families import register as register
+    from .inference.families.weight_grid.continuous import Continuous as Continuous
     from .inference.infer import infer as infer
     from .inference.marginal import Marginal as Marginal
-    from .inference.path import penalty_path as penalty_path
     from .inference.posterior import Posterior as Posterior
     from .inference.posterior import Score as Score
-    from .models.conjunctions import Conjunctions as Conjunctions
-    from .models.curves import Monotone as Monotone
-    from .models.curves import Smooth as Smooth
+    from .inference.registry import Family as Family
+    from .inference.registry import register as register
     from .models.errors import EmptyVersionSpace as EmptyVersionSpace
     from .models.errors import EpicurusError as EpicurusError
     from .models.errors import NotExact as NotExact
     from .models.errors import OverBudget as OverBudget
-    from .models.explicit import Explicit as Explicit
-    from .models.formulas import Formulas as Formulas
+    from .models.families.conjunctions import Conjunctions as Conjunctions
+    from .models.families.curves.levels import Monotone as Monotone
+    from .models.families.curves.levels import Smooth as Smooth
+    from .models.families.curves.segments import Segments as Segments
+    from .models.families.explicit import Explicit as Explicit
+    from .models.families.formulas import Formulas as Formulas
+    from .models.families.networks.space import Networks as Networks
+    from .models.families.subsets import Subsets as Subsets
+    from .models.families.trees import Trees as Trees
+    from .models.families.weight_grid import WeightGrid as WeightGrid
     from .models.model import Model as Model
-    from .models.networks import Networks as Networks
     from .models.problem import Hypothesis as Hypothesis
-    from .models.segments import Segments as Segments
     from .models.space import Hypotheses as Hypotheses
     from .models.space import Space as Space
-    from .models.subsets import Subsets as Subsets
-    from .models.trees import Trees as Trees
-    from .models.weights import WeightGrid as WeightGrid
-    from .reading import read_table as read_table
+    from .reading.table import read_table as read_table
 
 _HOMES = {
     "estimators": ["BayesianSubsetRegressor", "BayesianTreeClassifier", "BayesianTreeRegressor", "MonotoneClassifier"],
     "examples": ["example"],
     "inference.infer": ["infer"],
     "inference.posterior": ["Posterior", "Score"],
-    "models.conjunctions": ["Conjunctions"],
-    "models.curves": ["Monotone", "Smooth"],
-    "models.segments": ["Segments"],
-    "inference.continuous": ["Continuous"],
-    "models.formulas": ["Formulas"],
-    "models.subsets": ["Subsets"],
-    "models.weights": ["WeightGrid"],
-    "inference.audit": ["audit", "audit_learner", "find_s", "generate", "implied_prior"],
-    "inference.comparison": ["compare"],
+    "models.families.conjunctions": ["Conjunctions"],
+    "models.families.curves.levels": ["Monotone", "Smooth"],
+    "models.families.curves.segments": ["Segments"],
+    "inference.families.weight_grid.continuous": ["Continuous"],
+    "models.families.formulas": ["Formulas"],
+    "models.families.subsets": ["Subsets"],
+    "models.families.weight_grid": ["WeightGrid"],
+    "inference.analysis.audit": ["audit", "audit_learner", "find_s", "generate", "implied_prior"],
+    "inference.analysis.comparison": ["compare"],
     "inference.marginal": ["Marginal"],
-    "inference.path": ["penalty_path"],
-    "inference.families": ["Family", "register"],
+    "inference.analysis.path": ["penalty_path"],
+    "inference.registry": ["Family", "register"],
     "inference.enumeration": ["Enumeration"],
     "models.space": ["Hypotheses", "Space"],
     "models.errors": ["EmptyVersionSpace", "EpicurusError", "NotExact", "OverBudget"],
-    "models.explicit": ["Explicit"],
+    "models.families.explicit": ["Explicit"],
     "models.model": ["Model"],
-    "models.networks": ["Networks"],
+    "models.families.networks.space": ["Networks"],
     "models.problem": ["Hypothesis"],
-    "models.trees": ["Trees"],
-    "reading": ["read_table"],
+    "models.families.trees": ["Trees"],
+    "reading.table": ["read_table"],
 }
 _MODULES = ["likelihoods", "priors"]
 __all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])

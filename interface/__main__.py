@@ -1,3 +1,3 @@
-from .cli import main
+from epicurus.command.main import main
 
 raise SystemExit(main())

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from .models.errors import EpicurusError
+from epicurus.models.errors import EpicurusError
 
 
 def _enjoysport() -> pd.DataFrame:

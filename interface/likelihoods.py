@@ -1,10 +1,10 @@
 """Likelihoods: how labels arise from a hypothesis."""
 
-from .models.graph_scores import K2, BDeu, BGe
-from .models.likelihoods import Custom, Dirichlet, LabelNoise, NoiseFree, SizePrinciple
-from .models.numeric_likelihoods import Bernoulli, Binomial, Normal, Poisson
-from .models.subsets import GPrior
-from .models.weights import Hinge
+from epicurus.models.families.networks.scores import K2, BDeu, BGe
+from epicurus.models.families.subsets import GPrior
+from epicurus.models.families.weight_grid import Hinge
+from epicurus.models.likelihoods.classes import Custom, Dirichlet, LabelNoise, NoiseFree, SizePrinciple
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 
 __all__ = [
     "K2",

@@ -1,11 +1,11 @@
 """Priors over hypotheses."""
 
-from .models.curve_priors import Jumps, RandomWalk
-from .models.edges import Edges
-from .models.priors import Complexity, Custom, DescriptionLength, Mixture, Uniform, Weights
-from .models.subsets import BetaBinomial
-from .models.trees import Cart
-from .models.weights import Gaussian, Laplace
+from epicurus.models.families.curves.priors import Jumps, RandomWalk
+from epicurus.models.families.networks.edges import Edges
+from epicurus.models.families.subsets import BetaBinomial
+from epicurus.models.families.trees import Cart
+from epicurus.models.families.weight_grid import Gaussian, Laplace
+from epicurus.models.priors.base import Complexity, Custom, DescriptionLength, Mixture, Uniform, Weights
 
 __all__ = [
     "BetaBinomial",

@@ -13,7 +13,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, constraints
 
-from .frames import plain
+from epicurus.models.data.frames import plain
 
 
 class Given(TorchDistribution):

@@ -14,12 +14,13 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution
 
+from epicurus.models.data.labels import Labels
+from epicurus.models.likelihoods.base import BoundLikelihood
+from epicurus.models.likelihoods.classes import Likelihood
+from epicurus.models.priors.base import LogWeight, Prior
+
 from .distributions import Given
-from .emission import Emission
 from .errors import EmptyVersionSpace, EpicurusError, OverBudget, amount
-from .labels import Labels
-from .likelihoods import Likelihood
-from .priors import LogWeight, Prior
 from .problem import Hypothesis, Problem, private_run
 from .space import Hypotheses, Space
 
@@ -58,30 +59,30 @@ class Model:
             )
         vars(self).update(space=space, prior=prior, likelihood=likelihood, positive=positive)
 
-    def bind(self, x: Any, y: Any = None) -> Network:
+    def bind(self, x: Any, y: Any = None) -> BoundModel:
         """Fix H and the classes from the data."""
         x, y = self.likelihood.complete(x, y)
         likelihood = self.likelihood.resolve(x, y)
         return self.space.bind(self if likelihood is self.likelihood else replace(self, likelihood=likelihood), x, y)
 
-    def network(self, hypotheses: Hypotheses, labels: Labels, x: Any, y: Any) -> Network:
+    def problem(self, hypotheses: Hypotheses, labels: Labels, x: Any, y: Any) -> BoundModel:
         inputs, targets = hypotheses.encode_training(x), None if y is None else labels.encode(y)
         if targets is not None and len(targets) != len(inputs):
             raise EpicurusError(f"x has {len(inputs):,} rows but y has {len(targets):,}: give one label per row")
-        return Network(self, hypotheses, labels, inputs, targets)
+        return BoundModel(self, hypotheses, labels, inputs, targets)
 
     def __call__(self, x: Any, y: Any = None, x_query: Any = None, y_query: Any = None) -> Tensor:
         """Run the network in Pyro and return h, the number of a hypothesis. Sites without a value are sampled."""
-        network = self.bind(x, y)
-        network.labels.require_settled()
-        if network.hypotheses.count > MOST_INDEXED:
+        problem = self.bind(x, y)
+        problem.labels.require_settled()
+        if problem.hypotheses.count > MOST_INDEXED:
             raise OverBudget(
-                f"Pyro cannot index {amount(network.hypotheses.count)} hypotheses: use infer, or a smaller space"
+                f"Pyro cannot index {amount(problem.hypotheses.count)} hypotheses: use infer, or a smaller space"
             )
-        codes = network.hypotheses.decode(torch.arange(network.hypotheses.count))
-        h = network.run(codes, network.log_prior_weights(codes), network.x, network.y)
+        codes = problem.hypotheses.decode(torch.arange(problem.hypotheses.count))
+        h = problem.run(codes, problem.log_prior_weights(codes), problem.x, problem.y)
         if x_query is not None:
-            network.ask(codes[h], network.encode(x_query), None if y_query is None else network.labels.encode(y_query))
+            problem.ask(codes[h], problem.encode(x_query), None if y_query is None else problem.labels.encode(y_query))
         return h
 
     def __repr__(self) -> str:
@@ -96,7 +97,7 @@ def _check_part(part: Any, kind: type, example: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Problem):
+class BoundModel(Problem):
     """A model with its H fixed and its data encoded.
 
     `shared` holds counts that depend on the data but not on the prior, so that related problems count once.
@@ -117,22 +118,22 @@ class Network(Problem):
 
     def observe(self, code: Tensor, x: Tensor, y: Tensor | None) -> None:
         """The sites x and y, given h. If the likelihood couples the labels, y is one site for all of them."""
-        if not self.emission.per_row:
+        if not self.bound_likelihood.per_row:
             x = pyro.sample("x", Given(x), obs=x)
-            pyro.sample("y", self.emission.distribution(code, x), obs=y)
+            pyro.sample("y", self.bound_likelihood.distribution(code, x), obs=y)
         elif len(x):
             with pyro.plate("rows", len(x), dim=-1):
                 x = pyro.sample("x", Given(x, (len(x),)), obs=x)
-                pyro.sample("y", self.emission.distribution(_in_plate(code), x), obs=y)
+                pyro.sample("y", self.bound_likelihood.distribution(_in_plate(code), x), obs=y)
 
     def ask(self, code: Tensor, x: Tensor, y: Tensor | None) -> None:
         """The query pair, with each y drawn from P(y | x, h, D)."""
-        if self.y is None and not self.emission.per_row:
+        if self.y is None and not self.bound_likelihood.per_row:
             raise EpicurusError("with this likelihood a query depends on the training labels: pass y as well")
         # Pyro's compute_marginals fails on a plate of one.
         with pyro.plate("queries", len(x), dim=-1) if len(x) > 1 else nullcontext():
             x = pyro.sample("x_query", Given(x, (len(x),)), obs=x)
-            predictive = self.emission.predictive(_in_plate(code), self.x, self.y, x)
+            predictive = self.bound_likelihood.predictive(_in_plate(code), self.x, self.y, x)
             if isinstance(predictive, Tensor):
                 infer = {"enumerate": "parallel"} if y is None else {}
                 pyro.sample("y_query", dist.Categorical(logits=predictive), obs=y, infer=infer)
@@ -140,7 +141,7 @@ class Network(Problem):
                 pyro.sample("y_query", predictive, obs=y)
 
     @cached_property
-    def emission(self) -> Emission:
+    def bound_likelihood(self) -> BoundLikelihood:
         return self.model.likelihood.bind(self.hypotheses, self.labels)
 
     @cached_property
@@ -156,7 +157,7 @@ class Network(Problem):
 
     @property
     def cells(self) -> int:
-        rows = min(self.rows, ROWS_AT_ONCE) if self.emission.per_row else self.rows
+        rows = min(self.rows, ROWS_AT_ONCE) if self.bound_likelihood.per_row else self.rows
         return rows * self.hypotheses.effort + self.hypotheses.width + self.hypotheses.groups
 
     @property
@@ -172,7 +173,7 @@ class Network(Problem):
         log_likelihood = torch.zeros_like(log_weights)
         every = torch.arange(len(codes), device=codes.device)[:, None]
         program = poutine.trace(poutine.condition(self.run, {"h": every}))
-        step = ROWS_AT_ONCE if self.emission.per_row else max(self.rows, 1)
+        step = ROWS_AT_ONCE if self.bound_likelihood.per_row else max(self.rows, 1)
         for start in range(0, self.rows, step):
             x, y = (data[start : start + step].to(codes.device) for data in (self.x, self.y))
             with private_run():
@@ -181,17 +182,17 @@ class Network(Problem):
         return log_likelihood
 
     def log_rows(self, codes: Tensor) -> Tensor:
-        return self.emission.distribution(codes, self.x.to(codes.device)).log_prob(self.y.to(codes.device))
+        return self.bound_likelihood.distribution(codes, self.x.to(codes.device)).log_prob(self.y.to(codes.device))
 
     def log_without(self, codes: Tensor) -> Tensor:
-        return self.emission.log_without(codes, self.x.to(codes.device), self.y.to(codes.device))
+        return self.bound_likelihood.log_without(codes, self.x.to(codes.device), self.y.to(codes.device))
 
     def encode(self, x: Any) -> Tensor:
         return self.hypotheses.encode(x)
 
     def predictive(self, codes: Tensor, inputs: Tensor) -> Tensor | Distribution:
         x, y, inputs = (data.to(codes.device) for data in (self.x, self.y, inputs))
-        return self.emission.predictive(codes, x, y, inputs)
+        return self.bound_likelihood.predictive(codes, x, y, inputs)
 
     def emptied_at(self, row: int) -> EmptyVersionSpace:
         same = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1) & (self.y[:row] != self.y[row])
@@ -205,7 +206,7 @@ class Network(Problem):
         """Counts can be large, and are made again when needed."""
         return {**{each.name: getattr(self, each.name) for each in fields(self)}, "shared": {}}
 
-    def head(self, rows: int) -> Network:
+    def head(self, rows: int) -> BoundModel:
         return replace(self, x=self.x[:rows], y=self.y[:rows], shared={})
 
     def hypothesis(self, index: int | Tensor) -> Hypothesis:

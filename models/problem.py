@@ -15,10 +15,11 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
+from epicurus.models.data.labels import Classes, Labels
+
 from .distributions import mixture
 from .drawing import Drawing
 from .errors import EmptyVersionSpace, EpicurusError
-from .labels import Classes, Labels
 from .logspace import sum_of_others
 from .space import Hypotheses
 

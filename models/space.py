@@ -19,9 +19,10 @@ from .drawing import Drawing
 from .errors import EpicurusError
 
 if TYPE_CHECKING:
-    from .likelihoods import Likelihood
-    from .model import Model, Network
-    from .priors import Prior
+    from epicurus.models.likelihoods.classes import Likelihood
+    from epicurus.models.priors.base import Prior
+
+    from .model import BoundModel, Model
 
 
 class Space(ABC):
@@ -50,10 +51,10 @@ class Space(ABC):
     def hypotheses(self, x: Any) -> Hypotheses:
         """H, as the declared domains and the training inputs fix it."""
 
-    def bind(self, model: Model, x: Any, y: Any) -> Network:
+    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
         """Fix H and the encoding of the labels from the data."""
         hypotheses = self.hypotheses(x)
-        return model.network(hypotheses, model.likelihood.labels(y, hypotheses, model.positive), x, y)
+        return model.problem(hypotheses, model.likelihood.labels(y, hypotheses, model.positive), x, y)
 
 
 class Hypotheses(ABC):
@@ -99,11 +100,11 @@ class Hypotheses(ABC):
     def describe(self, code: tuple[int, ...]) -> str:
         """A hypothesis in the user's words."""
 
-    def describe_fitted(self, code: tuple[int, ...], network: Network) -> str:
+    def describe_fitted(self, code: tuple[int, ...], problem: BoundModel) -> str:
         """A hypothesis in full, with anything that it has learnt from the labels."""
         return self.describe(code)
 
-    def drawing(self, code: tuple[int, ...], network: Any) -> Drawing:
+    def drawing(self, code: tuple[int, ...], problem: Any) -> Drawing:
         """A hypothesis as boxes and arrows."""
         return Drawing({0: self.describe(code)}, [])
 

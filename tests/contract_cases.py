@@ -48,8 +48,8 @@ NOISY = random.choice(["yes", "no"], 9)
 SAYS, CHANCES = random.random((40, 7)) < 0.5, random.random((40, 7)).round(1)
 PLACES = np.array([0, 4, 1, 1, 2, 7, 4, 0, 2], dtype=float)
 INPUTS = np.array([0, 3, 3, 5, 1, 6])
-COVERS = {"epicurus.inference.conjunctions.BYTES_A_CELL": 1e18}
-TABLES = {"epicurus.inference.explicit.SMALLEST": 0}
+COVERS = {"epicurus.inference.families.conjunctions.engine.BYTES_A_CELL": 1e18}
+TABLES = {"epicurus.inference.families.explicit.engine.SMALLEST": 0}
 
 
 def conjunctions(engine, prior, likelihood, y):

@@ -39,7 +39,7 @@ def sumu(variables, rows):
     import sumu
 
     import epicurus as ep
-    from epicurus.inference.graph_scoring import Counting
+    from epicurus.inference.families.networks.scoring import Counting
     from epicurus.inference.resources import Resources
 
     scoring = Counting(ep.Model(ep.Networks()).bind(generate(variables, rows)), Resources())

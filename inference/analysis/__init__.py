@@ -1,0 +1,1 @@
+"""Questions about several posteriors, or about another learner."""

@@ -1,0 +1,1 @@
+"""Each family's structured engine and its posterior."""

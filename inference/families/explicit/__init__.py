@@ -1,0 +1,1 @@
+"""Exact inference over large tables of hypotheses."""

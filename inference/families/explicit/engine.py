@@ -1,0 +1,109 @@
+"""A large table of hypotheses × inputs, scored straight from its memory."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from epicurus.inference.algorithms.error_counts import ErrorCounting
+from epicurus.inference.engine import Engine
+from epicurus.inference.enumeration import Enumeration
+from epicurus.inference.resources import Resources, spans
+from epicurus.models.families.explicit import TableSet
+from epicurus.models.likelihoods.noise import Noise
+from epicurus.models.logspace import double, log
+from epicurus.models.model import BoundModel
+
+SMALLEST = 1 << 20
+"""Cells below which enumeration is over before the kernels have loaded."""
+
+
+def solve(problem: BoundModel, resources: Resources) -> Engine | None:
+    table, noise = problem.hypotheses, problem.bound_likelihood
+    if not (isinstance(table, TableSet) and isinstance(noise, Noise)) or table.values.numel() < SMALLEST:
+        return None
+    if table.values.dtype == torch.bool:
+        return LabelTable(problem, resources)
+    if noise.per_row and not double(noise.rate).requires_grad and table.values.element_size() >= 4:
+        return ProbabilityTable(problem, resources)
+    return None
+
+
+class TableEngine(Enumeration):
+    """What both kinds of table share. The likelihood needs only each input's number of labels of each class."""
+
+    name = "table"
+    problem: BoundModel
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        values = self.hypotheses.values
+        return (values.view(torch.uint8) if values.dtype == torch.bool else values).numpy()
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Classes × inputs."""
+        x, y = self.problem.x.numpy(), self.problem.y.numpy()
+        return np.stack([np.bincount(x[y == label], minlength=self.table.shape[1]) for label in (0, 1)])
+
+    def plan(self) -> list[tuple[int, int]]:
+        return spans(self.size, self.cells)
+
+    def over_rows(self, kernel: object, *arguments: object) -> list[np.ndarray]:
+        """A kernel's results on slices of the table, in threads. Its first arguments are the slice and its start."""
+        blocks = spans(self.size, (1 << 23) // self.table.shape[1])
+        work = lambda span: kernel(self.table[span[0] : span[1]], span[0], *arguments)  # type: ignore[operator]  # noqa: E731
+        return list(self.resources.in_threads(work, blocks, "Reading the table"))
+
+    def split(self, weights: Tensor, columns: Tensor) -> Tensor:
+        """Σ_h weight · (1 - table) and Σ_h weight · table, at these columns: 2 × columns."""
+        from .kernels import weighted_sums
+
+        return torch.from_numpy(sum(self.over_rows(weighted_sums, weights.numpy())))[:, columns]
+
+
+class LabelTable(ErrorCounting, TableEngine):
+    """Hypotheses that say yes or no: one matrix-vector product counts their errors."""
+
+    def count_errors(self) -> Tensor:
+        from .kernels import products
+
+        negatives, positives = self.counts.astype(np.int32)
+        return torch.from_numpy(np.concatenate(self.over_rows(products, negatives - positives)) + positives.sum())
+
+    def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
+        log_weights = self.problem.log_prior_weights(self.codes(torch.arange(start, stop)))
+        return log_weights, self.by_errors[self.errors[start:stop]]
+
+    def split_by_errors(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        log_weights = self.problem.log_prior_weights(self.codes(torch.arange(self.size))) + log_table[self.errors]
+        scale = self.scale(log_weights.max().item(), log_floor)
+        return self.split((log_weights - scale).exp(), x).log() + scale
+
+
+class ProbabilityTable(TableEngine):
+    """Hypotheses that give the probability of the positive label, with a known rate of noise on top."""
+
+    @property
+    def rate(self) -> float:
+        return float(self.problem.bound_likelihood.rate)  # type: ignore[attr-defined]
+
+    def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
+        return self.problem.log_prior_weights(self.codes(torch.arange(start, stop))), self._likelihoods[start:stop]
+
+    @cached_property
+    def _likelihoods(self) -> Tensor:
+        from .kernels import log_products
+
+        x, y = self.problem.x.numpy(), self.problem.y.numpy()
+        slope = (2.0 * y - 1) * (1 - 2 * self.rate)
+        in_order = np.array_equal(x, np.arange(self.table.shape[1]))
+        arguments = (None if in_order else x.astype(np.uint32), np.where(y, self.rate, 1 - self.rate), slope)
+        self.afford("scoring", self.size, len(x))
+        return torch.from_numpy(np.concatenate(self.over_rows(log_products, *arguments)))
+
+    def predict(self, inputs: Tensor) -> Tensor:
+        weights = (torch.add(*self.terms(0, self.size)) - self.log_total).exp()
+        says = self.split(weights, inputs).T
+        return log(says * (1 - self.rate) + says.flip(-1) * self.rate)

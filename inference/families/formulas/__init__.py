@@ -1,0 +1,1 @@
+"""Exact inference over all Boolean formulas up to a size."""

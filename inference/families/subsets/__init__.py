@@ -1,0 +1,1 @@
+"""Exact inference over the regressions on every subset of the columns."""

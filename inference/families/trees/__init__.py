@@ -1,0 +1,1 @@
+"""Exact inference over all decision trees up to a depth."""

@@ -1,0 +1,1 @@
+"""Users' plain Pyro functions as learning problems."""

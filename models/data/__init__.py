@@ -1,0 +1,1 @@
+"""Users' tables and labels, and the numbers that stand for them."""

@@ -1,0 +1,202 @@
+"""The user's labels, and the numbers that stand for them in the model."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.errors import EpicurusError
+
+from .attributes import numbers_of
+from .frames import as_series, listing, ordered, plain
+from .polarity import opposite, plain_positive
+
+
+class Labels(ABC):
+    """How y is encoded. It is read from the training labels once, and then held fixed."""
+
+    classes: tuple[Any, ...] | None = None
+    settled: bool = True
+
+    @abstractmethod
+    def encode(self, y: Any) -> Tensor: ...
+
+    def require_settled(self) -> None:
+        if not self.settled:
+            raise EpicurusError(f"which of {self.classes} is positive? Say so with Model(..., positive=label)")
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """What a likelihood needs of each encoded label, such that sums over rows suffice: rows × statistics."""
+        raise NotImplementedError
+
+    def log_base(self, y: Tensor) -> Tensor:
+        """The part of each label's log probability that no hypothesis changes."""
+        return torch.zeros(y.shape[:1], dtype=torch.float64, device=y.device)
+
+
+@dataclass(frozen=True)
+class Classes(Labels):
+    """Class labels. For a concept they are (negative, positive).
+
+    With `rest`, the first class stands for every label but the second. `settled` is false while nothing says which
+    of the two is positive.
+    """
+
+    classes: tuple[Any, ...] = ()
+    rest: bool = False
+    settled: bool = True
+
+    def encode(self, y: Any) -> Tensor:
+        codes, seen = pd.factorize(as_series(y))
+        index = {label: code for code, label in enumerate(self.classes)}
+        unknown = [label for label in seen if label not in index]
+        if unknown and not self.rest:
+            raise EpicurusError(f"the label {unknown[0]!r} is not one of {listing(self.classes)}")
+        return torch.from_numpy(np.array([index.get(label, 0) for label in seen], dtype=np.int64)[codes])
+
+    def decode(self, codes: Tensor) -> np.ndarray:
+        return pd.Series(self.classes).to_numpy()[codes.cpu().numpy()]
+
+    def statistics(self, y: Tensor) -> Tensor:
+        return (y[..., None] == torch.arange(len(self.classes), device=y.device)).double()
+
+
+def labels_in(y: Any) -> list[Any]:
+    """The declared categories of y, or else the labels that occur in it."""
+    if y is None:
+        return []
+    series = as_series(y)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return list(series.cat.categories.tolist())
+    return ordered(series.unique())
+
+
+def read_classes(y: Any, declared: Sequence[Any] = ()) -> Classes:
+    """Two or more classes, none of them special."""
+    found = [*declared, *(label for label in labels_in(y) if label not in declared)]
+    if len(found) > 1:
+        return Classes(tuple(found))
+    return read_concept(y)
+
+
+def read_concept(y: Any, positive: Any = None) -> Classes:
+    """A positive class and a negative one."""
+    found = labels_in(y)
+    if len(found) == 1 and opposite(found[0]) is not None:
+        found.append(opposite(found[0]))
+    if positive is not None:
+        others = [label for label in found if label != positive]
+        if len(others) == len(found) > 1:
+            raise EpicurusError(f"the positive label {positive!r} is not one of {listing(found)}")
+        positive = next((label for label in found if label == positive), positive)
+        return Classes((others[0], positive)) if len(others) == 1 else Classes((f"not {positive}", positive), True)
+    if not found:
+        return Classes((False, True))
+    if len(found) == 1:
+        raise EpicurusError(
+            f"every label is {found[0]!r}, so the other class is unknown: name the positive label (positive=...), "
+            "or declare the classes with a pandas Categorical"
+        )
+    if len(found) > 2:
+        raise EpicurusError(
+            f"a concept has two classes, but the labels are {listing(found)}: name the positive label (positive=...)"
+        )
+    positive = plain_positive(*found)
+    return Classes(tuple(found), settled=False) if positive is None else read_concept(y, positive)
+
+
+@dataclass(frozen=True)
+class Numbers(Labels):
+    """Numeric labels, with the location and the scale that priors over their values are stated in."""
+
+    location: float = 0.0
+    scale: float = 1.0
+
+    def encode(self, y: Any) -> Tensor:
+        series = as_series(y).rename("y")
+        values = torch.tensor(numbers_of(series))
+        if not values.isfinite().all():
+            raise EpicurusError(f"row {int((~values.isfinite()).nonzero()[0]) + 1} has an infinite label")
+        return values
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """1, z and z², in standard units."""
+        z = (y - self.location) / self.scale
+        return torch.stack([torch.ones_like(z), z, z * z], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
+
+
+def _whole(values: Tensor, what: str) -> Tensor:
+    wrong = (values < 0) | (values != values.round())
+    if wrong.any():
+        row = int(wrong.nonzero()[0])
+        raise EpicurusError(f"{what} must be whole numbers, 0 or more, but row {row + 1} has {values[row]:g}")
+    return values
+
+
+@dataclass(frozen=True)
+class Counts(Labels):
+    """Counts of events, with the mean that priors over their rate are centred on."""
+
+    mean: float = 1.0
+
+    def encode(self, y: Any) -> Tensor:
+        return _whole(Numbers().encode(y), "counts")
+
+    def statistics(self, y: Tensor) -> Tensor:
+        return torch.stack([torch.ones_like(y), y], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return -(y + 1).lgamma()
+
+
+@dataclass(frozen=True, eq=False)
+class Trials(Labels):
+    """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone."""
+
+    trials: Any = None
+
+    def encode(self, y: Any) -> Tensor:
+        pairs = np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2
+        if not pairs and self.trials is None:
+            raise EpicurusError("give y two columns, successes and trials, or use Binomial(trials)")
+        successes, trials = np.asarray(plain(y)).T if pairs else (y, self.trials)
+        wins = _whole(Numbers().encode(successes), "successes")
+        tries = _whole(Numbers().encode(np.full(len(wins), trials) if np.ndim(trials) == 0 else trials), "trials")
+        if len(tries) != len(wins):
+            raise EpicurusError(f"there are {len(tries)} numbers of trials for {len(wins)} rows: put them in y")
+        if (wins > tries).any():
+            raise EpicurusError(f"row {int((wins > tries).nonzero()[0]) + 1} has more successes than trials")
+        return torch.stack([wins, tries], -1)
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """Failures and successes."""
+        return torch.stack([y[..., 1] - y[..., 0], y[..., 0]], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        return (y[..., 1] + 1).lgamma() - (self.statistics(y) + 1).lgamma().sum(-1)
+
+    def draw(self, chance: Tensor) -> Tensor:
+        if self.trials is None:
+            raise EpicurusError("to generate successes, give the numbers of trials: Binomial(trials)")
+        trials = torch.tensor(np.asarray(self.trials, float)).expand(chance.shape)
+        return torch.stack([torch.binomial(trials.contiguous(), chance.contiguous()), trials], -1)
+
+
+def read_numbers(y: Any, location: float | None = None, scale: float | None = None) -> Numbers:
+    """What is not declared is the labels' mean and standard deviation."""
+    values = Numbers().encode([] if y is None else y)
+    unit = values.abs().max().item() if values.any() else 1.0  # Squares of huge or tiny units would overflow.
+    if location is None:
+        location = (values / unit).mean().item() * unit if len(values) else 0.0
+    if scale is None:
+        scale = (values / unit).std(correction=0).item() * unit if len(values.unique()) > 1 else unit
+    return Numbers(float(location), float(scale))

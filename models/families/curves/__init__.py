@@ -1,0 +1,1 @@
+"""Monotone, smooth and piecewise-constant functions."""

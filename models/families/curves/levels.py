@@ -1,0 +1,279 @@
+"""Curves that take one of a few levels at each knot: monotone ones, and smooth ones."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.data.frames import as_frame, listing, plain
+from epicurus.models.data.labels import labels_in
+from epicurus.models.errors import EpicurusError, OverBudget, amount
+from epicurus.models.likelihoods.classes import Automatic, Likelihood
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal
+from epicurus.models.logspace import check_whole, double
+from epicurus.models.model import BoundModel, Model
+from epicurus.models.priors.base import Prior
+from epicurus.models.space import Hypotheses, Space, changed_settings, digits
+
+from .knots import Axis, KnotGrid
+from .priors import CurvePrior, Jumps, RandomWalk
+
+SETTINGS = 3
+"""A code starts with the numbers of its direction, its prior's strength and its noise scale."""
+SIGNS = {"increasing": (1,), "decreasing": (-1,), "either": (1, -1)}
+GRID_DEFAULTS = {2: (6, 8), 3: (3, 5), 4: (2, 5), 5: (2, 3), 6: (2, 2)}
+"""By the number of inputs: the knots on each, and the levels, that an exact sum reaches in seconds."""
+
+
+def likelihood_for(x: Any, y: Any) -> Likelihood:
+    if np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2:
+        return Binomial()
+    labels = labels_in(y)
+    numeric = all(isinstance(label, int | float) for label in labels[:3])
+    return Normal() if numeric and not set(labels[:3]) <= {0, 1} else Bernoulli()
+
+
+def one_input(x: Any, family: str) -> pd.Series:
+    frame = as_frame(x)
+    frame = as_frame(np.zeros((0, 1))) if frame.shape == (0, 0) else frame
+    if frame.shape[1] != 1:
+        raise EpicurusError(f"{family} takes one input, but there are {listing(frame.columns)}: leave out the others")
+    return frame.iloc[:, 0]
+
+
+class _Curves(Space):
+    levels: Any
+    knots: int | None
+    depends_on_prior = True
+
+    def __post_init__(self) -> None:
+        check_whole("knots", self.knots, 1, 10**6)
+        if np.ndim(self.levels) == 0:
+            check_whole("levels", self.levels, 2, 4096)
+            return
+        values = np.asarray(self.levels, dtype=float)
+        if values.ndim != 1 or not len(values) or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
+            raise EpicurusError("levels must be a number of levels, or a list of finite numbers in increasing order")
+        vars(self)["levels"] = tuple(values.tolist())
+
+    def hypotheses(self, x: Any) -> Hypotheses:
+        raise NotImplementedError("the levels depend on the labels too")
+
+    def _bind(self, model: Model, x: Any, y: Any, grid: KnotGrid, levels: int, directions: Any) -> BoundModel:
+        likelihood: Any = model.likelihood
+        labels = likelihood.labels(y, None, model.positive)
+        encoded = None if y is None else labels.encode(y)
+        wanted = levels if self.levels is None else self.levels
+        values = likelihood.levels(labels, encoded, wanted) if np.ndim(wanted) == 0 else double(wanted)
+        noises = likelihood.noises(labels, 0 if encoded is None else len(encoded))
+        return model.problem(CurveSet(grid, values, directions, noises, model.prior), labels, x, y)
+
+    def _axis(self, column: pd.Series, usual: int, by_rank: float) -> Axis:
+        """With levels of your own, the knots are the values of x, so that the model is just what you wrote."""
+        own = self.levels is not None and self.knots is None
+        return Axis.of(column, self.knots or (10_000 if own else usual), fill=not own, by_rank=by_rank)
+
+    def __repr__(self) -> str:
+        text = changed_settings(self)
+        return text if len(text) < 120 else f"{type(self).__name__}({len(self.levels)} levels)"
+
+
+@dataclass(frozen=True, repr=False)
+class Monotone(_Curves):
+    """Functions that never fall as an input rises. `direction` may also be "decreasing" or "either", or a list of
+    these, one per input. `levels` is a list of values or a number of them; `knots` is a number for each input.
+    """
+
+    levels: int | Sequence[float] | None = None
+    direction: str | Sequence[str] = "increasing"
+    knots: int | None = None
+    supplies = frozenset({"level", "size", "jumps"})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for direction in [self.direction] if isinstance(self.direction, str) else self.direction:
+            if direction not in SIGNS:
+                raise EpicurusError(f"direction must be one of {listing(SIGNS)}, not {direction!r}")
+
+    def defaults(self) -> tuple[Prior, Likelihood]:
+        return Jumps(), Automatic(("level",), likelihood_for)
+
+    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
+        frame = as_frame(x)
+        inputs = max(frame.shape[1], 1)
+        directions = [self.direction] * inputs if isinstance(self.direction, str) else self.direction
+        if len(directions) != inputs:
+            raise EpicurusError(f"there are {len(directions)} directions for {inputs} inputs")
+        if inputs > max(GRID_DEFAULTS):
+            raise OverBudget(f"an exact sum over monotone functions reaches 6 inputs, not {inputs}: leave some out")
+        if inputs == 1:
+            grid, levels = KnotGrid([self._axis(one_input(x, "Monotone"), 128, 0.5)]), 128
+        else:
+            knots, levels = GRID_DEFAULTS[inputs]
+            most = self.knots or (knots if self.levels is None else 100)
+            grid = KnotGrid(Axis.of(column, most, by_rank=1) for _, column in frame.items())
+        return self._bind(model, x, y, grid, levels, list(itertools.product(*map(SIGNS.__getitem__, directions))))
+
+
+@dataclass(frozen=True, repr=False)
+class Smooth(_Curves):
+    """Every function of one input; the prior makes rough ones improbable. `levels` and `knots` are as in `Monotone`."""
+
+    levels: int | Sequence[float] | None = None
+    knots: int | None = None
+    supplies = frozenset({"level", "size", "jumps", "walk"})
+
+    def defaults(self) -> tuple[Prior, Likelihood]:
+        return RandomWalk(), Automatic(("level",), likelihood_for)
+
+    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
+        knots, levels = (32, 96) if getattr(model.prior, "order", 1) == 2 else (100, 160)
+        return self._bind(model, x, y, KnotGrid([self._axis(one_input(x, "Smooth"), knots, 0)]), levels, None)
+
+
+class CurveSet(Hypotheses):
+    """After the settings, a code has the level at each point of the grid. The size is the number of changes of level.
+
+    A direction is a sign for each input. Reversing the inputs whose sign is negative makes any curve increasing.
+    """
+
+    noises: Tensor
+
+    def __init__(self, grid: KnotGrid, levels: Tensor, directions: Any, noises: Tensor, prior: Prior) -> None:
+        self.grid, self.levels, self.noises, self.prior = grid, levels, noises, prior
+        self.monotone, self.directions = directions is not None, directions or [(1,)]
+        self.width = SETTINGS + grid.points
+        self.strengths = prior.strengths(self) if isinstance(prior, CurvePrior) else [()]
+        self.settings = (len(self.directions), len(self.strengths), len(noises))
+        numbers = np.arange(grid.points).reshape(grid.shape)
+        flipped = (numbers[tuple(slice(None, None, sign) for sign in signs)] for signs in self.directions)
+        self.orders = torch.from_numpy(np.stack([each.ravel() for each in flipped]))
+
+    def gaps(self, direction: int) -> Tensor:
+        """The distance to each point after the first, in a direction's order."""
+        if len(self.grid) > 1:
+            return torch.ones(self.grid.points - 1, dtype=torch.float64)
+        return self.grid[0].gaps.flip(0) if self.directions[direction][0] < 0 else self.grid[0].gaps
+
+    def below(self, point: int) -> list[int]:
+        """The points one step lower along each input."""
+        place, shape = np.unravel_index(point, self.grid.shape), self.grid.shape
+        return [point - math.prod(shape[j + 1 :]) for j in range(len(shape)) if place[j]]
+
+    def rises(self, codes: Tensor) -> Tensor:
+        """How many levels each point after the first lies above the highest point just below it."""
+        levels = codes[:, SETTINGS:].gather(1, self.orders.to(codes.device)[codes[:, 0]])
+        if len(self.grid) == 1:
+            return levels.diff()
+        floors = [levels[:, self.below(point) or [point]].amax(1) for point in range(self.grid.points)]
+        return (levels - torch.stack(floors, 1))[:, 1:]
+
+    @cached_property
+    def _increasing(self) -> Tensor:
+        curves = torch.zeros(1, 0, dtype=torch.int16)
+        for point in range(self.grid.points):
+            floor = curves[:, self.below(point)].amax(1) if point else torch.zeros(1)
+            old, level = (torch.arange(len(self.levels)) >= floor[:, None]).nonzero().T
+            if len(old) * self.grid.points > 1 << 26:
+                raise OverBudget("there are too many monotone functions to list: use fewer levels, or engine='auto'")
+            curves = torch.cat([curves[old], level[:, None].short()], 1)
+        return curves
+
+    @property
+    def curves(self) -> int:
+        """The number of curves for each choice of the settings."""
+        points, levels = self.grid.points, len(self.levels)
+        if not self.monotone:
+            return levels**points
+        return math.comb(points + levels - 1, points) if len(self.grid) == 1 else len(self._increasing)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.settings) * self.curves
+
+    def decode(self, index: Tensor) -> Tensor:
+        if not self.monotone:
+            return digits(index, [*self.settings, *[len(self.levels)] * self.grid.points])
+        codes = digits(index, [*self.settings, self.curves])
+        levels = self._increasing[codes[:, -1].cpu()].to(index.device, torch.int64)
+        return torch.cat([codes[:, :-1], levels.gather(1, self.orders.to(index.device)[codes[:, 0]])], 1)
+
+    def encode(self, x: Any) -> Tensor:
+        return self.grid.encode(x)
+
+    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+        return self.levels.to(x.device)[codes[:, SETTINGS:].index_select(1, x)]
+
+    def noise(self, codes: Tensor) -> Tensor:
+        return self.noises.to(codes.device)[codes[..., 2:3]]
+
+    def size(self, codes: Tensor) -> Tensor:
+        return (self.rises(codes) != 0).sum(1).double()
+
+    def setting_labels(self) -> dict[str, list[Any]]:
+        """The values of each setting, in the user's terms."""
+        words = {1: "increasing", -1: "decreasing"}
+        describe = getattr(self.prior, "describe", lambda strength: "")
+        return {
+            "direction": [", ".join(words[sign] for sign in signs) for signs in self.directions],
+            "strength": list(map(describe, self.strengths)),
+            "noise": self.noises.tolist(),
+        }
+
+    def definition(self, code: tuple[int, ...]) -> dict[str, Any]:
+        """The value at each point, and whichever settings have a choice."""
+        labels = self.setting_labels()
+        settings = {name: values[choice] for (name, values), choice in zip(labels.items(), code) if len(values) > 1}
+        return {"values": self.levels[list(code[SETTINGS:])].tolist(), **settings}
+
+    def find(self, definition: Any) -> tuple[int, ...]:
+        definition = definition if isinstance(definition, dict) else {"values": definition}
+        code = []
+        for name, values in self.setting_labels().items():
+            if len(values) > 1 and definition.get(name) not in values:
+                raise EpicurusError(f"here a hypothesis is a dict of its values and a {name} from {listing(values)}")
+            code.append(values.index(definition[name]) if len(values) > 1 else 0)
+        matches = torch.isclose(double(definition["values"]).reshape(-1, 1), self.levels, rtol=1e-12, atol=0)
+        if len(matches) != self.grid.points or not matches.any(1).all():
+            raise EpicurusError(f"a curve has one of the levels at each of the {amount(self.grid.points)} knots")
+        code += matches.long().argmax(1).tolist()
+        if self.monotone and (self.rises(torch.tensor([code])) < 0).any():
+            raise EpicurusError("the curve is not monotone in that direction")
+        return tuple(code)
+
+    def describe(self, code: tuple[int, ...]) -> str:
+        definition = self.definition(code)
+        values = definition.pop("values")
+        if len(self.grid) == 1:
+            starts = [k for k in range(1, len(values)) if values[k] != values[k - 1]]
+            parts = [f"{values[0]:.4g}", *(f"{values[k]:.4g} from {self.grid[0].text(k)}" for k in starts)]
+        else:
+            parts = [f"{value:.3g}" for value in values]
+        text = ", ".join(
+            parts if len(parts) <= 36 // (3 if len(self.grid) == 1 else 1) else [*parts[:6], "...", *parts[-3:]]
+        )
+        if "noise" in definition:
+            definition["noise"] = f"noise sd {definition['noise']:.3g}"
+        return text + (f" ({'; '.join(definition.values())})" if definition else "")
+
+    def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
+        """Each level at each point, and then each combination of the settings."""
+        cells = codes[:, SETTINGS:] + len(self.levels) * torch.arange(self.grid.points, device=codes.device)
+        setting = (codes[:, 0] * self.settings[1] + codes[:, 1]) * self.settings[2] + codes[:, 2]
+        levels = cells.flatten().bincount(
+            weights.repeat_interleave(self.grid.points), self.grid.points * len(self.levels)
+        )
+        return torch.cat([levels, setting.bincount(weights, math.prod(self.settings))])
+
+    def tabulate(self, tally: Tensor) -> pd.DataFrame:
+        chances = tally[: -math.prod(self.settings)].view(self.grid.points, -1)
+        return pd.DataFrame(chances.numpy(), self.grid.labels(), pd.Index(self.levels.numpy(), name="level"))

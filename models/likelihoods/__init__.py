@@ -1,0 +1,1 @@
+"""Likelihoods that fit more than one family."""

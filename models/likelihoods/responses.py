@@ -1,0 +1,198 @@
+"""Likelihoods for hypotheses that give a number for each row: a probability, a rate or a mean."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, constraints
+
+from epicurus.models.data.labels import Numbers, Trials
+from epicurus.models.distributions import Coupled
+from epicurus.models.errors import EpicurusError
+from epicurus.models.logspace import Parameter, double, log, sum_of_others
+
+from .base import BoundLikelihood
+from .conjugate import log_rising
+
+
+class Response(BoundLikelihood):
+    """The labels of rows that share a value matter only through the sum of their statistics."""
+
+    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+
+    def check(self, values: Tensor) -> Tensor:
+        low, high = self.bounds
+        if ((values < low) | (values > high)).any():
+            raise EpicurusError(f"with this likelihood, the values of a hypothesis must be from {low:g} to {high:g}")
+        return values
+
+    def values(self, codes: Tensor, x: Tensor) -> Tensor:
+        return self.check(self.outputs(codes, x))
+
+    @abstractmethod
+    def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
+        """The log probability, less `labels.log_base`, of rows with these totals at each value: ... × values."""
+
+    @abstractmethod
+    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+        """The distribution of one more label at each value."""
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        return self.next_label(self.values(codes, x), self.hypotheses.noise(codes))
+
+
+class Successes(dist.TorchDistribution):
+    """Pairs of (successes, trials). Only the successes are random."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.dependent
+
+    def __init__(self, chance: Tensor, labels: Trials) -> None:
+        self.chance, self.labels = chance, labels
+        super().__init__(chance.shape, torch.Size([2]), validate_args=False)
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        return self.labels.draw(self.chance.expand(*sample_shape, *self.chance.shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        failures, successes = self.labels.statistics(value).unbind(-1)
+        return (
+            torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance) + self.labels.log_base(value)
+        )
+
+
+class Chance(Response):
+    """The value is the probability of the positive label, or of a success in each trial."""
+
+    bounds = (0, 1)
+
+    def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
+        return torch.xlogy(totals[..., :1], 1 - values) + torch.xlogy(totals[..., 1:], values)
+
+    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+        if isinstance(self.labels, Trials):
+            return dist.Bernoulli(values)
+        return dist.Categorical(logits=log(torch.stack([1 - values, values], -1)), validate_args=False)
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        if isinstance(self.labels, Trials):
+            return Successes(self.values(codes, x), self.labels)
+        return super().distribution(codes, x)
+
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
+        label = self.next_label(self.values(codes, x_new), self.hypotheses.noise(codes))
+        return label if isinstance(self.labels, Trials) else label.logits
+
+
+class Rate(Response):
+    """The value is the mean of a Poisson count."""
+
+    bounds = (0, math.inf)
+
+    def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
+        return torch.xlogy(totals[..., 1:], values) - totals[..., :1] * values
+
+    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+        return dist.Poisson(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(Response):
+    """The value is the mean of Gaussian noise, whose sd is given or is part of the hypothesis."""
+
+    labels: Numbers
+    sd: Parameter | None
+
+    def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
+        z, spread = (values - self.labels.location) / sd, sd / self.labels.scale
+        return totals @ torch.stack([-(z**2) / 2 - spread.log(), z / spread, (-0.5 / spread**2).expand_as(z)])
+
+    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+        return dist.Normal(values, sd if self.sd is None else double(self.sd, values.device))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals(BoundLikelihood):
+    """The value is the mean of Gaussian noise, whose variance in standard units is InverseGamma(shape, rate)."""
+
+    labels: Numbers
+    shape: Parameter
+    rate: Parameter
+
+    @property
+    def per_row(self) -> bool:
+        return False
+
+    def _squares(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return ((self.outputs(codes, x) - y) / self.labels.scale) ** 2
+
+    def _log_marginal(self, squares: Tensor, rows: int) -> Tensor:
+        shape, rate = double(self.shape, squares.device), double(self.rate, squares.device)
+        constant = log_rising(shape, double(rows / 2)) + shape * rate.log()
+        units = rows * (math.log(2 * math.pi) / 2 + math.log(self.labels.scale))
+        return constant - units - (shape + rows / 2) * (rate + squares / 2).log()
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        def sample() -> Tensor:
+            precision = dist.Gamma(double(self.shape), double(self.rate)).sample((*codes.shape[:-1], 1))
+            return dist.Normal(self.outputs(codes, x), self.labels.scale * precision.rsqrt()).sample()
+
+        def log_prob(y: Tensor) -> Tensor:
+            return self._log_marginal(self._squares(codes, x, y).sum(-1), len(x))
+
+        return Coupled(log_prob, sample, codes.shape[:-1], (len(x),))
+
+    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return self._log_marginal(sum_of_others(self._squares(codes, x, y)), len(x) - 1)
+
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Distribution:
+        shape = double(self.shape, x.device) + len(x) / 2
+        rate = double(self.rate, x.device) + self._squares(codes, x, y).sum(-1, keepdim=True) / 2
+        return dist.StudentT(2 * shape, self.outputs(codes, x_new), self.labels.scale * (rate / shape).sqrt())
+
+
+class MarginLabel(dist.TorchDistribution):
+    """A label weighted by a loss of its margin: the logistic loss, or with `strength` the hinge loss times that."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.boolean
+
+    def __init__(self, score: Tensor, strength: Parameter | None) -> None:
+        self.score, self.strength = score, strength
+        super().__init__(score.shape, validate_args=False)
+
+    @property
+    def logits(self) -> Tensor:
+        return torch.stack([self.log_prob(double(label, self.score.device)) for label in (0, 1)], -1)
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        return dist.Categorical(logits=self.logits).sample(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        margin = self.score * (2 * value - 1).double()
+        if self.strength is None:
+            return torch.nn.functional.softplus(margin, beta=-1, threshold=40)
+        return (margin - 1).clamp(max=0) * double(self.strength, margin.device)
+
+
+@dataclass(frozen=True, eq=False)
+class MarginLoss(BoundLikelihood):
+    """The value is a logit, or with `strength` an SVM's margin."""
+
+    strength: Parameter | None = None
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "labels" if self.strength is None else f"unnormalised, C = {double(self.strength).item():g}"
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        return MarginLabel(self.outputs(codes, x), self.strength)
+
+    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """A label is left out by summing over it, which also normalises the hinge loss."""
+        margins = MarginLabel(self.outputs(codes, x), self.strength)
+        return sum_of_others(margins.log_prob(y)) + margins.logits.logsumexp(-1)

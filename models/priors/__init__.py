@@ -1,0 +1,1 @@
+"""Priors that fit more than one family."""

@@ -1,0 +1,92 @@
+"""All subsets, against least squares one subset at a time."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy.special import logsumexp, softmax
+
+import epicurus as ep
+from epicurus import likelihoods as like
+from epicurus import priors
+
+
+@given(st.integers(0, 10**6), st.sampled_from([3, 5, 30]), st.booleans())
+def test_against_least_squares(seed, rows, collinear):
+    random, g = np.random.default_rng(seed), 7.0
+    x = random.normal(size=(rows, 5)) * [1, 1e6, 1e-6, 1, 1] + [0, 0, 0, 100, 0]
+    x[:, 4] = 2 * x[:, 0] - x[:, 3] if collinear else x[:, 4]
+    y = x[:, 0] + random.normal(size=rows)
+    z, masks, factors, slopes = (x - x.mean(0)) / x.std(0), np.array(list(itertools.product([0, 1], repeat=5))), [], []
+    for mask in masks:
+        beta, _, rank, _ = np.linalg.lstsq(z * mask, y - y.mean(), rcond=1e-8)
+        unexplained = np.var(y - z @ beta) / np.var(y)
+        factors.append((rows - 1 - rank) / 2 * np.log1p(g) - (rows - 1) / 2 * np.log1p(g * unexplained))
+        slopes.append(g / (1 + g) * beta / x.std(0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("epicurus.inference.families.subsets.engine.INNER", 3)
+        posterior = ep.infer(ep.Model(ep.Subsets(), priors.Uniform(), like.GPrior(g)), x, y)
+    assert posterior.log_bayes_factor == approx(logsumexp(factors) - np.log(32), abs=1e-8)
+    np.testing.assert_allclose(posterior.marginals(), softmax(factors) @ masks, atol=1e-8)
+    means = posterior.coefficients()["mean"].to_numpy()
+    np.testing.assert_allclose(means[1:] * x.std(0), softmax(factors) @ slopes * x.std(0), atol=1e-6)
+    np.testing.assert_allclose(posterior.predict(x).mean, means[0] + x @ means[1:], atol=1e-6)
+    slow = ep.infer(posterior.model, x, y, engine="enumerate")
+    np.testing.assert_allclose(posterior.coefficients(), slow.coefficients(), rtol=1e-5)
+
+
+def test_copies_of_a_column_explain_no_more_than_one():
+    posterior = ep.infer(ep.Model(ep.Subsets(), None, like.GPrior(4)), np.outer([1, 0, 0, 0], [1, 1, 1]), [1, 3, 2, 5])
+    factor = np.log(5) - 1.5 * np.log(1 + 4 * (1 - 7 / 15))
+    null = posterior.score([]).log_likelihood
+    assert [posterior.score(h).log_likelihood - null for h in posterior.top(8) if h.size] == approx([factor] * 7)
+
+
+def test_forced_columns_do_not_count_in_the_prior():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 4)), columns=list("abcd"))
+    posterior = ep.infer(ep.Model(ep.Subsets(["a", "c"]), priors.BetaBinomial(1, 1)), x, x["b"] ** 2)
+    assert [np.exp(posterior.score(list(h)).log_prior) for h in ("ac", "abc", "acd", "abcd")] == approx(
+        [1 / 3, 1 / 6, 1 / 6, 1 / 3]
+    )
+    with pytest.raises(ep.EpicurusError, match="forced in"):
+        posterior.score(["a"])
+
+
+def test_the_evidence_is_differentiable():
+    x = np.random.default_rng(1).normal(size=(9, 4))
+
+    def log_evidence(a, g):
+        return ep.infer(
+            ep.Model(ep.Subsets(), priors.BetaBinomial(a, 2), like.GPrior(g)), x[:, 1:], x.sum(1)
+        ).log_evidence
+
+    assert torch.autograd.gradcheck(
+        log_evidence, [torch.tensor(v, dtype=torch.float64, requires_grad=True) for v in (0.5, 3.0)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (np.eye(40), range(40), r"1\.10e12 hyp.*budget"),
+        ([1, np.nan, 2], [1, 2, 3], "row 2"),
+        ([1, 2, 3], [1, 1, 1], "nothing to regress"),
+    ],
+)
+def test_what_does_not_fit_says_why(x, y, message):
+    with pytest.raises(ep.EpicurusError, match=message):
+        ep.infer(ep.Model(ep.Subsets()), x, y)
+
+
+def test_the_command(command, learn, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(2).normal(size=(50, 4)), columns=list("abcy")).eval("y = 3 * b + y / 9")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    arguments = tmp_path / "t.csv", "--family", "subsets", "--force", "C", "--predict", tmp_path / "t.csv"
+    result = learn(*arguments)
+    assert (result["map"]["text"], result["coefficients"]["b"]["mean"]) == ("b + c", approx(3, abs=0.1))
+    assert "Averaged coefficients" in command("learn", *arguments)[1]

@@ -1,0 +1,66 @@
+"""Each experiment, run small, finds what it claims."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+
+@pytest.fixture
+def findings(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
+
+    def run(name):
+        found = import_module("common").show(import_module(name).run, tmp_path, small=True)
+        assert (tmp_path / f"{name}.png").stat().st_size > 5000
+        return list(found.values())
+
+    return run
+
+
+def test_the_network(findings):
+    arrows, gap, moved = findings("e1_network")
+    assert arrows == [("h", "y"), ("h", "y_query"), ("x", "y"), ("x_query", "y_query")]
+    assert max(gap, moved) < 1e-12
+
+
+def test_example_by_example(findings):
+    assert findings("e2_example_by_example") == [[973, 64, 32, 28, 6], approx(0, abs=1e-12)]
+
+
+def test_find_s(findings):
+    uniform, specific, general, noisy, emptied = findings("e3_find_s")
+    assert uniform == specific == 1 > max(general, noisy)
+    assert emptied <= 16
+
+
+def test_averaging(findings):
+    average, best, vote, *tables = findings("e4_averaging")
+    assert (average, best, vote) == (approx(0.796053, abs=1e-6), 1, approx({"average": 0.4, "map": 1}))
+    assert all(losses["average"] < min(losses["map"], losses["gibbs"]) for losses in tables)
+
+
+def test_the_penalty(findings):
+    changes, most_splits, worst, splits, errors = findings("e5_penalty")
+    assert len(changes) > 2
+    assert splits < most_splits
+    assert errors < worst - 0.03
+
+
+def test_priors(findings):
+    costs = [list(panel.values()) for panel in findings("e6_priors")]
+    assert all(early > 0.03 for early, _ in costs)
+    assert costs.pop(5)[1] > 0.1  # No data can undo a wrong direction.
+    assert all(late < early / 5 for early, late in costs)
+
+
+def test_the_number_game(findings):
+    one, four, tens = findings("e7_number_game")
+    assert (one, four, tens[0]) == (("powers of 4", 0.355836), ("powers of 2", 0.973536), "multiples of 10")
+
+
+def test_infeasible(findings):
+    *_, trees, disagreement = findings("e8_infeasible")
+    assert trees["largest |H|"] > 1e20
+    assert disagreement < 1e-9
