@@ -1,13 +1,37 @@
 """The containers that users pass as x and y, seen as pandas objects."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import sparray, spmatrix
 
 from epicurus.models.errors import EpicurusError
+
+
+@runtime_checkable
+class ConvertsToPandas(Protocol):
+    """A table or a column of another library, such as polars or pyarrow."""
+
+    def to_pandas(self) -> pd.DataFrame | pd.Series: ...
+
+
+Data: TypeAlias = (
+    pd.DataFrame
+    | pd.Series
+    | pd.Index
+    | pd.api.extensions.ExtensionArray
+    | np.ndarray
+    | torch.Tensor
+    | sparray
+    | spmatrix
+    | ConvertsToPandas
+    | Mapping
+    | Sequence[object]
+)
+"""What users pass as x or y: a table or a column, with one row per example."""
 
 
 def plain(data: Any) -> Any:
