@@ -1,0 +1,10 @@
+"""What kernels are written with. A kernel is a Python function that numba compiles to machine code.
+
+Importing this loads numba, which is slow, so engines import their kernels only when they first run one.
+"""
+
+from .compiling import inline, kernel, step
+from .exponential import fast_exp
+from .intrinsics import LANES, count_shared, lowest_bit, popcount, prefetch
+
+__all__ = ["LANES", "count_shared", "fast_exp", "inline", "kernel", "lowest_bit", "popcount", "prefetch", "step"]
