@@ -1,9 +1,13 @@
 """The three decorators that compile a function: `kernel`, `step` and `inline`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from numba import njit
 from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
+
+from .caching import KernelCache
 
 _OPTIONS: dict[str, object] = {
     "nogil": True,  # Threads run kernels side by side.
@@ -14,10 +18,11 @@ _OPTIONS: dict[str, object] = {
 
 def kernel(function: Callable[..., object], **options: object) -> Dispatcher:
     """Compile a function on its first call, and keep it on disk for the next process. `options` are numba's."""
-    try:
-        return njit(function, cache=True, **_OPTIONS | options)
-    except RuntimeError:  # Neither the installation nor the user's cache folder can be written.
-        return njit(function, **_OPTIONS | options)
+    compiled = njit(function, **_OPTIONS | options)
+    if is_jitted(compiled):  # NUMBA_DISABLE_JIT leaves it a Python function, for debugging.
+        with suppress(RuntimeError):  # Neither the installation nor the user's cache folder can be written.
+            compiled._cache = KernelCache(compiled)  # numba has no public way to give one function its own cache.
+    return compiled
 
 
 def step(function: Callable[..., object], **options: object) -> Dispatcher:

@@ -7,7 +7,7 @@ import numpy as np
 from .compiling import inline
 
 LEAST_EXPONENT = -700.0
-"""Below about -708, exp(x) is too small for a full-precision float64, and its power of two cannot be built from bits."""
+"""Below about -708, exp(x) needs a power of two that is too small for the exponent bits of a float64."""
 
 FRACTION_BITS = 52
 EXPONENT_BIAS = 1023
