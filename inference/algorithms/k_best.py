@@ -44,6 +44,10 @@ def best_first(root: Node, options: Callable[[Node], Choices[Node]]) -> Iterator
         regrets = scores[order[:1]] - scores[order]
         return order.tolist(), regrets.tolist(), opened
 
+    possible_at_root, _, _ = ranked(root)
+    if not possible_at_root:
+        return
+
     # Each entry is an unfinished derivation: the regret that it will end with, a number that puts the newest of equals
     # first, its regret so far, the rank of the choice to make next, the choices made, and the nodes still open.
     queue: list[tuple[float, int, float, int, Stack[tuple[Node, int]], Stack[Node]]]

@@ -64,3 +64,7 @@ def test_the_first_few_of_a_vast_and_deep_space_come_at_once():
 
     best = itertools.islice(best_first(0, options), 4)
     assert [[node for node, choice in derivation if choice] for derivation in best] == [[], [0], [1], [2]]
+
+
+def test_there_is_no_derivation_when_every_choice_is_impossible():
+    assert list(best_first("root", lambda node: (np.full(2, -math.inf), lambda choice: []))) == []
