@@ -1,14 +1,25 @@
 """The containers that users pass as x and y, seen as pandas objects."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+import copy
+import math
+from collections.abc import Hashable, Iterable, Mapping, MutableSequence, MutableSet, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload, runtime_checkable
 
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.extensions import ExtensionArray
+from pandas.api.types import is_list_like
 from scipy.sparse import sparray, spmatrix
 
-from epicurus.models.errors import EpicurusError
+from epicurus.models.errors import EpicurusError, OverBudget
+
+from .cells import python_value, python_values, widen
+from .columns import have_same_type, read_like, scale_of
+from .errors import RowError
+
+MOST_DENSE_CELLS = 250_000_000
+"""Sparse inputs are filled in with their zeros, and this many cells take 2 GB."""
 
 
 @runtime_checkable
@@ -22,7 +33,7 @@ Data: TypeAlias = (
     pd.DataFrame
     | pd.Series
     | pd.Index
-    | pd.api.extensions.ExtensionArray
+    | ExtensionArray
     | np.ndarray
     | torch.Tensor
     | sparray
@@ -33,128 +44,303 @@ Data: TypeAlias = (
 )
 """What users pass as x or y: a table or a column, with one row per example."""
 
+TABLE_TYPES = (pd.DataFrame, Mapping, sparray, spmatrix)
+"""The containers that always hold a table, and never a lone column."""
 
-def plain(data: Any) -> Any:
-    """Polars as pandas, and tensors as arrays."""
+Container = TypeVar("Container")
+
+
+def plain(data: object) -> Any:
+    """Tensors as NumPy arrays, and other libraries' tables as pandas. The rest is left alone."""
+    if isinstance(data, pd.DataFrame | pd.Series | np.ndarray | list):
+        return data
     if isinstance(data, torch.Tensor):
-        return data.detach().cpu().numpy()
-    return data.to_pandas() if hasattr(data, "to_pandas") else data
+        tensor = _dense_tensor(data)
+        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    if isinstance(data, ConvertsToPandas):
+        converted = data.to_pandas()
+        is_unnamed = isinstance(converted, pd.Series) and converted.name == ""
+        return converted.rename(None) if is_unnamed else converted
+    return data
 
 
-def as_frame(x: Any) -> pd.DataFrame:
-    """A table of inputs. Columns without names are called x0, x1 and so on."""
-    x = plain(x)
-    if x is None or np.isscalar(x):
-        raise EpicurusError(f"x must be a table with one row per example, not {x!r}")
-    if isinstance(x, Mapping) and not any(map(pd.api.types.is_list_like, x.values())):
-        x = [x]
-    try:
-        frame = x if isinstance(x, pd.DataFrame) else pd.DataFrame(x)
-    except (TypeError, ValueError) as error:
-        raise EpicurusError(f"x must be a table with one row per example: {error}") from None
-    if _unnamed(frame):
-        return frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1)
+def _dense_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.layout == torch.strided:
+        return tensor
+    _check_dense_size(tensor.shape)
+    return tensor.to_dense()
+
+
+def _check_dense_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_DENSE_CELLS:
+        raise OverBudget(
+            f"the sparse table has {math.prod(shape):,} cells, zeros included, and the limit is "
+            f"{MOST_DENSE_CELLS:,}: select some of its columns first"
+        )
+
+
+def as_frame(x: Data | None) -> pd.DataFrame:
+    """A table of inputs. Columns without names are called x0, x1 and so on, and names in several levels are joined."""
+    table = plain(x)
+    frame = table if isinstance(table, pd.DataFrame) else _build_frame(table)
+    names = frame.columns
+    if names.equals(pd.RangeIndex(len(names))):
+        return frame.set_axis(_default_names(len(names)), axis=1)
+    if names.dtype == object and any(isinstance(name, tuple) for name in names):
+        frame = frame.set_axis([_joined(name) for name in names], axis=1)
     if frame.columns.has_duplicates:
         raise EpicurusError(f"two columns are called {frame.columns[frame.columns.duplicated()][0]!r}: rename one")
     return frame
 
 
-def _unnamed(frame: pd.DataFrame) -> bool:
-    return frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+def _build_frame(table: Data | None) -> pd.DataFrame:
+    if table is None or np.isscalar(table):
+        raise EpicurusError(f"x must be a table with one row per example, not {table!r}")
+    if isinstance(table, sparray | spmatrix):
+        _check_dense_size(table.shape)
+        table = table.toarray()
+    elif isinstance(table, Mapping):
+        columns = {name: _without_tensors(plain(column)) for name, column in table.items()}
+        is_one_row = not any(map(is_list_like, columns.values()))
+        table = [columns] if is_one_row else columns
+    elif isinstance(table, list | tuple):
+        table = _without_tensors(table)
+        _check_widths(table)
+    try:
+        return pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise EpicurusError(f"x must be a table with one row per example: {error}") from None
 
 
-def with_columns(x: Any, names: Sequence[Hashable]) -> pd.DataFrame:
+def _without_tensors(values: Data) -> Data:
+    """A list's tensors, which may be rows or single cells, as NumPy's arrays or scalars."""
+    if not isinstance(values, list | tuple):
+        return values
+    if not any(issubclass(kind, torch.Tensor) for kind in set(map(type, values))):
+        return list(values)
+    return [np.asarray(plain(each))[()] if isinstance(each, torch.Tensor) else each for each in values]
+
+
+def _widths(rows: Data) -> list[int]:
+    """The lengths of those rows of a list that are sequences of cells."""
+    return [len(row) for row in cast(Sequence, rows) if isinstance(row, list | tuple | np.ndarray)]
+
+
+def _check_widths(rows: Data) -> None:
+    """Refuse rows of different lengths, which pandas would pad with missing values."""
+    widths = _widths(rows)
+    for row, width in enumerate(widths):
+        if width != widths[0]:
+            raise RowError(row, f"has {width} values, but the first has {widths[0]}: write None for a missing value")
+
+
+def _default_names(columns: int) -> list[str]:
+    return [f"x{j}" for j in range(columns)]
+
+
+def _joined(name: Hashable) -> Hashable:
+    return " ".join(str(level) for level in name if level != "") if isinstance(name, tuple) else name
+
+
+def with_columns(x: Data, names: Sequence[Hashable]) -> pd.DataFrame:
     """New rows, with the training columns: matched by name if they have names, and otherwise by position."""
-    x = plain(x)
-    if isinstance(x, pd.Series) and len(names) > 1:
-        x = x.to_dict()
-    elif len(names) > 1 and isinstance(x, list | tuple | np.ndarray) and len(x) and _is_cell(x[0]):
-        x = [list(x)]
-    frame = as_frame(x)
-    if list(frame.columns) == list(names):
+    names = list(names)
+    frame = as_frame(_as_rows(plain(x), names))
+    given = frame.columns.tolist()
+    if given == names:
         return frame
-    absent = [name for name in names if name not in frame.columns]
-    nameless = list(frame.columns) == [f"x{j}" for j in range(frame.shape[1])]
-    if nameless and frame.shape[1] == len(names):
-        return frame.set_axis(list(names), axis=1)
     if frame.shape == (0, 0):
-        return pd.DataFrame(columns=list(names))
-    if nameless:
-        raise EpicurusError(f"the new rows have {frame.shape[1]} columns, but the model was given {len(names)}")
-    if absent:
-        raise EpicurusError(f"the new rows lack the column{'s' * (len(absent) > 1)} {listing(absent)}")
-    return frame[list(names)]
+        return pd.DataFrame(columns=names)
+    if given == _default_names(len(given)):
+        if len(given) != len(names):
+            raise EpicurusError(f"the new rows have {len(given)} columns, but the model was given {len(names)}")
+        return frame[names] if set(given) == set(names) else frame.set_axis(names, axis=1)
+    absent = [name for name in names if name not in frame.columns]
+    if not absent:
+        return frame[names]
+    message = f"the new rows lack the {'column' if len(absent) == 1 else 'columns'} {listing(absent)}"
+    if names == _default_names(len(names)):
+        message += ": the training columns had no names, so pass the new rows as an array too"
+    raise EpicurusError(message)
 
 
-def _is_cell(value: Any) -> bool:
-    return not pd.api.types.is_list_like(value)
+def _as_rows(x: Data, names: list[Hashable]) -> Data:
+    """A single row, which would otherwise be taken for a column, as a table of one row."""
+    if isinstance(x, pd.Series):
+        is_row = len(names) > 1 or (x.index.dtype.kind == "O" and x.index.tolist() == names)
+        return x.to_dict() if is_row else x
+    if len(names) > 1 and isinstance(x, list | tuple | np.ndarray) and len(x) and not is_list_like(x[0]):
+        return [_without_tensors(list(x))]
+    return x
 
 
-def as_series(y: Any) -> pd.Series:
-    """One label per row."""
-    y = plain(y)
-    if isinstance(y, pd.DataFrame | np.ndarray) and y.shape[1:] == (1,):
-        y = pd.DataFrame(y).iloc[:, 0]
-    if _is_cell(y) or getattr(y, "ndim", 1) != 1 or isinstance(y, set | Mapping):
+def as_series(y: Data | None) -> pd.Series:
+    """One label per row, none of them missing."""
+    labels = plain(y)
+    if isinstance(labels, pd.DataFrame | np.ndarray) and labels.shape[1:] == (1,):
+        labels = pd.DataFrame(labels).iloc[:, 0]
+    if not is_list_like(labels) or isinstance(labels, set) or _is_table(labels):
         raise EpicurusError("y must be a sequence with one label per row")
-    if isinstance(y, list | tuple):
-        y = [label.item() if isinstance(label, torch.Tensor) else label for label in y]
-    series = y if isinstance(y, pd.Series) else pd.Series(y)
+    series = labels if isinstance(labels, pd.Series) else pd.Series(_without_tensors(labels))
     if series.hasnans:
-        raise EpicurusError(f"row {series.isna().to_numpy().argmax() + 1} has no label: fill it in or drop the row")
+        raise RowError(series.isna().to_numpy().argmax(), "has no label: fill it in or drop the row", series.name)
     return series
 
 
-def ordered(values: Any) -> list[Any]:
+def _is_table(data: Data) -> bool:
+    return data.ndim > 1 if isinstance(data, np.ndarray) else isinstance(data, TABLE_TYPES)
+
+
+def ordered(values: Iterable[Hashable]) -> list[Hashable]:
     """Distinct values as Python objects, in an order that does not depend on the order of the rows."""
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    objects: list = [python_value(value) for value in values]
     try:
-        return sorted(values)
+        return sorted(objects)
     except TypeError:
-        return sorted(values, key=lambda value: (type(value).__name__, str(value)))
+        return sorted(objects, key=lambda value: (type(value).__name__, str(value)))
 
 
-def listing(values: Any, most: int = 8) -> str:
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values, for a message."""
     values = list(values)
-    return ", ".join(map(repr, values[:most])) + (f" and {len(values) - most} more" if len(values) > most else "")
+    shown = ", ".join(map(repr, values[:most]))
+    return f"{shown} and {len(values) - most} more" if len(values) > most else shown
 
 
-def snapshot(data: Any) -> Any:
-    """A copy that later changes to the user's container do not reach."""
+def snapshot(data: Container) -> Container:
+    """A copy that later changes to the user's container do not reach. A tensor keeps its gradient."""
+    copied: object = data
     if isinstance(data, torch.Tensor):
-        return data.clone()
-    if isinstance(data, dict):
-        return {key: snapshot(value) for key, value in data.items()}
-    return data.copy() if hasattr(data, "copy") else data
+        copied = data.clone()
+    elif isinstance(data, np.ndarray | pd.DataFrame | pd.Series | ExtensionArray | sparray | spmatrix):
+        copied = data.copy()
+    elif isinstance(data, dict):
+        copied = {name: snapshot(column) for name, column in data.items()}
+    elif isinstance(data, list):
+        copied = [snapshot(row) if type(row) in (list, dict, np.ndarray, torch.Tensor) else row for row in data]
+    elif isinstance(data, MutableSequence | MutableSet | ConvertsToPandas):
+        copied = copy.copy(data)
+    return cast(Container, copied)
 
 
-def append_rows(old: Any, new: Any) -> Any:
-    """`old` followed by `new`, keeping declared categories."""
-    if old is None or new is None:
-        if old is not new:
-            raise EpicurusError("the new rows must come in the same form as the first ones")
+@overload
+def take_rows(data: None, rows: slice | np.ndarray) -> None: ...
+@overload
+def take_rows(data: Data, rows: slice | np.ndarray) -> Data: ...
+def take_rows(data: Data | None, rows: slice | np.ndarray) -> Data | None:
+    """Some rows, by position, in the same kind of container, but for a dict, which becomes a frame."""
+    if data is None:
         return None
-    if isinstance(old, torch.Tensor):
-        return torch.cat([old, torch.as_tensor(new, device=old.device).reshape(-1, *old.shape[1:])])
-    old, new = plain(old), plain(new)
-    if isinstance(old, pd.DataFrame | Mapping):
-        old = as_frame(old)
-        new = with_columns(new, old.columns)
-        return pd.DataFrame({name: append_rows(old[name], new[name]) for name in old.columns})
-    if isinstance(old, pd.Series | pd.Categorical):
-        old, new = pd.Series(old), pd.Series(new)
-        joined = pd.concat([part for part in (old, new) if len(part)] or [old], ignore_index=True)
-        if isinstance(old.dtype, pd.CategoricalDtype):
-            extra = ordered(set(new.dropna()) - set(old.cat.categories))
-            joined = joined.astype(pd.CategoricalDtype([*old.cat.categories, *extra], old.cat.ordered))
-        return joined
-    if isinstance(old, np.ndarray):
-        return np.concatenate([old, np.asarray(new).reshape(-1, *old.shape[1:])])
-    return [*old, *(new.to_numpy().tolist() if isinstance(new, pd.DataFrame) else new)]
-
-
-def take_rows(data: Any, rows: slice | np.ndarray) -> Any:
-    data = as_frame(data) if isinstance(data, Mapping) else data
-    if isinstance(data, list | tuple | range) and not isinstance(rows, slice):
+    if isinstance(data, torch.Tensor):
+        return _dense_tensor(data)[rows]
+    if isinstance(data, sparray | spmatrix):
+        return data.tocsr()[rows]
+    if isinstance(data, Mapping):
+        data = as_frame(data)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.iloc[rows]
+    if isinstance(data, Sequence) and not isinstance(rows, slice):
         return [data[row] for row in rows]
-    return None if data is None else getattr(data, "iloc", data)[rows]
+    return cast(np.ndarray, data)[rows]
+
+
+def append_rows(old: Data | None, new: Data | None) -> Data | None:
+    """`old` followed by `new`, which is read as `predict` reads new rows.
+
+    Tensors, arrays and lists stay what they are, because a user's own functions may be given the result.
+    """
+    if old is None and new is None:
+        return None
+    if old is None or new is None:
+        raise EpicurusError("the new rows must come in the same form as the first ones")
+    if isinstance(old, torch.Tensor):
+        return _append_to_tensor(_dense_tensor(old), new)
+    first = plain(old)
+    more = plain(new)
+    if not is_list_like(more):
+        more = [more.item() if isinstance(more, np.ndarray) else more]
+    if isinstance(first, TABLE_TYPES):
+        return _append_to_frame(as_frame(first), more)
+    if isinstance(first, pd.Series | pd.Index | ExtensionArray):
+        column = pd.Series(first)
+        return _append_to_column(column, _new_column(column, more))
+    if isinstance(first, np.ndarray):
+        return _append_to_array(first, more)
+    return _append_to_list(list(first), more)
+
+
+def _append_to_frame(old: pd.DataFrame, new: Data) -> pd.DataFrame:
+    rows = with_columns(new, old.columns)
+    return pd.DataFrame({name: _append_to_column(column, rows[name]) for name, column in old.items()})
+
+
+def _new_column(old: pd.Series, new: Data, dtype: type | None = None) -> pd.Series:
+    """The cells to follow a lone column, whether they come as a column or as a table."""
+    has_rows = isinstance(new, list | tuple) and any(map(is_list_like, new[:1]))
+    if _is_table(new) or (has_rows and not any(map(is_list_like, old))):
+        return with_columns(new, as_frame(old).columns).iloc[:, 0]
+    return pd.Series(_without_tensors(new), dtype=dtype if isinstance(new, list | tuple) else None)
+
+
+def _append_to_column(old: pd.Series, new: pd.Series) -> pd.Series:
+    if not have_same_type(old, new):
+        new = read_like(old, new)
+        scale = scale_of(old)
+        if scale is not None:
+            old = scale.read(old)
+    if isinstance(old.dtype, pd.CategoricalDtype):
+        declared = python_values(old.cat.categories)
+        categories = [*declared, *ordered(set(new.dropna()) - set(declared))]
+        old = old.cat.rename_categories(declared).cat.set_categories(categories)
+        new = new.astype(object).astype(old.dtype)
+    parts = [part for part in (old, new) if len(part)]  # An empty part has no say in the dtype.
+    return pd.concat(parts or [old], ignore_index=True).rename(old.name)
+
+
+def _append_to_array(old: np.ndarray, new: Data) -> Data:
+    if old.dtype.names:
+        return _append_to_frame(as_frame(old), new)
+    is_alike = isinstance(new, np.ndarray) and new.dtype == old.dtype != object and new.shape[1:] == old.shape[1:]
+    if is_alike or old.ndim > 2:
+        return np.concatenate([old, np.asarray(new).reshape(-1, *old.shape[1:])])
+    if old.ndim == 1:
+        column = pd.Series(old)
+        joined = _append_to_column(column, _new_column(column, new)).to_numpy()
+    else:
+        joined = _append_to_frame(as_frame(old), new).to_numpy()
+    return _narrowed(joined, old.dtype)
+
+
+def _narrowed(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Numbers in the first rows' type of float, if that changes none of them."""
+    if dtype.kind != "f" or values.dtype.kind != "f":
+        return values
+    with np.errstate(over="ignore"):
+        narrow = values.astype(dtype)
+    return narrow if np.array_equal(widen(narrow.ravel()), values.ravel(), equal_nan=True) else values
+
+
+def _append_to_tensor(old: torch.Tensor, new: Data) -> Data:
+    if isinstance(new, torch.Tensor):
+        is_alike = new.dtype == old.dtype and new.shape[1:] == old.shape[1:]
+        if is_alike or old.requires_grad or new.requires_grad:
+            return torch.cat([old, _dense_tensor(new).to(old.device).reshape(-1, *old.shape[1:])])
+    joined = np.asarray(append_rows(plain(old), new))
+    return torch.tensor(joined, device=old.device) if joined.dtype.kind in "biuf" else joined
+
+
+def _append_to_list(old: list, new: Data) -> Data:
+    if not old:
+        return new
+    if not isinstance(old[0], list | tuple | np.ndarray | Mapping):
+        column = pd.Series(_without_tensors(old), dtype=object, name="x0")
+        return [*old, *read_like(column, _new_column(column, new, object))]
+    is_sequence = isinstance(new, list | tuple)
+    if len({*_widths(old), *_widths(new if is_sequence else [])}) > 1:
+        return [*old, *cast(Sequence, new)]  # These inputs are sequences of any length, not the rows of a table.
+    frame = as_frame(old)
+    given = with_columns(new, frame.columns)
+    rows = zip(*(read_like(column, given[name]).tolist() for name, column in frame.items()))
+    if isinstance(old[0], Mapping):
+        return [*old, *(dict(zip(frame.columns, row)) for row in rows)]
+    return [*old, *(row if isinstance(old[0], tuple) else list(row) for row in rows)]

@@ -12,16 +12,21 @@ MOST_TESTS = 20_000
 
 
 def _ranges_of(attribute: Attribute) -> list[tuple[int, int]]:
-    if attribute.ordered:
-        ranges = [(0, level) for level in range(attribute.known - 1)]
-        return ranges + [(attribute.known, attribute.known)] * attribute.gaps
-    return [(level, level) for level in range(attribute.levels == 2, attribute.levels)]
+    """The lowest and the highest level that pass each of an attribute's tests."""
+    if not attribute.ordered:
+        first = 1 if attribute.levels == 2 else 0  # With two levels, either test is the other's negation.
+        return [(level, level) for level in range(first, attribute.levels)]
+    ranges = [(0, level) for level in range(attribute.known - 1)]
+    if attribute.gaps:
+        ranges.append((attribute.known, attribute.known))
+    return ranges
 
 
 class Tests:
-    """`ranges` has, for each test, an attribute and the lowest and highest level that pass.
+    """Every test of some attributes.
 
-    Gaps and new values fail every test, but for "is missing".
+    `ranges` (tests × 3) has, for each test, an attribute and the lowest and highest level that pass. Missing values
+    and new categories fail every test, but for "is missing".
     """
 
     def __init__(self, attributes: Attributes) -> None:
@@ -31,24 +36,30 @@ class Tests:
                 f"the columns give {len(ranges):,} tests, and the limit is {MOST_TESTS:,}: "
                 "use fewer columns or thresholds"
             )
-        self.attributes, self.ranges = attributes, torch.tensor(ranges, dtype=torch.int64).reshape(-1, 3)
+        self.attributes = attributes
+        self.ranges = torch.tensor(ranges, dtype=torch.int64).reshape(-1, 3)
 
     def __len__(self) -> int:
         return len(self.ranges)
 
     def passes(self, x: Tensor) -> np.ndarray:
-        """Tests × rows."""
-        columns, passes = np.ascontiguousarray(x.numpy().T), np.empty((len(self), len(x)), bool)
+        """Whether each encoded row passes each test: tests × rows."""
+        columns = np.ascontiguousarray(x.numpy().T)
+        passes = np.empty((len(self), len(x)), bool)
         for test, (attribute, low, high) in enumerate(self.ranges.tolist()):
             passes[test] = columns[attribute] == low if low == high else columns[attribute] <= high
         return passes
 
     def text(self, test: int, passed: bool = True) -> str:
+        """The condition that a row passes a test, or that it fails it."""
         j, low, high = self.ranges[test].tolist()
         attribute = self.attributes[j]
+        name = attribute.name
         if low == attribute.known:
-            return f"{attribute.name} is {'' if passed else 'not '}missing"
-        if attribute.ordered:
-            gaps = " (or missing)" if attribute.gaps and not passed else ""
-            return f"{attribute.name} {'<=' if passed else '>'} {attribute.bound(high)}{gaps}"
-        return f"{attribute.name} {'=' if passed else '!='} {attribute.value(low)}"
+            return f"{name} is missing" if passed else f"{name} is not missing"
+        bound = attribute.bound(high)
+        if not attribute.ordered:
+            return f"{name} = {bound}" if passed else f"{name} != {bound}"
+        if passed:
+            return f"{name} <= {bound}"
+        return f"{name} > {bound} (or missing)" if attribute.gaps else f"{name} > {bound}"

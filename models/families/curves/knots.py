@@ -1,98 +1,149 @@
 """The places along an input at which a curve has a value. Every x takes the value of its nearest knot."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.attributes import kind_of, numbers_of, show_number
-from epicurus.models.data.frames import ordered, with_columns
+from epicurus.models.data.attributes import read_attribute
+from epicurus.models.data.cells import MISSING, distinct_cells, find_categories
+from epicurus.models.data.columns import NUMBERS, scale_of
+from epicurus.models.data.errors import RowError
+from epicurus.models.data.frames import Data, ordered, with_columns
 from epicurus.models.data.polarity import plain_positive
+from epicurus.models.data.printing import show_value
+from epicurus.models.data.scales import MARGINS_PER_INTERVAL, Scale
 from epicurus.models.errors import EpicurusError
+
+EVEN_WITHIN = 1e-9
+"""Spacings this close to their mean are equal but for rounding."""
+MOST_WRITTEN_DIGITS = 14
+"""A float that needs more digits was computed, not written by a person."""
+ROUNDING_SHARE = 1e-4
+"""A computed knot is printed to within this share of the axis, or closer if the next knot is near."""
+ADVICE = "it has no place on the curve, so correct it or drop the row"
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """An ordered input. `categories` are its values in order, if it is not a number or a date."""
+    """An ordered input, and its knots.
 
-    name: Any
+    `values` has the knots in the user's terms, and `knots` has them encoded by `scale`. An input of categories has no
+    scale, and its knots are 0, 1, 2 and so on. `observed` says that the knots are values of the training rows.
+    """
+
+    values: pd.Index
     knots: np.ndarray
-    dates: bool = False
-    categories: tuple[Any, ...] | None = None
+    scale: Scale | None
+    observed: bool = True
 
     @classmethod
-    def of(cls, column: pd.Series, most: int, fill: bool = False, by_rank: float = 0.5) -> "Axis":
+    def of(cls, column: pd.Series, most: int, fill: bool = False, by_rank: float = 0.5) -> Self:
         """The distinct values as knots, or if there are too many, or with `fill`, `most` knots across their range.
 
         Those are evenly spaced in a blend of x and its rank, in which the rank has the share `by_rank`.
         """
-        if kind_of(column) == "categories":
-            categories = _in_order(column)
-            return cls(column.name, np.arange(max(len(categories), 1), dtype=float), categories=categories)
-        dates = kind_of(column) == "dates"
-        distinct, counts = np.unique(cls(column.name, np.zeros(1), dates).positions(column), return_counts=True)
-        if len(distinct) > most or (fill and len(distinct) > 1):
-            rank = counts.cumsum() - counts / 2
-            blend = by_rank * _share(rank) + (1 - by_rank) * _share(distinct)
-            distinct = np.unique(np.interp(np.linspace(0, 1, most), blend, distinct))
-        return cls(column.name, distinct if len(distinct) else np.zeros(1), dates)
+        scale = scale_of(column)
+        if scale is None:
+            categories = pd.Index(_in_order(column), name=column.name, tupleize_cols=False)
+            return cls(categories, np.arange(max(len(categories), 1), dtype=float), None)
 
-    def positions(self, column: pd.Series) -> np.ndarray:
-        if self.categories is None:
-            values = numbers_of(column, self.dates)
-        else:
-            values = column.astype(object).map({value: i for i, value in enumerate(self.categories)}).to_numpy(float)
-        if not np.isfinite(values).all():
-            row = int(np.isfinite(values).argmin())
-            raise EpicurusError(
-                f"row {row + 1} has {column.iloc[row]!r} for {self.name!r}, which has no place on the curve: "
-                "correct it or drop the row"
-            )
-        return values
+        values = scale.read(column)
+        knots, counts = np.unique(scale.encode_finite(values, ADVICE), return_counts=True)
+        spread_out = len(knots) > most or (fill and len(knots) > 1)
+        if spread_out:
+            ranks = counts.cumsum() - counts / 2
+            blend = by_rank * _share(ranks) + (1 - by_rank) * _share(knots)
+            knots = np.unique(np.interp(np.linspace(0, 1, most), blend, knots))
+        elif not len(knots):
+            knots = np.zeros(1)
+        elif scale != NUMBERS:
+            # Decoding could miss a nanosecond or a last digit, so the labels are the user's own values.
+            distinct = values.drop_duplicates()
+            _, first = np.unique(scale.encode(distinct), return_index=True)
+            return cls(pd.Index(distinct.iloc[first]), knots, scale)
+
+        labels = scale.decode(knots).rename(column.name)
+        if labels.has_duplicates:  # Nothing lies between one month and the next, so no knot can.
+            labels = labels.unique()
+            knots = scale.encode(labels.to_series())
+        return cls(labels, knots, scale, observed=not spread_out)
+
+    @property
+    def name(self) -> Hashable:
+        """The column's name."""
+        return self.values.name
+
+    @property
+    def categories(self) -> tuple[Hashable, ...] | None:
+        """The categories in order, if the input has categories."""
+        return tuple(self.values.tolist()) if self.scale is None else None
 
     def nearest(self, column: pd.Series) -> np.ndarray:
-        return np.searchsorted(self.knots[:-1] / 2 + self.knots[1:] / 2, self.positions(column))
+        """The number of the knot that each row takes its value from."""
+        if self.scale is None:
+            return self._category_knots(column)
+        positions = self.scale.encode_finite(self.scale.read(column), ADVICE)
+        return np.searchsorted(self.knots[:-1] / 2 + self.knots[1:] / 2, positions)
+
+    def _category_knots(self, column: pd.Series) -> np.ndarray:
+        codes, cells = distinct_cells(column)
+        found = [MISSING if knot is None else knot for knot in find_categories(cells, self.values.tolist())]
+        knots = np.array([*found, MISSING])[codes]
+        if (knots == MISSING).any():
+            row = int(knots.argmin())
+            what = "a missing value" if codes[row] == MISSING else repr(cells[codes[row]])
+            raise RowError(row, f"has {what} for {self.name!r}: {ADVICE}", self.name)
+        return knots
 
     @property
     def gaps(self) -> Tensor:
-        """The distances between the knots, over their mean. Rounding makes even spacing exactly even."""
-        gaps = np.diff(_share(self.knots)) * (len(self.knots) - 1) if len(self.knots) > 1 else np.zeros(0)
-        return torch.from_numpy(np.where(np.abs(gaps - 1) < 1e-9, 1.0, gaps))
+        """The distances between the knots, over their mean. Even spacing comes out as exactly 1."""
+        if len(self.knots) == 1:
+            return torch.zeros(0, dtype=torch.float64)
+        spacings = np.diff(_share(self.knots)) * (len(self.knots) - 1)
+        return torch.from_numpy(np.where(np.abs(spacings - 1) < EVEN_WITHIN, 1.0, spacings))
 
     def labels(self) -> pd.Index:
         """The knots in the user's terms."""
-        if self.categories is not None:
-            return pd.Index(self.categories, name=self.name)
-        if self.dates:
-            return pd.Index(pd.to_datetime(self.knots, unit="s"), name=self.name)
-        whole = (self.knots == self.knots.round()).all() and np.abs(self.knots).max() < 2**53
-        return pd.Index(self.knots.astype(np.int64) if whole else self.knots, name=self.name)
+        return self.values.copy()
 
     def text(self, knot: int) -> str:
-        if self.categories is not None:
-            return str(self.categories[knot])
-        value = self.knots[knot]
-        digits = 4 + int(np.log10(max(abs(value) / (np.ptp(self.knots) or 1), 1)))
-        return show_number(value if self.dates or value == round(value) else float(f"{value:.{digits}g}"), self.dates)
+        """A knot as the user wrote it. One that was computed is rounded, but never towards another knot."""
+        value = self.values[knot]
+        is_computed = isinstance(value, float) and float(f"{value:.{MOST_WRITTEN_DIGITS}g}") != value
+        if self.scale is None or len(self.knots) == 1 or (self.observed and not is_computed):
+            return show_value(value)
+        spacing = np.diff(self.knots[max(knot - 1, 0) : knot + 2]).min()
+        margin = min(spacing / MARGINS_PER_INTERVAL, ROUNDING_SHARE * np.ptp(self.knots))
+        return show_value(self.scale.rounded(self.knots[knot], margin))
 
 
 def _share(values: np.ndarray) -> np.ndarray:
+    """Increasing values, moved and stretched to run from 0 to 1."""
     return (values - values[0]) / (values[-1] - values[0])
 
 
-def _in_order(column: pd.Series) -> tuple[Any, ...]:
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return tuple(column.cat.categories.tolist())
-    values = ordered(getattr(column.dtype, "categories", column.dropna().unique()))
-    if len(values) > 2:
-        raise EpicurusError(
-            f"the values of {column.name!r} have no order: give numbers, dates or an ordered pandas Categorical"
-        )
-    return tuple(values[::-1] if len(values) == 2 and plain_positive(*values) == values[0] else values)
+def _in_order(column: pd.Series) -> tuple[Hashable, ...]:
+    """A column's categories in their declared order. Two need none: no comes before yes."""
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_declared or column.nunique() <= 2:
+        attribute = read_attribute(column, bins=2)
+        if attribute.ordered:
+            return attribute.values
+        values = tuple(ordered(attribute.values))
+        if len(values) == 2 and plain_positive(*values) == values[0]:
+            return values[::-1]
+        if len(values) <= 2:
+            return values
+    raise EpicurusError(
+        f"the values of {column.name!r} have no order: give numbers, dates, times or an ordered pandas Categorical"
+    )
 
 
 class KnotGrid(tuple[Axis, ...]):
@@ -100,15 +151,20 @@ class KnotGrid(tuple[Axis, ...]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of knots on each axis."""
         return tuple(len(axis.knots) for axis in self)
 
     @property
     def points(self) -> int:
+        """The number of points."""
         return math.prod(self.shape)
 
-    def encode(self, x: Any) -> Tensor:
+    def encode(self, x: Data) -> Tensor:
+        """The point nearest to each row."""
         frame = with_columns(x, [axis.name for axis in self])
-        return torch.from_numpy(np.ravel_multi_index([axis.nearest(frame[axis.name]) for axis in self], self.shape))
+        knots = [axis.nearest(frame[axis.name]) for axis in self]
+        return torch.from_numpy(np.ravel_multi_index(knots, self.shape))
 
     def labels(self) -> pd.Index:
+        """The points in the user's terms."""
         return self[0].labels() if len(self) == 1 else pd.MultiIndex.from_product([axis.labels() for axis in self])

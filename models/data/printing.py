@@ -1,0 +1,63 @@
+"""Numbers, dates and durations as a person writes them."""
+
+import datetime
+import math
+import re
+
+import numpy as np
+import pandas as pd
+
+FIRST_GROUPED = 10_000
+"""Smaller numbers have no thousands mark, so a year never gets one."""
+FIRST_WITH_EXPONENT = 1e16
+"""From here on, float64 does not hold every digit of a whole number."""
+SMALLEST_ROUNDED = 1e-4
+SMALLEST_IN_FULL = 1e-9
+"""Below these, a rounded number and a number in full are written with an exponent, not a row of zeros."""
+
+
+def show_number(number: float, digits: int = 4) -> str:
+    """An estimate, to `digits` significant digits but with all of its whole part: 100,650, 1898, 0.1235, 2.5e-7."""
+    if number == 0:
+        return "0"
+    if not math.isfinite(number):
+        return str(number)
+    rounded = f"{number:.{digits}g}"
+    size = abs(float(rounded))
+    if not SMALLEST_ROUNDED <= size < FIRST_WITH_EXPONENT:
+        return _with_exponent(float(rounded))
+    if abs(number) >= 10 ** (digits - 1):
+        rounded = str(round(number))
+    value = float(rounded)
+    text = f"{value:,}" if abs(value) >= FIRST_GROUPED else str(value)
+    return text.removesuffix(".0")
+
+
+def show_value(value: object) -> str:
+    """A value of a column or a threshold, in full and with no thousands mark. Read back, it is the same value."""
+    if isinstance(value, float | np.floating):
+        return _in_full(value)
+    if isinstance(value, datetime.datetime):
+        return _without_idle_zeros(str(value)).removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        return re.sub(r" \+?00:00:00$", "", _without_idle_zeros(str(pd.Timedelta(value))))
+    if isinstance(value, datetime.time):
+        return _without_idle_zeros(str(value))
+    return str(value)
+
+
+def _in_full(number: float | np.floating) -> str:
+    if number == 0:
+        return "0"
+    if SMALLEST_IN_FULL <= abs(float(number)) < FIRST_WITH_EXPONENT:
+        return np.format_float_positional(number, trim="-")
+    return _with_exponent(number)
+
+
+def _with_exponent(number: float | np.floating) -> str:
+    return np.format_float_scientific(number, trim="-", exp_digits=1).replace("e+", "e")
+
+
+def _without_idle_zeros(time: str) -> str:
+    """10:00:00.015000 as 10:00:00.015."""
+    return re.sub(r"(\.\d*[1-9])0+(?!\d)", r"\1", time)
