@@ -17,6 +17,7 @@ from epicurus.models.errors import EpicurusError, OverBudget
 from .cells import python_value, python_values, widen
 from .columns import have_same_type, read_like, scale_of
 from .errors import RowError
+from .scales import LARGEST_EXACT_INTEGER
 
 MOST_DENSE_CELLS = 250_000_000
 """Sparse inputs are filled in with their zeros, and this many cells take 2 GB."""
@@ -26,7 +27,7 @@ MOST_DENSE_CELLS = 250_000_000
 class ConvertsToPandas(Protocol):
     """A table or a column of another library, such as polars or pyarrow."""
 
-    def to_pandas(self) -> pd.DataFrame | pd.Series: ...
+    def to_pandas(self, *, integer_object_nulls: bool = ...) -> pd.DataFrame | pd.Series: ...
 
 
 Data: TypeAlias = (
@@ -59,9 +60,20 @@ def plain(data: object) -> Any:
         return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
     if isinstance(data, ConvertsToPandas):
         converted = data.to_pandas()
+        if _rounded_columns(pd.DataFrame(converted)):
+            converted = data.to_pandas(integer_object_nulls=True)
         is_unnamed = isinstance(converted, pd.Series) and converted.name == ""
         return converted.rename(None) if is_unnamed else converted
     return data
+
+
+def _rounded_columns(frame: pd.DataFrame) -> list[int]:
+    """The columns that may have lost digits: pandas turns long integers into floats if one of them is missing."""
+    floats = np.flatnonzero([dtype == np.float64 for dtype in frame.dtypes])
+    if not len(floats):
+        return []
+    numbers = frame.iloc[:, floats].to_numpy()
+    return floats[np.isnan(numbers).any(0) & (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any(0)].tolist()
 
 
 def _dense_tensor(tensor: torch.Tensor) -> torch.Tensor:
@@ -107,9 +119,12 @@ def _build_frame(table: Data | None) -> pd.DataFrame:
         table = _without_tensors(table)
         _check_widths(table)
     try:
-        return pd.DataFrame(table)
+        frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise EpicurusError(f"x must be a table with one row per example: {error}") from None
+    if isinstance(table, list | dict) and (rounded := _rounded_columns(frame)):
+        frame.isetitem(rounded, pd.DataFrame(table, dtype=object).iloc[:, rounded])
+    return frame
 
 
 def _without_tensors(values: Data) -> Data:

@@ -91,6 +91,12 @@ def test_numeric_containers(convert):
     assert as_frame(take_rows(convert(NUMBERS), np.array([3, 1]))).to_numpy().tolist() == [[3, 0], [2, 0]]
 
 
+@pytest.mark.parametrize("container", [list, pl.Series, lambda values: pl.DataFrame({"x0": values}), pd.array])
+def test_long_integers_keep_their_digits_beside_a_missing_value(container):
+    x = container([2**60, 2**60 + 1, None])
+    assert Attributes.of(x, 4).encode(x)[:, 0].tolist() == [0, 1, 2]
+
+
 def test_a_huge_sparse_table_is_refused_before_it_is_filled_in():
     with pytest.raises(ep.OverBudget, match="select some of its columns"):
         as_frame(scipy.sparse.coo_array((10**6, 10**6)))
