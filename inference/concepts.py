@@ -1,21 +1,11 @@
-"""The questions of concept learning: the version space, its boundaries, and Find-S."""
+"""The question that every family of concepts shares: how many hypotheses the data leaves."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
-
-from epicurus.inference.families.conjunctions.boundaries import (
-    covered_negatives,
-    emptying_row,
-    find_s,
-    general_boundary,
-)
-from epicurus.models.errors import EmptyVersionSpace
+from epicurus.models.bound import BoundModel
+from epicurus.models.errors import ImpossibleData
 from epicurus.models.likelihoods.classes import NoiseFree
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Uniform
-from epicurus.models.problem import Hypothesis
+from epicurus.models.priors.penalties import Uniform
 
 from .posterior import Posterior
 
@@ -30,45 +20,6 @@ class ConceptPosterior(Posterior):
         problem = self._problem
         model = replace(problem.model, prior=Uniform(), likelihood=NoiseFree())
         try:
-            return self._origin.solve(replace(problem, model=model)).possible()
-        except EmptyVersionSpace:
+            return self._origin.solver.solve(replace(problem, model=model)).possible()
+        except ImpossibleData:
             return 0
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FindS(Hypothesis):
-    """Find-S's answer. It never looks at negative rows, so it may cover some: their numbers, from 1, are `covers`."""
-
-    covers: tuple[int, ...] = ()
-
-    @property
-    def consistent(self) -> bool:
-        return not self.covers
-
-    def __repr__(self) -> str:
-        rows = f"{len(self.covers):,} negative row{'s' * (len(self.covers) > 1)}"
-        return super().__repr__() + ("" if self.consistent else f" (inconsistent: it covers {rows})")
-
-
-class ConjunctionPosterior(ConceptPosterior):
-    """A posterior over conjunctions."""
-
-    @property
-    def _data(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.x.numpy(), self._problem.y.numpy()
-
-    def find_s(self) -> FindS:
-        """The most specific conjunction that covers every positive row."""
-        return FindS(self._problem, find_s(*self._data), tuple((covered_negatives(*self._data) + 1).tolist()))
-
-    def emptied(self) -> EmptyVersionSpace | None:
-        """Where the version space became empty, if it did."""
-        row = emptying_row(*self._data)
-        return None if row is None else self._problem.emptied_at(row)
-
-    def boundaries(self) -> tuple[list[Hypothesis], list[Hypothesis]]:
-        """S and G: the most specific and the most general members of the version space. An error if it is empty."""
-        if error := self.emptied():
-            raise error
-        hypotheses: Any = self._problem.hypotheses
-        return self._wrap([find_s(*self._data)]), self._wrap(general_boundary(*self._data, hypotheses.radices))

@@ -1,166 +1,164 @@
 """Enumeration on a `concurrent.futures` executor. A task gets the problem and a range, and builds its own blocks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.distributions import Prediction
-from epicurus.models.errors import amount
+from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.errors import EpicurusError, amount
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, entropy_of
-from epicurus.models.problem import Problem
+from epicurus.models.problem import Inputs, Problem
+from epicurus.models.settings import narrow
 
-from .engine import Code, Engine, draw, tolerance
-from .enumeration import Enumeration
+from .algorithms.averaging import draw
+from .algorithms.ranking import ranked, tolerance
+from .algorithms.tasks import run_tasks
+from .engine import Engine
+from .enumeration import Unrefused, failure
 from .resources import Resources, spans
+
+Answer = TypeVar("Answer")
+Span = tuple[int, int]
 
 TASKS = 32
 
 
-class Part(Enumeration):
-    """The hypotheses in one range, as a problem of their own. Its evidence may be zero."""
+class Range(Unrefused[Inputs]):
+    """The hypotheses in one range of numbers, as a problem of their own."""
 
-    def __init__(self, problem: Problem, resources: Resources, span: tuple[int, int]) -> None:
-        self.span = span
+    def __init__(self, problem: Problem[Inputs], resources: Resources, span: Span) -> None:
+        self.start, self.stop = span
         super().__init__(problem, resources)
 
     @property
     def size(self) -> int:
-        return self.span[1] - self.span[0]
+        return self.stop - self.start
 
     def codes(self, index: Tensor) -> Tensor:
-        return super().codes(index + self.span[0])
+        return super().codes(index + self.start)
 
-    def refuse_if_empty(self) -> None:
-        pass
+    def summary(self) -> list[float]:
+        """The log total of the joint and of the prior, the best log joint and log likelihood, and the entropy."""
+        entropy = self.entropy() if self.log_total > -math.inf else 0.0
+        return [self.log_total, self.log_prior_total, self.best.max(), self.likeliest.max(), entropy]
+
+    def numbers(self, inputs: Inputs) -> Distribution:
+        """`predict`, for numeric labels."""
+        return narrow(self.predict(inputs), Distribution)
 
 
-@torch.no_grad()
-def _ask(problem: Problem, resources: Resources, question: Callable[[Any], Any], span: tuple[int, int]) -> Any:
+def _ask(problem: Problem, resources: Resources, task: tuple[Span, Callable[[Range], Answer]]) -> Answer:
     """One task. It keeps nothing, so it can be run again if its worker is lost."""
-    return question(Part(problem, resources, span))
+    span, question = task
+    return question(Range(problem, resources, span))
 
 
-def _summary(part: Part) -> list[float]:
-    entropy = part.entropy() if part.log_total > -math.inf else 0.0
-    return [part.log_total, part.log_weights, part.best.max(), part.likeliest.max(), entropy]
-
-
-def _call(method: str, arguments: tuple[Any, ...], part: Part) -> Any:
-    return getattr(part, method)(*arguments)
-
-
-def _count_above(floor: float, part: Part) -> int:
-    return part.heavy_count(floor - part.log_total)
-
-
-def _moments(inputs: Any, part: Part) -> Tensor:
-    prediction: Any = part.predict(inputs)
-    return torch.stack([prediction.mean, prediction.variance])
-
-
-def _log_prob(inputs: Any, y: Tensor, part: Part) -> Tensor:
-    return part.predict(inputs).log_prob(y)  # type: ignore[union-attr]
-
-
-class Distributed(Engine):
+class Distributed(Engine[Inputs]):
     """Every query is one round of tasks, whose answers are as small as the query's own."""
 
     name = "enumerate"
 
-    def __init__(self, problem: Problem, resources: Resources) -> None:
+    def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
         super().__init__(problem, resources)
-        self.executor: Any = resources.executor
-        resources.check(
-            f"enumerating {amount(self.size)} hypotheses",
-            "use a smaller space",
-            self.size * math.ceil(problem.operations),
-        )
+        operations = self.size * math.ceil(problem.operations)
+        resources.check(f"enumerating {amount(self.size)} hypotheses", "use a smaller space", operations)
         self.spans = spans(self.size, -(-self.size // TASKS))
-        self.totals, weights, self.best, self.likeliest, self.entropies = double(self._on(_summary)).T
-        self.log_total, self.log_normaliser = (
-            self.totals.logsumexp(0).item(),
-            0.0 if problem.normalised else weights.logsumexp(0).item(),
-        )
+        self.totals, prior_totals, self.best, self.likeliest, self.entropies = double(self._on(Range.summary)).T
+        if prior_totals.isneginf().all():
+            raise EpicurusError("the prior gives every hypothesis weight zero")
+        self.log_total = self.totals.logsumexp(0).item()
         if self.log_total == -math.inf:
-            raise Enumeration.failure(problem, max(self._on(partial(_call, "survived", ()))))
-        self.log_evidence, self.alive = double(self.log_total - self.log_normaliser), self.totals > -math.inf
+            raise failure(problem, max(self._on(Range.survived)))
+        self.log_normaliser = 0.0 if problem.normalised else prior_totals.logsumexp(0).item()
+        self.log_evidence = double(self.log_total - self.log_normaliser)
+        self.alive = self.totals > -math.inf
         self.log_shares = self.totals[self.alive] - self.log_total
 
-    def _on(self, question: Callable[[Any], Any], chosen: Tensor | None = None) -> list[Any]:
-        spans = [span for i, span in enumerate(self.spans) if chosen is None or chosen[i]]
-        task = partial(_ask, self.problem, replace(self.resources, executor=None, progress=False), question)
-        return list(self.resources.track(self.executor.map(task, spans), "Tasks", len(spans)))
+    def _run(self, tasks: Iterable[tuple[Span, Callable[[Range], Answer]]]) -> list[Answer]:
+        listed = list(tasks)
+        work = partial(_ask, self.problem, replace(self.resources, executor=None, progress=False))
+        return list(self.resources.track(run_tasks(self.resources.executor, work, listed), "Tasks", len(listed)))
 
-    def _each(self, method: str, *arguments: Any) -> Tensor:
-        return torch.stack(self._on(partial(_call, method, arguments), self.alive))
+    def _on(self, question: Callable[[Range], Answer], chosen: Tensor | None = None) -> list[Answer]:
+        """A question's answer from each range, or from those chosen."""
+        return self._run((span, question) for i, span in enumerate(self.spans) if chosen is None or chosen[i])
 
-    def _ranked(self, codes: list[Code], k: int, prior: float) -> list[Code]:
-        log_weights, log_likelihoods = self.problem.log_terms(torch.tensor(codes))
-        scores = (log_likelihoods + log_weights if prior else log_likelihoods).numpy()
-        gaps = np.round((scores.max() - scores) / tolerance(scores.max()))
-        return [codes[i] for i in np.lexsort((self.hypotheses.size(torch.tensor(codes)).numpy(), gaps))[:k]]
+    def _each(self, question: Callable[[Range], Tensor]) -> Tensor:
+        """The answers of the ranges that have any weight, stacked."""
+        return torch.stack(self._on(question, self.alive))
+
+    def _best(self, codes: list[Code], scores: Tensor, k: int) -> list[Code]:
+        sizes = self.hypotheses.size(torch.tensor(codes))
+        return [codes[i] for i in ranked(scores.numpy(), sizes.numpy())[:k]]
 
     def top(self, k: int) -> list[Code]:
-        floor = self.best.topk(min(k, len(self.best))).values[-1].item() if k <= len(self.best) else -math.inf
-        parts = self._on(partial(_call, "top", (k,)), self.alive & (self.best >= floor - tolerance(self.log_total)))
-        return self._ranked([code for part in parts for code in part], k, prior=1)
+        floor = self.best.topk(k).values[-1].item() if k <= len(self.best) else -math.inf
+        near = self.alive & (self.best >= floor - tolerance(self.log_total))
+        codes = [code for some in self._on(lambda part: part.top(k), near) for code in some]
+        return self._best(codes, torch.add(*self.log_terms(torch.tensor(codes))), k)
 
     def maximum_likelihood(self) -> Code:
         near = self.likeliest >= self.likeliest.max() - tolerance(self.log_total)
-        return self._ranked(self._on(partial(_call, "maximum_likelihood", ()), near), 1, prior=0)[0]
+        codes = self._on(Range.maximum_likelihood, near)
+        return self._best(codes, self.problem.log_likelihood(torch.tensor(codes)), 1)[0]
 
     def ties(self) -> int:
-        floor = self.best.max().item() - tolerance(self.best.max().item())
-        return sum(self._on(partial(_count_above, floor), self.best > floor))
+        best = self.best.max().item()
+        floor = best - tolerance(best)
+        return sum(self._on(lambda part: part.heavy_count(floor - part.log_total), self.best > floor))
 
     def possible(self) -> int:
-        return sum(self._on(partial(_call, "possible", ()), self.alive))
+        return sum(self._on(Range.possible, self.alive))
 
     def entropy(self) -> float:
-        return (self.log_shares.exp() @ self.entropies[self.alive] + entropy_of(self.log_shares)).item()
+        within = self.log_shares.exp() @ self.entropies[self.alive]
+        return (within + entropy_of(self.log_shares)).item()
 
     def tally(self) -> Tensor:
-        return torch.tensordot(self.log_shares.exp(), self._each("tally"), 1)
+        return torch.tensordot(self.log_shares.exp(), self._each(Range.tally), 1)
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        parts = draw(self.totals.numpy(), n, generator)
-        resources, (used, counts) = (
-            replace(self.resources, executor=None, progress=False),
-            np.unique(parts, return_counts=True),
-        )
-        questions = [partial(_call, "sample", pair) for pair in zip(counts.tolist(), generator.spawn(len(used)))]
-        answers = self.executor.map(partial(_ask, self.problem, resources), questions, [self.spans[i] for i in used])
-        draws = dict(zip(used.tolist(), answers))
-        return [draws[part].pop() for part in parts.tolist()]
+        drawn = draw(self.totals.numpy(), n, generator)
+        used, counts = np.unique(drawn, return_counts=True)
+        tasks = [
+            (self.spans[part], partial(Range.sample, n=int(count), generator=own))
+            for part, count, own in zip(used, counts, generator.spawn(len(used)))
+        ]
+        draws = dict(zip(used.tolist(), self._run(tasks)))
+        return [draws[part].pop() for part in drawn.tolist()]
 
-    def predict(self, inputs: Any) -> Tensor | Distribution:
-        if self.problem.labels.classes is not None:
-            return (self.log_shares[:, None, None] + self._each("predict", inputs)).logsumexp(0)
-        shares = self.log_shares.exp()
+    def predict(self, inputs: Inputs) -> Predictive:
+        if self.problem.labels.predicted in ("class", "row"):
+            log_classes = self._each(lambda part: narrow(part.predict(inputs), Tensor))
+            return (self.log_shares[:, None, None] + log_classes).logsumexp(0)
+
+        def own_moments(part: Range) -> Tensor:
+            prediction = part.numbers(inputs)
+            return torch.stack([prediction.mean, prediction.variance])
 
         def moments() -> tuple[Tensor, Tensor]:
-            means, variances = torch.stack(self._on(partial(_moments, inputs), self.alive), 1)
-            return shares @ means, shares @ (variances + (means - shares @ means) ** 2)
+            means, variances = self._each(own_moments).unbind(1)
+            return mixture_moments(self.log_shares.exp()[:, None], means, variances)
 
         def log_prob(y: Tensor) -> Tensor:
-            return (
-                self.log_shares[:, None] + torch.stack(self._on(partial(_log_prob, inputs, y), self.alive))
-            ).logsumexp(0)
+            return (self.log_shares[:, None] + self._each(lambda part: part.numbers(inputs).log_prob(y))).logsumexp(0)
 
         return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
 
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
-        return (self.log_shares[:, None] + self._each("log_mean", log_values, cells)).logsumexp(0)
+        """As `Enumeration.log_mean`."""
+        return (self.log_shares[:, None] + self._each(lambda part: part.log_mean(log_values, cells))).logsumexp(0)
 
-    def expected_entropy(self, inputs: Any) -> Tensor:
-        return self.log_shares.exp() @ self._each("expected_entropy", inputs)
+    def expected_entropy(self, inputs: Inputs) -> Tensor:
+        return self.log_shares.exp() @ self._each(lambda part: part.expected_entropy(inputs))
 
     def log_evidence_without(self) -> Tensor:
-        return torch.stack(self._on(partial(_call, "log_total_without", ()))).logsumexp(0) - self.log_normaliser
+        return torch.stack(self._on(Range.log_total_without)).logsumexp(0) - self.log_normaliser

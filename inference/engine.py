@@ -1,81 +1,143 @@
 """What every way of solving a problem answers. The `Posterior` puts it in the user's terms."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Generic, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.problem import Problem
+from epicurus.models.bound import BoundModel, ModelParts
+from epicurus.models.distributions import Predictive
+from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import Inputs, LogWeight, Problem
+from epicurus.models.runtime import once
+from epicurus.models.settings import narrow, redefined
 
+from .algorithms.averaging import generator_from_torch
 from .resources import Resources
 
-Code = tuple[int, ...]
-
-NUDGE = 2.0**-36
-"""Nats charged per unit of size when ranking: too few to undo a real difference, enough to order ties."""
-
-
-def tolerance(log_score: float) -> float:
-    """Scores closer than this are tied: they may differ by rounding alone."""
-    return 1e-9 + 1e-13 * abs(log_score)
+SMALLEST_FOOTPRINT = 1e5
+"""About how many bytes any solution holds, in Python objects alone."""
+DRAWS_AT_ONCE = 64
+"""Drawn hypotheses whose labels are drawn together."""
 
 
-class Engine(ABC):
-    """An exact solution. Creating it computes `log_evidence`, and `log_normaliser`, the log of the summed prior."""
+class Declined(Exception):
+    """Raised by an engine's constructor to pass a problem on to the next engine, and in the end to enumeration.
+
+    Its message is what `Posterior.why_enumerated` says.
+
+    Examples
+    --------
+    >>> str(ep.Declined("the rows are not sorted"))
+    'the rows are not sorted'
+    """
+
+
+class Engine(ABC, Generic[Inputs]):
+    """An exact solution. Creating it computes `log_evidence`, and `log_normaliser`, the log of the summed prior.
+
+    `priors` and `likelihoods` declare the classes that it accepts, where None is any. Its constructor may still raise
+    `Declined`, for a reason that lies in the data.
+    """
 
     name: str
-    hypotheses: Any
+    priors: ClassVar[tuple[type[Prior], ...] | None] = None
+    likelihoods: ClassVar[tuple[type[Likelihood], ...] | None] = None
+
     log_evidence: Tensor
     log_normaliser: float
+    why_enumerated: str | None = None
 
-    def __init__(self, problem: Problem, resources: Resources) -> None:
-        self.problem, self.hypotheses, self.resources = problem, problem.hypotheses, resources
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
+        self.problem = problem
+        self.hypotheses = problem.hypotheses
+        self.resources = resources
+
+    @classmethod
+    def objection(cls, model: ModelParts) -> str | None:
+        """Why the engine does not accept this model's prior or likelihood, or None if it accepts both."""
+        return cls._objection_to(model.prior, cls.priors) or cls._objection_to(model.likelihood, cls.likelihoods)
+
+    @classmethod
+    def _objection_to(cls, part: object, accepted: Sequence[type] | None) -> str | None:
+        if accepted is None:
+            return None
+        changes = [redefined(part, kind) for kind in accepted if isinstance(part, kind)]
+        if not changes:
+            kinds = ", ".join(kind.__name__ for kind in accepted)
+            return f"the {cls.name} engine does not take {type(part).__name__}; it takes {kinds}"
+        if all(changes):
+            return (
+                f"{type(part).__name__} redefines {min(changes, key=len)[0]}, which the {cls.name} engine would ignore"
+            )
+        return None
 
     @property
     def size(self) -> int:
+        """|H|."""
         return self.hypotheses.count
 
     @property
     def footprint(self) -> float:
         """About how many bytes the solution holds."""
-        return 1e5
+        return SMALLEST_FOOTPRINT
+
+    @once
+    def log_prior_weights(self) -> LogWeight:
+        """The prior, from codes to log weights that are not normalised."""
+        return self.problem.bind_prior()
+
+    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The log prior weights, relative to `log_normaliser`, and the log likelihoods."""
+        return self.problem.log_terms(codes, self.log_prior_weights)
+
+    def components(self) -> list[tuple[float, Engine]]:
+        """Solutions on this H, with their probabilities, whose average this one is. Only a `Mixture` has several."""
+        return [(1.0, self)]
 
     def by_size(self) -> tuple[Tensor, Tensor, Tensor] | None:
         """Under `Complexity(1)`: sizes, which may repeat, with the log count and log total likelihood of each."""
         return None
 
-    def siblings(self, problems: list[Any]) -> Iterator["Engine"] | None:
-        """Solutions for problems that differ from this one in their prior, if it is quicker to find them together."""
+    def siblings(self, problems: Sequence[BoundModel]) -> Iterator[Engine] | None:
+        """Solutions under other priors that it accepts, if it is quicker to find them together than one by one."""
         return None
-
-    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """The problem's log prior weights and log likelihoods, unless the weights need the engine's help."""
-        return self.problem.log_terms(codes)
 
     @abstractmethod
     def top(self, k: int) -> list[Code]:
         """Up to k hypotheses of positive probability, best first, and among ties smallest first."""
 
     @abstractmethod
-    def ties(self) -> int: ...
+    def ties(self) -> int:
+        """How many hypotheses share the highest probability."""
 
     def possible(self) -> int:
         """How many hypotheses have positive probability."""
         return self.size
 
     @abstractmethod
-    def maximum_likelihood(self) -> Code: ...
+    def maximum_likelihood(self) -> Code:
+        """The hypothesis that fits best, and among ties the smallest."""
 
     @abstractmethod
-    def predict(self, inputs: Any) -> Tensor | Distribution:
-        """The model average: log weights, rows × classes, or a distribution of numbers."""
+    def predict(self, inputs: Inputs) -> Predictive:
+        """The posterior mean of the problem's `predictive`: logarithms, rows × classes, or a distribution."""
 
     @abstractmethod
-    def expected_entropy(self, inputs: Any) -> Tensor:
+    def expected_entropy(self, inputs: Inputs) -> Tensor:
         """The posterior mean of the entropy of P(y | x, h, D), for each row. Classes only."""
 
     @abstractmethod
@@ -83,22 +145,41 @@ class Engine(ABC):
         """The posterior mean of the family's tally."""
 
     @abstractmethod
-    def sample(self, n: int, generator: np.random.Generator) -> list[Code]: ...
-
-    def draw_labels(self, inputs: Any, n: int) -> Tensor:
-        """n draws of a numeric label for each row. As any torch distribution does, it uses torch's generator."""
-        codes = torch.tensor(self.sample(n, np.random.default_rng(int(torch.randint(2**62, ())))))
-        return torch.cat([self.problem.predictive(some, inputs).sample() for some in codes.split(64)])  # type: ignore[union-attr]
+    def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
+        """n independent draws from the posterior."""
 
     @abstractmethod
-    def entropy(self) -> float: ...
+    def entropy(self) -> float:
+        """The entropy of the posterior, in nats."""
 
     @abstractmethod
     def log_evidence_without(self) -> Tensor:
         """The log evidence without each label in turn."""
 
+    def draw_labels(self, inputs: Inputs, n: int) -> Tensor:
+        """n draws of a numeric label for each row. As any torch distribution does, it uses torch's generator."""
+        codes = torch.tensor(self.sample(n, generator_from_torch()))
+        predictives = (self.problem.predictive(some, inputs) for some in codes.split(DRAWS_AT_ONCE))
+        return torch.cat([narrow(each, Distribution).sample() for each in predictives])
 
-def draw(log_weights: np.ndarray, n: int, generator: np.random.Generator) -> np.ndarray:
-    """n independent indices, with probabilities in proportion to exp(log_weights)."""
-    cumulative = np.exp(log_weights - log_weights.max()).cumsum()
-    return np.searchsorted(cumulative, generator.random(n) * cumulative[-1], side="right")
+
+class Solves(Protocol):
+    """What picks and runs an engine, for those that need related problems solved."""
+
+    @property
+    def resources(self) -> Resources: ...
+
+    def solve(self, problem: Problem) -> Engine:
+        """The solution, by the quickest engine that accepts the problem."""
+
+    def solve_whole(self, problem: Problem) -> Engine:
+        """The same, but with a `Mixture` taken as one prior, which means listing H."""
+
+    def solve_each(self, problems: Sequence[BoundModel], like: Engine) -> Iterator[Engine]:
+        """The solutions of problems that differ from a solved one in their prior alone."""
+
+    def afresh(self) -> Self:
+        """A solver for other rows."""
+
+    def for_part(self, part: int) -> Self:
+        """A solver for one part of a union."""

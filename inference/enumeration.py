@@ -1,49 +1,93 @@
-"""Brute force: score every hypothesis, block by block. It is the definition that the fast engines are held to."""
+"""Brute force: score every hypothesis, block by block. It is the definition that the other engines are held to."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
 
-from epicurus.models.distributions import Components, mixture
-from epicurus.models.errors import EpicurusError, amount
+from epicurus.models.distributions import Predictive
+from epicurus.models.errors import EpicurusError, ImpossibleData, amount
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, entropy_of, log_sum
-from epicurus.models.problem import Problem
+from epicurus.models.problem import Inputs, Problem
+from epicurus.models.settings import narrow
 
-from .engine import Code, Engine, draw, tolerance
+from .algorithms.averaging import average, draw
+from .algorithms.cutoffs import LIGHT, UNDERFLOW
+from .algorithms.ranking import ranked, tolerance
+from .engine import Engine
 from .resources import Resources, spans
 
 CELLS = 1 << 20
 """Numbers in one block on a CPU: enough to hide Python's overhead, few enough to stay in the cache."""
+LARGER_ON_A_GPU = 64
 MOST_KEPT = 1 << 24
-NEGLIGIBLE = 75.0
-"""Hypotheses whose mass adds up to less than exp(-NEGLIGIBLE) are skipped where they cannot change a sum."""
+"""Up to this many hypotheses, each one's score is kept."""
+OPERATIONS_A_CELL = 10
+"""For a number in a prediction, which goes through a logarithm and an exponential."""
+WORTH_COUNTING = 1e9
+"""Numbers in a prediction from which it pays to count the hypotheses that matter before starting."""
 
 
-class Enumeration(Engine):
-    """Memory is one block, plus one score per hypothesis if there are at most 2^24.
+class Enumeration(Engine[Inputs]):
+    """The engine that visits every hypothesis. Subclass it with a quicker `terms`, and inherit every query.
 
-    A subclass that scores blocks faster overrides `terms`, and inherits every query.
+    Its memory is one block, and one score for each hypothesis if there are at most 2^24.
+
+    Attributes
+    ----------
+    priors, likelihoods : tuple of classes, optional
+        Set these to the classes that your `terms` is right for. Any others go to ordinary enumeration.
+    problem : BoundModel
+        With the `model`, and the encoded `x` and `y`.
+    hypotheses : Hypotheses
+
+    Examples
+    --------
+    >>> class Rules(ep.Conjunctions):
+    ...     pass
+    >>> class CountsErrors(ep.Enumeration):
+    ...     likelihoods = (ep.likelihoods.NoiseFree,)
+    ...     def terms(self, start, stop):
+    ...         codes = self.codes(torch.arange(start, stop))
+    ...         fits = (self.hypotheses.evaluate(codes, self.problem.x) == self.problem.y).all(1)
+    ...         return self.log_prior_weights(codes), fits.double().log()
+    >>> ep.register(Rules, ep.Family(CountsErrors))
+    >>> ep.infer(ep.Model(Rules(), likelihood=ep.likelihoods.NoiseFree()), *ep.example("enjoysport")).engine
+    'CountsErrors'
     """
 
     name = "enumerate"
     keeps_scores = True
 
-    def __init__(self, problem: Problem, resources: Resources) -> None:
+    def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
         super().__init__(problem, resources)
-        self.cells = CELLS * (1 if torch.device(resources.device).type == "cpu" else 64)
+        if self.size < 1:
+            raise EpicurusError("the space has no hypothesis for these inputs")
+        self.cells = CELLS if resources.on_cpu else CELLS * LARGER_ON_A_GPU
         self.blocks = self.plan()
-        self.scores = None
-        if self.keeps_scores and self.size <= MOST_KEPT:
-            self.scores = torch.empty(self.size, dtype=torch.float64)
+        keep = self.keeps_scores and self.size <= MOST_KEPT
+        self.scores = torch.empty(self.size, dtype=torch.float64) if keep else None
+        masses, prior_masses, best, likeliest = self._score_blocks()
+        log_total = log_sum(masses)
+        log_prior_total = log_sum(prior_masses)
+        self.log_total = log_total.item()
+        self.log_prior_total = log_prior_total.item()
+        self.refuse_if_empty()
+        self.log_evidence = log_total if problem.normalised else log_total - log_prior_total
+        self.log_normaliser = 0.0 if problem.normalised else self.log_prior_total
+        self.masses = masses.detach().numpy()
+        self.best = best.detach().numpy()
+        self.likeliest = likeliest.detach().numpy()
+
+    def _score_blocks(self) -> tuple[Tensor, ...]:
+        """For each block: the log total of the joint and of the prior, and the best log joint and log likelihood."""
         # Results go straight into one array: small tensors kept between big ones would fragment the heap.
         summary = torch.empty(len(self.blocks), 4, dtype=torch.float64)
-        for row, (start, stop) in enumerate(resources.track(self.blocks, "Scoring hypotheses")):
+        for row, (start, stop) in enumerate(self.resources.track(self.blocks, "Scoring hypotheses")):
             log_weight, log_likelihood = self.terms(start, stop)
             joint = log_weight + log_likelihood
             summary[row] = torch.stack([log_sum(joint), log_sum(log_weight), joint.max(), log_likelihood.max()]).cpu()
@@ -51,12 +95,7 @@ class Enumeration(Engine):
                 self.scores[start:stop] = joint.detach()
         if not (summary < math.inf).all():
             raise EpicurusError("the prior or the likelihood gave NaN or +inf for some hypothesis")
-        log_total, log_normaliser = log_sum(summary[:, 0]), log_sum(summary[:, 1])
-        self.log_total, self.log_weights = log_total.item(), log_normaliser.item()
-        self.refuse_if_empty()
-        self.log_evidence = log_total if problem.normalised else log_total - log_normaliser
-        self.log_normaliser = 0.0 if problem.normalised else self.log_weights
-        self.masses, _, self.best, self.likeliest = summary.detach().numpy().T
+        return summary.unbind(1)
 
     @property
     def footprint(self) -> float:
@@ -68,23 +107,49 @@ class Enumeration(Engine):
         return spans(self.size, self.cells // self.problem.cells)
 
     def afford(self, job: str, hypotheses: int, operations_each: float) -> None:
+        """Refuse a job on so many hypotheses if it is over the budget."""
         job = f"{job} {amount(hypotheses)} hypotheses"
         self.resources.check(job, "use a smaller space or fewer rows", hypotheses * math.ceil(operations_each))
 
     def codes(self, index: Tensor) -> Tensor:
+        """The codes of the hypotheses with these numbers, on the device."""
         return self.hypotheses.decode(index.to(self.resources.device))
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        """The log prior weights and log likelihoods of a block."""
-        return self.problem.log_terms(self.codes(torch.arange(start, stop, device=self.resources.device)))
+        """The log prior weights and the log likelihoods of the hypotheses numbered from `start` up to `stop`.
+
+        Parameters
+        ----------
+        start, stop : int
+
+        Returns
+        -------
+        log_weights, log_likelihoods : Tensor
+            In float64, each of shape (stop - start,).
+        """
+        return self.log_terms(self.codes(torch.arange(start, stop, device=self.resources.device)))
 
     def joint(self, start: int, stop: int) -> Tensor:
+        """The log prior weight plus the log likelihood of a block."""
         return torch.add(*self.terms(start, stop)).cpu() if self.scores is None else self.scores[start:stop]
+
+    def rows_of(self, index: Tensor) -> tuple[Problem, Tensor]:
+        """The problem and the codes with which to evaluate these hypotheses row by row."""
+        return self.problem, self.codes(index)
+
+    @property
+    def floor(self) -> float:
+        """The log posterior under which hypotheses are too light to matter, even all together."""
+        return -LIGHT - math.log(self.size)
+
+    def heavy_blocks(self, what: str, floor: float | None = None) -> Iterable[tuple[int, int]]:
+        """The blocks that have a hypothesis above the floor."""
+        heavy = np.flatnonzero(self.best - self.log_total > (self.floor if floor is None else floor))
+        return self.resources.track([self.blocks[block] for block in heavy], what)
 
     def _above(self, floor: float, what: str) -> Iterator[tuple[Tensor, Tensor]]:
         """The numbers and log posteriors of the hypotheses whose log posterior is above `floor`."""
-        blocks = [self.blocks[block] for block in np.flatnonzero(self.best - self.log_total > floor)]
-        for start, stop in self.resources.track(blocks, what):
+        for start, stop in self.heavy_blocks(what, floor):
             log_posterior = self.joint(start, stop) - self.log_total
             kept = (log_posterior > floor).nonzero()[:, 0]
             yield kept + start, log_posterior[kept]
@@ -95,57 +160,42 @@ class Enumeration(Engine):
             for start, stop in spans(len(index), self.cells // max(cells, 1)):
                 yield index[start:stop], log_posterior[start:stop].to(self.resources.device)
 
-    @property
-    def floor(self) -> float:
-        return -NEGLIGIBLE - math.log(self.size)
-
-    def heavy_blocks(self, what: str) -> Iterable[tuple[int, int]]:
-        return self.resources.track(
-            [self.blocks[b] for b in np.flatnonzero(self.best - self.log_total > self.floor)], what
-        )
-
     def heavy_count(self, floor: float | None = None) -> int:
+        """How many hypotheses are above the floor."""
         return sum(len(index) for index, _ in self._above(self.floor if floor is None else floor, "Counting"))
 
-    def rows_of(self, index: Tensor) -> tuple[Problem, Tensor]:
-        """The problem and the codes with which to evaluate these hypotheses row by row."""
-        return self.problem, self.codes(index)
-
     def refuse_if_empty(self) -> None:
-        if self.log_weights == -math.inf:
+        """Raise the error that says why, if no hypothesis has any weight."""
+        if self.log_prior_total == -math.inf:
             raise EpicurusError("the prior gives every hypothesis weight zero")
         if self.log_total == -math.inf:
-            raise self.failure(self.problem, self.survived())
+            raise failure(self.problem, self.survived())
+
+    def _blocks_by_row(self) -> list[tuple[int, int]]:
+        return spans(self.size, self.cells // (self.problem.cells + self.problem.rows))
 
     def survived(self) -> int:
         """The most rows, from the first on, that any hypothesis gives positive probability."""
         survived = 0
-        for start, stop in spans(self.size, self.cells // (self.problem.cells + self.problem.rows)):
+        for start, stop in self._blocks_by_row():
             codes = self.codes(torch.arange(start, stop))
-            alive = self.problem.log_rows(codes[self.problem.log_prior_weights(codes) > -math.inf]) > -math.inf
+            allowed = codes[self.log_prior_weights(codes) > -math.inf]
+            alive = self.problem.log_rows(allowed) > -math.inf
             survived = max([survived, *alive.long().cumprod(-1).sum(-1).tolist()])
         return survived
 
-    @staticmethod
-    def failure(problem: Problem, survived: int) -> EpicurusError:
-        if survived == problem.rows:
-            return EpicurusError("the model gives the data probability zero under every hypothesis")
-        return problem.emptied_at(survived)
-
     def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
-        parts = []
-        for start, stop in self.resources.track(self.blocks, "Summing by size"):
-            log_weights, fits = (term.cpu().numpy() for term in self.terms(start, stop))
-            codes, sizes = pd.factorize(log_weights.round(9))
-            peaks = double([-1e300] * len(sizes)).scatter_reduce(0, torch.from_numpy(codes), double(fits), "amax")
-            sums = np.bincount(codes, np.exp(np.maximum(fits - peaks.numpy()[codes], -700)))
-            parts.append(torch.stack([-double(sizes), double(np.bincount(codes)).log(), peaks + double(sums).log()]))
-        return tuple(torch.cat(parts, 1))
+        blocks = self.resources.track(self.blocks, "Summing by size")
+        parts = [_by_weight(*self.terms(start, stop)) for start, stop in blocks]
+        log_weights, log_counts, log_totals = torch.cat(parts, 1)
+        return -log_weights, log_counts, log_totals
 
-    def _ranked(self, k: int, scores_of: Callable[[int, int], Tensor], peaks: np.ndarray) -> list[Code]:
+    def _best(self, k: int, scores_of: Callable[[int, int], Tensor], peaks: np.ndarray) -> list[Code]:
         """The k best by a score whose maximum in each block is known."""
-        best, step = peaks.max(), tolerance(peaks.max())
-        index, scores = np.empty(0, np.int64), np.empty(0)
+        best = peaks.max()
+        step = tolerance(best)
+        index = np.empty(0, np.int64)
+        scores = np.empty(0)
         for block in np.argsort(-peaks, kind="stable"):
             floor = scores.min() - step if len(scores) == k else -math.inf
             if peaks[block] <= floor:
@@ -154,87 +204,114 @@ class Enumeration(Engine):
             new = scores_of(start, stop)
             floor = max(floor, new.topk(min(k, len(new))).values[-1].item() - step)
             kept = (new > floor).nonzero()[:, 0]
-            index, scores = np.append(index, kept.numpy() + start), np.append(scores, new[kept].numpy())
-            sizes = self.hypotheses.size(self.codes(torch.from_numpy(index))).cpu().numpy()
-            order = np.lexsort((index, sizes, np.round((best - scores) / step)))[:k]
-            index, scores = index[order], scores[order]
+            index = np.append(index, kept.numpy() + start)
+            scores = np.append(scores, new[kept].numpy())
+            in_order = np.argsort(index, kind="stable")
+            sizes = self.hypotheses.size(self.codes(torch.from_numpy(index[in_order]))).cpu().numpy()
+            chosen = in_order[ranked(scores[in_order], sizes, best)[:k]]
+            index = index[chosen]
+            scores = scores[chosen]
         return self._tuples(index)
 
     def _tuples(self, index: np.ndarray) -> list[Code]:
         return list(map(tuple, self.codes(torch.from_numpy(index)).tolist()))
 
     def top(self, k: int) -> list[Code]:
-        return self._ranked(k, self.joint, self.best)
+        return self._best(k, self.joint, self.best)
 
     def maximum_likelihood(self) -> Code:
-        return self._ranked(1, lambda start, stop: self.terms(start, stop)[1].cpu(), self.likeliest)[0]
+        return self._best(1, lambda start, stop: self.terms(start, stop)[1].cpu(), self.likeliest)[0]
 
     def ties(self) -> int:
-        return self.heavy_count(self.best.max() - tolerance(self.best.max()) - self.log_total)
+        best = self.best.max()
+        return self.heavy_count(best - tolerance(best) - self.log_total)
 
     def possible(self) -> int:
         return self.heavy_count(-math.inf)
 
     def entropy(self) -> float:
-        return sum(entropy_of(log_posterior).item() for _, log_posterior in self._above(-750, "Entropy"))
+        return sum(entropy_of(log_posterior).item() for _, log_posterior in self._above(-UNDERFLOW, "Entropy"))
 
     def tally(self) -> Tensor:
-        hypotheses = self.hypotheses
-        batches = self.weighted(-750, hypotheses.width, "Marginals")
-        return sum(hypotheses.tally(self.codes(index), weight.exp()) for index, weight in batches).cpu()  # type: ignore[union-attr]
+        total = double(0.0)
+        for index, log_posterior in self.weighted(-UNDERFLOW, self.hypotheses.width, "Marginals"):
+            total = total + self.hypotheses.tally(self.codes(index), log_posterior.exp()).cpu()
+        return total
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        blocks, index = draw(self.masses, n, generator), np.empty(n, np.int64)
+        blocks = draw(self.masses, n, generator)
+        index = np.empty(n, np.int64)
         for block in np.unique(blocks):
             start, stop = self.blocks[block]
             here = blocks == block
             index[here] = start + draw(self.joint(start, stop).numpy(), here.sum(), generator)
         return self._tuples(index)
 
-    def _predictives(self, inputs: Any, floor: float) -> Iterator[tuple[Tensor, Any]]:
-        cells = self.problem.cells + len(inputs) * len(self.problem.labels.classes or ".")
-        count = self.heavy_count(floor) if self.size * cells > 1e9 else 0
-        self.afford(f"predicting {len(inputs):,} rows with", count, 10 * cells)
+    def _predictives(self, inputs: Inputs, floor: float) -> Iterator[tuple[Tensor, Predictive]]:
+        classes = self.problem.labels.classes
+        cells = self.problem.cells + len(inputs) * (1 if classes is None else len(classes))
+        if self.size * cells > WORTH_COUNTING:
+            self.afford(f"predicting {len(inputs):,} rows with", self.heavy_count(floor), OPERATIONS_A_CELL * cells)
         for index, log_posterior in self.weighted(floor, cells, "Predicting"):
             problem, codes = self.rows_of(index)
             yield log_posterior[:, None], problem.predictive(codes, inputs)
 
-    def _components(self, inputs: Any, floor: float) -> Callable[[], Components]:
-        return lambda: self._predictives(inputs, floor)
-
-    def predict(self, inputs: Any) -> Tensor | Distribution:
-        if self.problem.labels.classes is None:
-            return mixture(len(inputs), self._components(inputs, -math.inf), self._components(inputs, self.floor))
-        for floor in (self.floor, -math.inf):
-            total = torch.tensor(-math.inf, dtype=torch.float64)
-            for log_posterior, log_classes in self._predictives(inputs, floor):
-                total = total.logaddexp((log_posterior[..., None] + log_classes).logsumexp(0).cpu())
-            if (total > 37 - NEGLIGIBLE).all():  # What was skipped is under 1e-16 of every sum.
-                break
-        return total
+    def predict(self, inputs: Inputs) -> Predictive:
+        return average(self.problem.labels, len(inputs), lambda floor: self._predictives(inputs, floor), self.floor)
 
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
         """The log posterior mean of exp(log_values(codes)), which is hypotheses × `cells`."""
-        self.afford("averaging over", self.size, 10 * cells)
-        batches = self.weighted(-math.inf, self.problem.cells + cells, "Averaging")
-        return torch.stack(
-            [(weight[:, None] + log_values(self.codes(index))).logsumexp(0).cpu() for index, weight in batches]
-        ).logsumexp(0)
+        self.afford("averaging over", self.size, OPERATIONS_A_CELL * cells)
+        total = double(-math.inf)
+        for index, log_posterior in self.weighted(-math.inf, self.problem.cells + cells, "Averaging"):
+            terms = log_posterior[:, None] + log_values(self.codes(index))
+            total = total.logaddexp(terms.logsumexp(0).cpu())
+        return total
 
-    def expected_entropy(self, inputs: Any) -> Tensor:
-        parts = self._predictives(inputs, self.floor)
-        return sum((weight.exp() * entropy_of(classes.log_softmax(-1))).sum(0).cpu() for weight, classes in parts)  # type: ignore[return-value]
+    def expected_entropy(self, inputs: Inputs) -> Tensor:
+        total = double(0.0)
+        for log_posterior, log_classes in self._predictives(inputs, self.floor):
+            entropies = entropy_of(narrow(log_classes, Tensor).log_softmax(-1))
+            total = total + (log_posterior.exp() * entropies).sum(0).cpu()
+        return total
 
     def log_evidence_without(self) -> Tensor:
         return self.log_total_without() - self.log_normaliser
 
     def log_total_without(self) -> Tensor:
-        self.afford("leave-one-out over", self.size, self.problem.operations + 20 * self.problem.rows)
-        total = torch.tensor(-math.inf, dtype=torch.float64)
-        blocks = spans(self.size, self.cells // (self.problem.cells + self.problem.rows))
-        for start, stop in self.resources.track(blocks, "Leave-one-out"):
+        """The same before the prior is normalised. No hypothesis is skipped: a light one may fit all but one row."""
+        self.afford(
+            "leave-one-out over", self.size, self.problem.operations + 2 * OPERATIONS_A_CELL * self.problem.rows
+        )
+        total = double(-math.inf)
+        for start, stop in self.resources.track(self._blocks_by_row(), "Leave-one-out"):
             index = torch.arange(start, stop)
             problem, codes = self.rows_of(index)
-            terms = self.problem.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
+            terms = self.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
             total = total.logaddexp(terms.logsumexp(0).cpu())
         return total
+
+
+class Unrefused(Enumeration[Inputs]):
+    """Enumeration of some hypotheses that are only a part of H, and so may all be refuted."""
+
+    def refuse_if_empty(self) -> None:
+        """An evidence of zero is an answer here."""
+
+
+def failure(problem: Problem, survived: int) -> ImpossibleData:
+    """The error for data that no hypothesis allows, given how many of its first rows some hypothesis does."""
+    return ImpossibleData() if survived == problem.rows else problem.emptied_at(survived)
+
+
+def _by_weight(log_weights: Tensor, log_likelihoods: Tensor) -> Tensor:
+    """A block's different log weights, and for each the log count and the log total likelihood: 3 × weights."""
+    groups, distinct = pd.factorize(log_weights.cpu().numpy().round(9))
+    fits = log_likelihoods.cpu()
+    lowest = torch.finfo(torch.float64).min
+    peaks = double([lowest] * len(distinct)).scatter_reduce(0, torch.from_numpy(groups), fits, "amax")
+    # exp is many times slower where it underflows, and such terms add nothing beside the peak's.
+    scaled = np.exp(np.maximum(fits.numpy() - peaks.numpy()[groups], -LIGHT * 2))
+    return torch.stack(
+        [double(distinct), double(np.bincount(groups)).log(), peaks + double(np.bincount(groups, scaled)).log()]
+    )

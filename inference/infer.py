@@ -1,114 +1,120 @@
-"""The entry point: from a model and data to the posterior."""
+"""From a model and data to the posterior."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Unpack
 
-import torch
-
-from epicurus.inference.programs.program import Program
-from epicurus.models.data.frames import snapshot
-from epicurus.models.errors import EmptyVersionSpace, EpicurusError
-from epicurus.models.model import BoundModel, Model
+from epicurus.models.bound import BoundModel
+from epicurus.models.bound_union import BoundUnion
+from epicurus.models.data.frames import Data, snapshot
+from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData
 from epicurus.models.problem import Problem
+from epicurus.models.runtime import computing
+from epicurus.models.specification import Learnable, Model, Union, check_learnable, join
 
-from .distributed import Distributed
-from .engine import Engine, tolerance
-from .enumeration import Enumeration
-from .posterior import Origin, Posterior
-from .registry import FAMILIES, Family
-from .resources import BUDGET, MEMORY, Resources
-
-Solve = Callable[[Problem], Engine]
-
-
-def infer(
-    model: Model | Callable[..., Any],
-    x: Any = None,
-    y: Any = None,
-    *,
-    engine: Literal["auto", "enumerate"] = "auto",
-    device: torch.device | str = "cpu",
-    budget: float = BUDGET,
-    memory: float = MEMORY,
-    progress: bool | None = None,
-    sites: Sequence[str] | None = None,
-    executor: Executor | None = None,
-) -> Any:
-    """The exact `Posterior` of a `Model`, or of a plain Pyro function, which is called with the x and y given.
-
-    `engine="enumerate"` forces brute force, and so does a `device` other than the CPU. A query that would take more
-    than `budget` operations (about a nanosecond each) or `memory` bytes is refused before it starts. `progress` turns
-    the bar on or off; by default it shows on a terminal. `sites` adds latent sites of a plain function to the
-    hypothesis, which otherwise has those that the observations depend on. With an `executor`, enumeration runs as
-    its tasks, and has no gradient.
-    """
-    if engine not in ("auto", "enumerate"):
-        raise EpicurusError(f"engine must be 'auto' or 'enumerate', not {engine!r}")
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise EpicurusError(f"the device {device!r} cannot be used: {error}") from None
-    return _infer(Resources(budget, memory, device, progress, executor), engine == "auto", sites, model, x, y)
+from .algorithms.ranking import tolerance
+from .engine import Engine
+from .posterior import Display, Origin, Posterior
+from .programs.program import Program
+from .registry import family_of
+from .solver import Limits, Solver
+from .unions.posterior import UnionPosterior
 
 
-def _infer(resources: Resources, fast: bool, sites: Sequence[str] | None, model: Any, x: Any, y: Any) -> Posterior:
-    x, y, again = snapshot(x), snapshot(y), partial(_infer, resources, fast, sites)
-    if not isinstance(model, Model):
-        if not callable(model) or isinstance(model, type):
-            raise EpicurusError(f"infer takes a Model or a Pyro function, not {model!r}: wrap a space as Model(space)")
-        solve: Solve = partial(_solve, None, resources)
-        return Posterior(solve(Program(model, x, y, sites, resources)), Origin(model, x, y, again, solve))
-    if sites is not None:
-        raise EpicurusError("sites is for plain Pyro functions")
-    problem = model.bind(x, y)
-    if problem.y is None:
-        raise EpicurusError("y is missing: pass the labels, one per row of x")
-    problem, solve = solver(problem, resources, fast)
-    solution, directions = (solve(problem), None) if problem.labels.settled else _either_way(problem, solve)
-    return _family(model).posterior(solution, Origin(model, x, y, again, solve, directions))
+class Oriented(NamedTuple):
+    """A concept's problem with its positive label chosen, its solution if any fits, and each choice's log evidence."""
+
+    problem: BoundModel
+    engine: Engine | None
+    directions: dict[Hashable, float]
 
 
-def prior_of(model: Model, x: Any, y: Any) -> Posterior:
-    """The prior over the H that this data fixes, even if no hypothesis fits it."""
-    problem, solve = solver(model.bind(x, y), Resources())
-    problem.labels.require_settled()
-    return Posterior(solve(problem.head(0)), Origin(model, x, y, infer, solve))
+@dataclass(frozen=True)
+class Inference(Solver):
+    """A solver that starts from the user's model and data, and ends with a `Posterior`."""
 
+    sites: Sequence[str] | None = None
+    display: Display | None = None
 
-def _family(model: Model) -> Family:
-    return FAMILIES.get(type(model.space), Family())
+    @classmethod
+    def showing(cls, display: Display | None, **limits: Unpack[Limits]) -> Inference:
+        """Inference under the settings of `infer`, whose results show themselves through `display`."""
+        solver = Solver.within(**limits)
+        return cls(solver.resources, solver.brute_force, limits.get("sites"), display)
 
+    def infer(self, model: Learnable, x: Data | None, y: Data | None) -> Posterior:
+        """The posterior, of copies of the data and of the model's settings."""
+        return self.afresh().infer_sharing(model, x, y)
 
-def solver(problem: BoundModel, resources: Resources, fast: bool = True) -> tuple[BoundModel, Solve]:
-    """The network with its space's open settings filled in, and the function that solves it and its relatives."""
-    family = _family(problem.model)
-    engine = family.engine if fast and torch.device(resources.device).type == "cpu" else None
-    return family.settle(problem, resources), partial(_solve, engine, resources)
+    @computing(gradients=True)
+    def infer_sharing(self, model: Learnable, x: Data | None, y: Data | None) -> Posterior:
+        """`infer` with this solver's cache, for the same data and for models that differ in their prior alone."""
+        check_learnable(model)
+        if self.sites is not None and isinstance(model, Model):
+            raise EpicurusError("sites is for Pyro functions")
+        if isinstance(model, Model | Union):
+            model = model.snapshot()
+        x = snapshot(x)
+        y = snapshot(y)
+        problem = self._bind(model, x, y)
+        engine = directions = None
+        if isinstance(problem, BoundModel) and not problem.labels.settled:
+            problem, engine, directions = self._orient(problem)
+        solution = engine or self.solve(problem)
+        return self.posterior(problem, Origin(model, x, y, self, directions), lambda: solution)
 
+    def prior(self, model: Model | Union, x: Data, y: Data) -> Posterior:
+        """The prior over the H that this data fixes, even if no hypothesis fits it."""
+        problem = self.afresh()._bind(model, x, y)
+        problem.labels.require_settled()
+        return self.posterior(problem.select(slice(0)), Origin(model, x, y, self.afresh()))
 
-def _solve(fast: Callable[[Any, Resources], Engine | None] | None, resources: Resources, problem: Problem) -> Engine:
-    brute_force = Enumeration if resources.executor is None else Distributed
-    return (fast(problem, resources) if fast else None) or brute_force(problem, resources)
+    def posterior(self, problem: Problem, origin: Origin, solve: Callable[[], Engine] | None = None) -> Posterior:
+        """The family's kind of posterior for a problem."""
+        if isinstance(problem, BoundModel):
+            family, _ = family_of(problem.model.space)
+            return family.posterior(problem, origin, solve)
+        kind = UnionPosterior if isinstance(problem, BoundUnion) else Posterior
+        return kind(problem, origin, solve)
 
+    def _bind(self, model: Learnable, x: Data | None, y: Data | None) -> Problem:
+        if isinstance(model, Model):
+            problem = model.bind(x, y)
+            if problem.targets is None:
+                raise EpicurusError("y is missing: pass the labels, one per row of x")
+            return self.settle(problem)
+        if not isinstance(model, Union):
+            return Program(model, x, y, self.sites, self.resources)
+        parts = []
+        for number, each in enumerate(model.models.values()):
+            solver = self.for_part(number)
+            part = solver._bind(each, x, y)
+            if isinstance(part, BoundModel) and not part.labels.settled:
+                part = solver._orient(part).problem
+            parts.append(part)
+        return join(model, parts)
 
-def _either_way(problem: BoundModel, solve: Solve) -> tuple[Engine, dict[Any, float]]:
-    """Try each label as the positive one, and keep the higher evidence; on a tie, the label that sorts last."""
-    solutions, failures, directions = {}, [], {}
-    first, second = problem.labels.classes  # type: ignore[misc]
-    for classes, y in (((first, second), problem.y), ((second, first), 1 - problem.y)):
-        labels = replace(problem.labels, classes=classes, settled=True)  # type: ignore[type-var]
-        try:
-            model = replace(problem.model, positive=classes[1])
-            solutions[classes[1]] = solve(replace(problem, model=model, labels=labels, y=y))
-            directions[classes[1]] = solutions[classes[1]].log_evidence.item()
-        except EmptyVersionSpace as failure:
-            failures.append(failure)
-            directions[classes[1]] = -math.inf
-    if not solutions:
-        raise max(failures, key=lambda failure: failure.row)
-    best = max(directions.values())
-    return solutions[second if directions[second] >= best - tolerance(best) else first], directions
+    def _orient(self, problem: BoundModel) -> Oriented:
+        """Try each label as the positive one, and keep the higher evidence; on a tie, the label that sorts last.
+
+        If neither fits, keep the one that fits the most rows.
+        """
+        first, second = problem.labels.classes or ()
+        problems = {label: problem.with_positive(label) for label in (second, first)}
+        engines, directions, lasted = {}, {}, {}
+        for label, own in problems.items():
+            try:
+                engines[label] = self.solve(own)
+                directions[label] = engines[label].log_evidence.item()
+            except ImpossibleData as failure:
+                directions[label] = -math.inf
+                lasted[label] = failure.row if isinstance(failure, EmptyVersionSpace) else problem.rows
+        if engines:
+            best = max(directions.values())
+            chosen = second if directions[second] >= best - tolerance(best) else first
+        else:
+            chosen = max(lasted, key=lasted.__getitem__)
+        return Oriented(problems[chosen], engines.get(chosen), directions)

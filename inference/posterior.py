@@ -2,93 +2,117 @@
 
 from __future__ import annotations
 
-import html
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from importlib import import_module
-from typing import Any, Literal, Self
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution
+from torch.distributions import Distribution
 
-from epicurus.models.data.frames import append_rows, snapshot, take_rows
+from epicurus.models.bound import BoundModel, ModelParts
+from epicurus.models.bound_union import as_model
+from epicurus.models.data.frames import Data, append_rows, snapshot, take_rows
 from epicurus.models.errors import EpicurusError, OverBudget, amount
-from epicurus.models.logspace import check_whole, double, entropy_of
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import DescriptionLength
+from epicurus.models.hypotheses import Code
+from epicurus.models.logspace import entropy_of
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import DescriptionLength
 from epicurus.models.problem import Hypothesis, Problem
+from epicurus.models.runtime import computing, once
+from epicurus.models.settings import check_count, narrow
+from epicurus.models.specification import Learnable, with_prior
 
-from .engine import Code, Engine
+from .engine import Engine, Solves
+from .score import Score
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BYTES_A_DRAW = 300
+BYTES_A_RANKED_HYPOTHESIS = 2000
+"""With its place in the search for the next best."""
+BYTES_A_CODE_ENTRY = 30
+SAME_INFORMATION = 1e-12
+"""Nats within which two queries tell the same."""
 
 
-def pictures() -> Any:
-    """The interface's plots. They are looked up when first drawn, so that inference does not depend on them."""
-    return import_module("epicurus.plots.pictures")
+class Display(Protocol):
+    """How results are shown. The interface gives inference one, so that inference knows nothing of pictures."""
+
+    def plot(self, subject: object, ax: Axes | None) -> Axes:
+        """The picture of a posterior, a comparison or a penalty path."""
+
+    def html(self, posterior: Posterior) -> str:
+        """A posterior as a notebook shows it."""
 
 
-@dataclass(frozen=True)
-class Score:
-    """MAP as penalised maximum likelihood: `log_joint` is `log_likelihood + log_prior`, in nats."""
-
-    log_likelihood: float
-    log_prior: float
-    log_probability: float
-    in_bits: bool = field(default=False, repr=False, compare=False)
+class Infers(Solves, Protocol):
+    """What makes posteriors, for those that make related ones."""
 
     @property
-    def bits(self) -> tuple[float, float]:
-        """The description length of the hypothesis, and of the labels given it."""
-        return -self.log_prior / math.log(2), 0.0 - self.log_likelihood / math.log(2)
+    def display(self) -> Display | None:
+        """How its posteriors are shown. Those that never reach a user have no need."""
 
-    @property
-    def log_joint(self) -> float:
-        return self.log_likelihood + self.log_prior
+    def infer(self, model: Learnable, x: Data | None, y: Data | None) -> Posterior:
+        """The posterior of any model on any data, with the same limits."""
 
-    @property
-    def probability(self) -> float:
-        return math.exp(self.log_probability)
-
-    def __repr__(self) -> str:
-        if self.in_bits:
-            model, errors = self.bits
-            length = f"model {model:.2f} bits + errors {errors:.2f} bits = {model + errors:.2f}"
-            return f"{length}; probability {self.probability:.4g}"
-        return (
-            f"log likelihood {self.log_likelihood:.4f} + log prior {self.log_prior:.4f} = {self.log_joint:.4f}; "
-            f"probability {self.probability:.4g}"
-        ).replace("nan", "unknown")
+    def posterior(self, problem: Problem, origin: Origin, solve: Callable[[], Engine] | None = None) -> Posterior:
+        """The family's kind of posterior for a problem."""
 
 
 @dataclass(frozen=True)
 class Origin:
-    """How a posterior came about: the data as given, and how to solve for other data or a related problem."""
+    """How a posterior came about: the model and the data as given, and what solved them."""
 
-    model: Any
-    x: Any
-    y: Any
-    infer: Callable[[Any, Any, Any], Any]
-    solve: Callable[[Problem], Engine]
-    directions: dict[Any, float] | None = None
+    model: Learnable
+    x: Data | None
+    y: Data | None
+    solver: Infers
+    directions: dict[Hashable, float] | None = None
+
+    @property
+    def display(self) -> Display:
+        if self.solver.display is None:
+            raise EpicurusError("only a posterior that ep.infer made can be drawn")
+        return self.solver.display
 
 
 class Posterior:
-    """P(h | D), exactly. It is immutable; `infer` makes it."""
+    """P(h | D), exactly. `infer` makes it.
 
-    def __init__(self, engine: Engine, origin: Origin) -> None:
-        self._engine, self._origin, self._problem = engine, origin, engine.problem
+    It is a snapshot of the data and of the model's settings, never changes, and can be shared between threads.
 
-    def __getstate__(self) -> dict[str, Any]:
+    Examples
+    --------
+    >>> posterior = ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1])
+    >>> posterior
+    Posterior over 2 hypotheses, given 2 rows (engine: enumerate)
+    log evidence -0.4700; classes [0, 1]
+    MAP: heads
+    log likelihood 0.0000 + log prior -0.6931 = -0.6931; probability 0.8
+    """
+
+    def __init__(self, problem: Problem, origin: Origin, solve: Callable[[], Engine] | None = None) -> None:
+        """The problem is solved on first use: by `solve` if that is given, and otherwise by the origin's solver."""
+        self._problem = problem
+        self._origin = origin
+        self._solve = solve
+
+    def __getstate__(self) -> dict[str, object]:
         """A pickle holds the problem and not its solution, which can be a thousand times larger."""
-        return {"_origin": self._origin, "_problem": self._problem}
+        return {"_problem": self._problem, "_origin": self._origin, "_solve": None}
 
-    @cached_property
+    @once
     def _engine(self) -> Engine:
-        return self._origin.solve(self._problem)
+        with computing(), torch.enable_grad():  # The first query may want no gradients, but a later one may.
+            return self._origin.solver.solve(self._problem) if self._solve is None else self._solve()
+
+    def _related(self, engine: Engine, origin: Origin) -> Self:
+        return type(self)(engine.problem, origin, lambda: engine)
 
     @property
     def engine(self) -> str:
@@ -96,17 +120,23 @@ class Posterior:
         return self._engine.name
 
     @property
+    def why_enumerated(self) -> str | None:
+        """Why every hypothesis was visited, or None if a quicker engine ran."""
+        return self._engine.why_enumerated
+
+    @property
     def model(self) -> Any:
-        """The model, with its positive label filled in; or the plain Pyro function."""
+        """The model, with every choice that the data made filled in; or the Pyro function."""
         return self._problem.model
 
     @property
     def size(self) -> int:
-        """|H|."""
+        """|H|, the number of hypotheses."""
         return self._engine.size
 
     @property
     def rows(self) -> int:
+        """The number of examples."""
         return self._problem.rows
 
     @property
@@ -115,222 +145,533 @@ class Posterior:
         return snapshot(self._origin.x), snapshot(self._origin.y)
 
     @property
-    def classes(self) -> list[Any] | None:
+    def classes(self) -> list[Hashable] | None:
         """The labels, in the order of a prediction's `probs`. For a concept, the positive one is last."""
         classes = self._problem.labels.classes
         return None if classes is None else list(classes)
 
     @property
-    def directions(self) -> dict[Any, float] | None:
+    def directions(self) -> dict[Hashable, float] | None:
         """Where the evidence chose the positive label: the log evidence with each label as the positive one."""
-        return self._origin.directions and dict(self._origin.directions)
+        return None if self._origin.directions is None else dict(self._origin.directions)
 
     @property
+    @computing(gradients=True)
     def log_evidence(self) -> Tensor:
-        """log P(y | x), differentiable in any tensors among the prior's and the likelihood's settings."""
+        """log P(y | x), of shape (). It is differentiable in any tensors among the model's settings."""
         return self._engine.log_evidence.clone()
 
     @property
     def evidence_kind(self) -> str:
         """What the evidence measures: "labels" where it is P(y | x). Only evidences of one kind can be compared."""
-        return getattr(getattr(self._problem, "bound_likelihood", None), "kind", "labels")
+        return self._problem.measure.kind
 
-    def _wrap(self, codes: list[Code]) -> list[Hypothesis]:
+    def _wrap(self, codes: Sequence[Code]) -> list[Hypothesis]:
         return [Hypothesis(self._problem, code) for code in codes]
 
-    def hypothesis(self, definition: Any) -> Hypothesis:
-        """The member of H with this definition (a name, a dict of constraints, ...), or like another's hypothesis."""
-        if isinstance(definition, Hypothesis):
-            if definition.problem.hypotheses is self._problem.hypotheses:
-                return Hypothesis(self._problem, definition.code)
-            definition = definition.definition
-        return Hypothesis(self._problem, self._problem.hypotheses.find(definition))
+    @computing()
+    def hypothesis(self, definition: object) -> Hypothesis:
+        """Look up a member of H.
 
-    @cached_property
+        Parameters
+        ----------
+        definition : object
+            A `definition`, such as a name or a dict of constraints; or a hypothesis of any posterior of this family.
+
+        Returns
+        -------
+        Hypothesis
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).hypothesis({"Sky": "Sunny"})
+        Sky = Sunny
+        """
+        hypotheses = self._problem.hypotheses
+        if not isinstance(definition, Hypothesis):
+            return Hypothesis(self._problem, tuple(hypotheses.find(definition)))
+        if definition.problem.hypotheses is hypotheses:
+            return Hypothesis(self._problem, definition.code)
+        return self.hypothesis(definition.definition)
+
+    @once
     def _map(self) -> Hypothesis:
         return self.top(1)[0]
 
     def map(self) -> Hypothesis:
-        """The most probable hypothesis. Of tied ones, the smallest."""
+        """The maximum a posteriori hypothesis: the most probable one. Of tied ones, the smallest.
+
+        Returns
+        -------
+        Hypothesis
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).map()
+        AirTemp = Warm
+        """
         return self._map
 
-    @torch.no_grad()
+    @computing()
     def ties(self) -> int:
-        """How many hypotheses share the highest probability: 1 if the MAP is alone."""
+        """How many hypotheses share the highest probability. Log scores within about 1e-9 tie.
+
+        Returns
+        -------
+        int
+            1 if the MAP is alone.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).ties()
+        6
+        """
         return self._engine.ties()
 
-    @torch.no_grad()
+    @computing()
     def maximum_likelihood(self) -> Hypothesis:
-        """The hypothesis that fits best, whatever its prior. Of tied ones, the smallest."""
+        """The hypothesis that fits best, whatever its prior. Of tied ones, the smallest.
+
+        Returns
+        -------
+        Hypothesis
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Conjunctions(), ep.priors.Complexity(5.0)), *ep.example("enjoysport"))
+        >>> posterior.map(), posterior.maximum_likelihood()
+        (always, AirTemp = Warm)
+        """
         return Hypothesis(self._problem, self._engine.maximum_likelihood())
 
-    @torch.no_grad()
+    @computing()
     def top(self, k: int = 10) -> list[Hypothesis]:
-        """The k most probable hypotheses, best first; fewer if the others have probability zero."""
-        check_whole("k", k, 0)
-        if k > 1000:
-            memory = min(k, self.size) * (2000 + 100 * self._problem.hypotheses.width)
-            self._engine.resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=memory)
+        """The most probable hypotheses.
+
+        Parameters
+        ----------
+        k : int
+            How many.
+
+        Returns
+        -------
+        list of Hypothesis
+            Best first; fewer than k if the others have probability zero.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).top(2)
+        [AirTemp = Warm, Sky = Sunny]
+        """
+        check_count("k", k)
+        each = BYTES_A_RANKED_HYPOTHESIS + 3 * BYTES_A_CODE_ENTRY * self._problem.hypotheses.width
+        resources = self._engine.resources
+        if not resources.allows(memory=k * each):  # Only then is it worth counting H, which may have fewer than k.
+            resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=min(k, self.size) * each)
         return self._wrap(self._engine.top(k)) if k else []
 
-    @torch.no_grad()
-    def score(self, h: Any) -> Score:
-        """The log likelihood, normalised log prior and posterior probability of a hypothesis or its definition."""
-        codes = self.hypothesis(h).codes.to(self._engine.resources.device)
-        log_weight, log_likelihood = (term.item() for term in self._engine.log_terms(codes))
-        log_prior = log_weight - self._known("log_normaliser")
-        log_probability = min(log_likelihood + log_prior - self._known("log_evidence"), 0.0)
-        return Score(
-            log_likelihood,
-            log_prior,
-            log_probability,
-            isinstance(getattr(self.model, "prior", None), DescriptionLength),
-        )
+    @computing()
+    def score(self, h: object) -> Score:
+        """The log likelihood, the log prior and the posterior probability of one hypothesis.
 
-    def _known(self, total: str) -> float:
-        """One of the engine's totals, or NaN where only its search is within the budget."""
-        try:
-            return float(double(getattr(self._engine, total)).detach())
-        except OverBudget:
-            return math.nan
+        Parameters
+        ----------
+        h : Hypothesis or definition
 
-    @torch.no_grad()
+        Returns
+        -------
+        Score
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1])
+        >>> round(posterior.score("fair").probability, 3)
+        0.2
+        """
+        engine = self._engine
+        log_weight, log_likelihood = engine.log_terms(self.hypothesis(h).codes.to(engine.resources.device))
+        log_prior = log_weight.item() - _unless_over_budget(lambda: engine.log_normaliser)
+        log_probability = min(log_likelihood.item() + log_prior - self._log_evidence_if_known(), 0.0)
+        in_bits = isinstance(self.model, ModelParts) and isinstance(self.model.prior, DescriptionLength)
+        return Score(log_likelihood.item(), log_prior, log_probability, in_bits)
+
+    def _log_evidence_if_known(self) -> float:
+        return _unless_over_budget(lambda: self._engine.log_evidence.item())
+
+    @computing()
     def predict(
-        self, x: Any, rule: Literal["average", "map", "gibbs"] = "average", *, seed: int | None = None
+        self, x: Data, rule: Literal["average", "map", "gibbs"] = "average", *, seed: int | None = None
     ) -> Distribution:
-        """Each row's label by the model average, by the MAP alone, or by one hypothesis drawn from the posterior."""
-        if rule in ("map", "gibbs"):
-            return (self.map() if rule == "map" else self.sample(1, seed=seed)[0]).predict(x)
-        if rule != "average":
-            raise EpicurusError(f"rule must be 'average', 'map' or 'gibbs', not {rule!r}")
-        return self._average(x)
+        """The distribution of the label of each new row.
 
-    def _average(self, x: Any) -> Distribution:
-        prediction = self._engine.predict(self._problem.encode(x))
-        return Categorical(logits=prediction, validate_args=False) if isinstance(prediction, Tensor) else prediction
+        Parameters
+        ----------
+        x : table or sequence
+            New rows.
+        rule : {"average", "map", "gibbs"}
+            Average over all the hypotheses, use the MAP alone, or use one hypothesis drawn from the posterior.
+        seed : int, optional
+            For that draw.
 
-    @torch.no_grad()
-    def information(self, x: Any) -> Tensor:
-        """For each row, how many nats its label is expected to tell about h."""
-        if self.classes is None:
-            raise EpicurusError("information is computed for class labels only")
+        Returns
+        -------
+        Distribution
+            For classes, its `probs` is of shape (rows, classes). For numbers it has `mean` and `stddev`, of shape
+            (rows,), and `log_prob`.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1])
+        >>> posterior.predict([None]).probs.numpy().round(2)
+        array([[0.1, 0.9]])
+        """
+        if rule == "average":
+            return self._problem.prediction(x, computing()(self._engine.predict))
+        if rule == "map":
+            return self.map().predict(x)
+        if rule == "gibbs":
+            return self.sample(1, seed=seed)[0].predict(x)
+        raise EpicurusError(f"rule must be 'average', 'map' or 'gibbs', not {rule!r}")
+
+    @computing()
+    def information(self, x: Data) -> Tensor:
+        """How much the class of each new row is expected to tell about h.
+
+        Parameters
+        ----------
+        x : table or sequence
+
+        Returns
+        -------
+        Tensor
+            Nats, of shape (rows,).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"small": {1, 2}, "odd": {1, 3}})), [1], [True])
+        >>> posterior.information([2, 4]).numpy().round(3)
+        array([0.693, 0.   ])
+        """
+        if self._problem.labels.predicted != "class":
+            raise EpicurusError("information is computed for class labels only, and not for numbers or networks")
         inputs = self._problem.encode(x)
-        total = entropy_of(self._engine.predict(inputs).log_softmax(-1))  # type: ignore[union-attr]
-        return (total - self._engine.expected_entropy(inputs)).clamp(min=0)
+        uncertainty = entropy_of(narrow(self._engine.predict(inputs), Tensor).log_softmax(-1))
+        return (uncertainty - self._engine.expected_entropy(inputs)).clamp(min=0)
 
-    def next_query(self, pool: Any) -> int:
-        """The position in `pool` of the row whose label would tell most about h; the first, if several tie."""
+    def next_query(self, pool: Data) -> int:
+        """The row whose label it would be best to ask for: the one with the most `information`.
+
+        Parameters
+        ----------
+        pool : table or sequence
+
+        Returns
+        -------
+        int
+            Its position in the pool; the first, if several tie.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Explicit({"small": {1, 2}, "odd": {1, 3}})), [1], [True]).next_query([4, 2])
+        1
+        """
         information = self.information(pool)
         if not len(information):
             raise EpicurusError("the pool of queries is empty")
-        return int((information >= information.max() - 1e-12).nonzero()[0])
+        return int((information >= information.max() - SAME_INFORMATION).nonzero()[0])
 
-    @torch.no_grad()
+    @computing()
     def marginals(self) -> pd.Series | pd.DataFrame:
-        """The posterior probability of each part of a hypothesis, under the user's names."""
+        """The posterior probability of each piece of a hypothesis: an attribute, an edge and so on by family.
+
+        Returns
+        -------
+        Series or DataFrame
+            Under the user's names.
+
+        Examples
+        --------
+        >>> model = ep.Model(ep.Conjunctions(), likelihood=ep.likelihoods.NoiseFree())
+        >>> ep.infer(model, *ep.example("enjoysport")).marginals().round(2).head(2).to_dict()
+        {'Sky': 0.67, 'AirTemp': 0.67}
+        """
         return self._problem.hypotheses.tabulate(self._engine.tally())
 
-    @torch.no_grad()
+    @computing()
     def sample(self, n: int = 1, *, seed: int | None = None) -> list[Hypothesis]:
-        """Independent exact draws. No global generator is touched."""
-        check_whole("n", n, 0)
-        width = self._problem.hypotheses.width
-        self._engine.resources.check(f"drawing {n:,} hypotheses", "ask for fewer", memory=n * (300 + 30 * width))
+        """Independent exact draws from the posterior. No global generator is touched.
+
+        Parameters
+        ----------
+        n : int
+        seed : int, optional
+
+        Returns
+        -------
+        list of Hypothesis
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 0]).sample(2, seed=0)
+        [fair, fair]
+        """
+        check_count("n", n)
+        memory = n * (BYTES_A_DRAW + BYTES_A_CODE_ENTRY * self._problem.hypotheses.width)
+        self._engine.resources.check(f"drawing {n:,} hypotheses", "ask for fewer", memory=memory)
         return self._wrap(self._engine.sample(n, np.random.default_rng(seed))) if n else []
 
-    @torch.no_grad()
+    @computing()
     def entropy(self) -> float:
-        """The entropy of the posterior, in nats."""
+        """How uncertain the posterior is.
+
+        Returns
+        -------
+        float
+            Nats: log n if n hypotheses share it equally.
+
+        Examples
+        --------
+        >>> model = ep.Model(ep.Conjunctions(), likelihood=ep.likelihoods.NoiseFree())
+        >>> round(np.exp(ep.infer(model, *ep.example("enjoysport")).entropy()))
+        6
+        """
         return max(self._engine.entropy(), 0.0)
 
-    @torch.no_grad()
+    @computing()
     def loo(self) -> Tensor:
-        """log P(y_i | the other labels) for each row, with H held fixed."""
+        """Leave-one-out: how well each label is predicted from all the others, with H held fixed.
+
+        Returns
+        -------
+        Tensor
+            log P(y_i | the other labels), of shape (rows,).
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 0]).loo().exp().numpy().round(3)
+        array([0.5  , 0.167])
+        """
         if not self.rows:
             return torch.zeros(0, dtype=torch.float64)
         return self._engine.log_evidence - self._engine.log_evidence_without()
 
-    def update(self, x: Any, y: Any = None) -> Self:
-        """The posterior given these rows as well. It is `infer` on all the rows, so H may grow."""
-        origin = self._origin
-        return origin.infer(origin.model, append_rows(origin.x, x), append_rows(origin.y, y))
+    def update(self, x: Data | None, y: Data | None = None) -> Self:
+        """The posterior given more rows as well. It is `infer` on all the rows, so H may grow.
 
-    def with_prior(self, prior: Any) -> Self:
-        """The posterior under another prior, with the same H and positive label. The data is not counted again."""
+        Parameters
+        ----------
+        x, y : table or sequence
+            The new rows, and their labels.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> x, y = ep.example("enjoysport")
+        >>> ep.infer(ep.Model(ep.Conjunctions()), x[:3], y[:3]).update(x[3:], y[3:]).rows
+        4
+        """
+        origin = self._origin
+        for name, rows in (("x", x), ("y", y)):
+            if rows is not None and not (pd.api.types.is_list_like(rows) or hasattr(rows, "shape")):
+                raise EpicurusError(
+                    f"update takes sequences of rows and labels: for one example, give {name}=[{rows!r}]"
+                )
+        return narrow(origin.solver.infer(origin.model, append_rows(origin.x, x), append_rows(origin.y, y)), type(self))
+
+    def with_prior(self, prior: Prior) -> Self:
+        """The posterior under another prior, with the same H and positive label. It reuses the work on the data.
+
+        Parameters
+        ----------
+        prior : Prior
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).with_prior(ep.priors.Complexity(5.0)).map()
+        always
+        """
         return next(self.with_priors([prior]))
 
-    def with_priors(self, priors: Sequence[Any]) -> Iterator[Self]:
-        """`with_prior` for each prior, as it is asked for."""
-        if not isinstance(self._problem, BoundModel):
-            raise EpicurusError("a plain Pyro function has its prior built in: call infer on another function")
-        origin, models = self._origin, [replace(self.model, prior=prior) for prior in priors]
-        if self.model.space.depends_on_prior:
-            return (origin.infer(model, origin.x, origin.y) for model in models)
-        problems = [replace(self._problem, model=model) for model in models]
-        engines = self._engine.siblings(problems) or map(origin.solve, problems)
-        return (
-            type(self)(engine, replace(origin, model=replace(origin.model, prior=prior), directions=None))
-            for engine, prior in zip(engines, priors)
-        )
+    def with_priors(self, priors: Sequence[Prior]) -> Iterator[Self]:
+        """`with_prior` for each of several priors, which some engines solve together.
 
-    def after(self, rows: int) -> Self:
-        """The posterior over the same H given only the first `rows` examples. After none, it is the prior."""
-        check_whole("rows", rows, 0, self.rows)
+        Parameters
+        ----------
+        priors : list of Prior
+
+        Returns
+        -------
+        iterator of Posterior
+            Each is made when it is asked for.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport"))
+        >>> [each.map() for each in posterior.with_priors([ep.priors.Uniform(), ep.priors.Complexity(5.0)])]
+        [AirTemp = Warm, always]
+        """
         origin = self._origin
-        problem = self._problem.head(rows)
-        seen = replace(origin, x=take_rows(origin.x, slice(rows)), y=take_rows(origin.y, slice(rows)), directions=None)
-        return type(self)(origin.solve(problem), seen)
+        whole = as_model(self._problem)
+        with computing(gradients=True):
+            kept = [prior.snapshot() if isinstance(prior, Prior) else prior for prior in priors]
+            problems = [whole.with_prior(prior) for prior in kept]
+        models = [with_prior(origin.model, prior) for prior in kept]
+        if isinstance(whole, BoundModel):
+            engines = origin.solver.solve_each([narrow(each, BoundModel) for each in problems], self._engine)
+        else:
+            engines = map(origin.solver.solve, problems)
+        solve_next = computing(gradients=True)(lambda: next(engines))
+        return (self._related(solve_next(), replace(origin, model=model, directions=None)) for model in models)
+
+    @computing(gradients=True)
+    def after(self, rows: int) -> Self:
+        """The posterior over the same H, given only the first examples.
+
+        Parameters
+        ----------
+        rows : int
+            How many. After none, it is the prior.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).after(0).ties()
+        973
+        """
+        check_count("rows", rows, 0, self.rows)
+        origin = self._origin
+        first = slice(rows)
+        problem = self._problem.select(first)
+        seen = Origin(origin.model, take_rows(origin.x, first), take_rows(origin.y, first), origin.solver.afresh())
+        return self._related(seen.solver.solve(problem), seen)
 
     def history(self) -> list[Self]:
-        """The prior, then the posterior after each example."""
+        """The posterior example by example.
+
+        Returns
+        -------
+        list of Posterior
+            The prior, then the posterior after each example: rows + 1 in all.
+
+        Examples
+        --------
+        >>> model = ep.Model(ep.Conjunctions(), likelihood=ep.likelihoods.NoiseFree())
+        >>> [step.ties() for step in ep.infer(model, *ep.example("enjoysport")).history()]
+        [973, 64, 32, 28, 6]
+        """
+        resources = self._engine.resources
         memory = self.rows * self._engine.footprint
-        self._engine.resources.check(f"keeping {self.rows + 1:,} posteriors", "use after(rows)", memory=memory)
-        return [self.after(rows) for rows in self._engine.resources.track(range(self.rows + 1), "Replaying")]
+        resources.check(f"keeping {self.rows + 1:,} posteriors", "use after(rows)", memory=memory)
+        return [self.after(rows) for rows in resources.track(range(self.rows + 1), "Replaying")]
 
     def table(self, k: int = 10) -> pd.DataFrame:
-        """The k most probable hypotheses with their scores."""
-        columns = ["probability", "log_likelihood", "log_prior", "log_joint"]
-        scores = [(h.brief, self.score(h)) for h in self.top(k)]
-        rows = [[text, *(getattr(score, column) for column in columns)] for text, score in scores]
-        return pd.DataFrame(rows, columns=["hypothesis", *columns])
+        """The most probable hypotheses with their scores.
 
-    def plot(self, ax: Any = None) -> Any:
-        """The family's natural picture, on new matplotlib axes or on `ax`. Returns the axes."""
-        return pictures().picture(self._problem.hypotheses, self, ax)
+        Parameters
+        ----------
+        k : int
+            How many.
 
-    def _summary(self) -> list[str]:
-        classes, ties = self.classes, ties_if_countable(self)
+        Returns
+        -------
+        DataFrame
+            With the columns hypothesis, probability, log_likelihood, log_prior and log_joint.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1]).table().iloc[:, :2]
+          hypothesis  probability
+        0      heads          0.8
+        1       fair          0.2
+        """
+        rows = []
+        for h in self.top(k):
+            score = self.score(h)
+            rows.append((h.brief, score.probability, score.log_likelihood, score.log_prior, score.log_joint))
+        return pd.DataFrame(rows, columns=["hypothesis", "probability", "log_likelihood", "log_prior", "log_joint"])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The family's natural picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).plot().get_xlabel()
+        'posterior probability'
+        """
+        return self._origin.display.plot(self, ax)
+
+    def summary(self) -> list[str]:
+        """What the posterior is over, and its evidence, in words.
+
+        Returns
+        -------
+        list of str
+            The lines that head it when it is printed.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).summary()[-1]
+        '6 hypotheses tie for the MAP'
+        """
+        log_evidence = self._log_evidence_if_known()
+        evidence = "log evidence over budget" if math.isnan(log_evidence) else f"log evidence {log_evidence:.4f}"
         lines = [
             f"Posterior over {amount(self.size)} hypotheses, given {self.rows:,} rows (engine: {self.engine})",
-            f"log evidence {self._known('log_evidence'):.4f}".replace("nan", "over budget")
-            + (f"; classes {classes}" if classes else ""),
+            f"{evidence}; classes {self.classes}" if self.classes else evidence,
         ]
         if self.evidence_kind != "labels":
             lines.append(f"this evidence is not a probability of labels given inputs (its kind: {self.evidence_kind})")
         if self.directions:
             both = ", ".join(f"{label!r} {value:.4f}" for label, value in self.directions.items())
             lines.append(f"positive label chosen by log evidence: {both}")
-        return [*lines, f"{amount(ties)} hypotheses tie for the MAP"] if ties and ties > 1 else lines
+        ties = ties_if_countable(self)
+        if ties is not None and ties > 1:
+            lines.append(f"{amount(ties)} hypotheses tie for the MAP")
+        return lines
 
     def __repr__(self) -> str:
-        text = str(self.map())
-        shown = "MAP:\n" + text if "\n" in text else "MAP: " + text
-        return "\n".join([*self._summary(), shown, str(self.score(self.map()))])
+        try:
+            best = self.map()
+        except OverBudget as error:
+            return "\n".join([*self.summary(), f"no MAP: {error}"])
+        text = str(best)
+        shown = f"MAP:\n{text}" if "\n" in text else f"MAP: {text}"
+        return "\n".join([*self.summary(), shown, str(self.score(best))])
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f'<tr><td style="text-align:left"><pre>{html.escape(text)}</pre></td><td>{probability:.4g}</td>'
-            + "".join(f"<td>{value:.4f}</td>" for value in logs)
-            + "</tr>"
-            for text, probability, *logs in self.table(5).itertuples(index=False)
-        )
-        head = "".join(f"<th>{name}</th>" for name in ("", "probability", "log likelihood", "log prior", "log joint"))
-        summary = "<br>".join(map(html.escape, self._summary()))
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p><table><tr>{head}</tr>{rows}</table></div>'
+        return self._origin.display.html(self)
 
 
 def ties_if_countable(posterior: Posterior) -> int | None:
+    """`ties`, or None where counting them is over the budget."""
     try:
         return posterior.ties()
     except OverBudget:
         return None
+
+
+def _unless_over_budget(total: Callable[[], float]) -> float:
+    """One of an engine's totals, or NaN where only its search is within the budget."""
+    try:
+        return total()
+    except OverBudget:
+        return math.nan

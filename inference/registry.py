@@ -1,8 +1,6 @@
-"""Which fast engine, and which kind of posterior, each family has."""
+"""Which engines, and which kind of posterior, each space has."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
+from epicurus.models.errors import EpicurusError
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
@@ -12,51 +10,60 @@ from epicurus.models.families.networks.space import Networks
 from epicurus.models.families.subsets import Subsets
 from epicurus.models.families.trees import Trees
 from epicurus.models.families.weight_grid import WeightGrid
-from epicurus.models.model import BoundModel
+from epicurus.models.settings import redefined
+from epicurus.models.space import Space
 
-from . import concepts
-from .engine import Engine
-from .families.conjunctions import engine as conjunctions
-from .families.curves import engine as curves
-from .families.curves import posterior as curve_posterior
-from .families.curves import segments
-from .families.explicit import engine as explicit
-from .families.formulas import engine as formulas
-from .families.networks import engine as networks
-from .families.networks import posterior as graph_posterior
-from .families.subsets import engine as subsets
-from .families.trees import engine as trees
-from .families.weight_grid import engine as weights
-from .posterior import Posterior
-from .resources import Resources
+from .families.conjunctions import CONJUNCTIONS
+from .families.curves import CURVES, SEGMENTS
+from .families.explicit import EXPLICIT
+from .families.formulas import FORMULAS
+from .families.networks import NETWORKS
+from .families.subsets import SUBSETS
+from .families.trees import TREES
+from .families.weight_grid import WEIGHT_GRID
+from .family import Family
 
-
-@dataclass(frozen=True)
-class Family:
-    """`engine` returns None where the prior or the likelihood rules it out, and then enumeration runs.
-
-    `settle` fills in any setting of the space that depends on what inference can afford.
-    """
-
-    engine: Callable[[BoundModel, Resources], Engine | None] = lambda problem, resources: None
-    posterior: type[Posterior] = Posterior
-    settle: Callable[[BoundModel, Resources], BoundModel] = lambda problem, resources: problem
-
-
-FAMILIES: dict[type, Family] = {
-    Explicit: Family(explicit.solve, concepts.ConceptPosterior),
-    Conjunctions: Family(conjunctions.solve, concepts.ConjunctionPosterior),
-    Trees: Family(trees.solve, trees.TreePosterior, trees.settle),
-    Networks: Family(networks.solve, graph_posterior.NetworkPosterior),
-    Monotone: Family(curves.solve, curve_posterior.CurvePosterior),
-    Smooth: Family(curves.solve, curve_posterior.CurvePosterior),
-    Segments: Family(segments.solve, curve_posterior.SegmentPosterior),
-    WeightGrid: Family(weights.solve, weights.WeightPosterior),
-    Subsets: Family(subsets.solve, subsets.SubsetPosterior),
-    Formulas: Family(formulas.solve, formulas.FormulaPosterior, formulas.settle),
+FAMILIES: dict[type[Space], Family] = {
+    Explicit: EXPLICIT,
+    Conjunctions: CONJUNCTIONS,
+    Formulas: FORMULAS,
+    Trees: TREES,
+    Networks: NETWORKS,
+    Monotone: CURVES,
+    Smooth: CURVES,
+    Segments: SEGMENTS,
+    WeightGrid: WEIGHT_GRID,
+    Subsets: SUBSETS,
 }
 
 
-def register(space: type, family: Family) -> None:
-    """Give a space of your own a fast engine, or a posterior with more queries."""
+def register(space: type[Space], family: Family) -> None:
+    """Give a space of your own an engine, or a posterior with more queries. Its subclasses get them too.
+
+    Parameters
+    ----------
+    space : class
+        A subclass of `Space`.
+    family : Family
+
+    Examples
+    --------
+    >>> class Listed(ep.Conjunctions):
+    ...     pass
+    >>> ep.register(Listed, ep.Family())
+    >>> ep.infer(ep.Model(Listed()), *ep.example("enjoysport")).why_enumerated
+    'Listed has no engine of its own'
+    """
+    if not (isinstance(space, type) and issubclass(space, Space) and isinstance(family, Family)):
+        raise EpicurusError("register takes a subclass of Space and a Family: register(MySpace, Family(MyEngine))")
     FAMILIES[space] = family
+
+
+def family_of(space: Space) -> tuple[Family, str]:
+    """The family of the nearest registered class, unless the space behaves otherwise; and what to say if no engine."""
+    name = type(space).__name__
+    base = next((kind for kind in type(space).__mro__ if kind in FAMILIES), None)
+    changes = [] if base is None else redefined(space, base)
+    if base is not None and changes:
+        return Family(), f"{name} redefines {changes[0]}, so the engines for {base.__name__} may not be right for it"
+    return Family() if base is None else FAMILIES[base], f"{name} has no engine of its own"

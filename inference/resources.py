@@ -1,34 +1,35 @@
-"""What a computation may spend, where it runs, and how it shows its progress."""
+"""What a computation may spend and reuse, where it runs, and how it shows its progress."""
+
+from __future__ import annotations
 
 import math
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import torch
 from tqdm import tqdm
 
-from epicurus.models.errors import OverBudget, amount
-from epicurus.models.logspace import check_range
+from epicurus.models.errors import EpicurusError, OverBudget, amount
+from epicurus.models.settings import check_range
+
+from .cache import Cache, Key
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BUDGET = 2e11
 MEMORY = 2.5e9
-
-# Once a process has used torch's threads, a fork of it hangs as soon as it uses them too.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+GIGABYTE = 1e9
 
 
 @dataclass(frozen=True)
 class Resources:
     """`budget` is operations a query, each about a nanosecond on two cores; `memory` is bytes.
 
-    With `progress` None, long work shows a bar if standard error is a terminal.
+    With `progress` None, long work shows a bar if standard error is a terminal. `cache` has what engines have worked
+    out from one H and one set of rows.
     """
 
     budget: float = BUDGET
@@ -36,15 +37,38 @@ class Resources:
     device: torch.device | str = "cpu"
     progress: bool | None = None
     executor: Executor | None = None
+    cache: Cache = field(default_factory=Cache, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for name, limit in (("budget", self.budget), ("memory", self.memory)):
+            if limit != math.inf:
+                check_range(name, limit, 0, math.inf)
+        try:
+            torch.empty(0, device=self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise EpicurusError(f"the device {self.device!r} cannot be used: {error}") from None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "executor": None}
 
-    def __post_init__(self) -> None:
-        for name in ("budget", "memory"):
-            check_range(name, None if getattr(self, name) == math.inf else getattr(self, name), 0, math.inf)
+    @property
+    def on_cpu(self) -> bool:
+        return torch.device(self.device).type == "cpu"
+
+    def afresh(self) -> Resources:
+        """The same limits for other rows, of which nothing is known yet."""
+        return replace(self, cache=Cache())
+
+    def for_part(self, part: int) -> Resources:
+        """The same limits for one part of a union, which has its own H."""
+        return replace(self, cache=self.cache.get(Key[Cache](("part", part)), Cache))
+
+    def quiet(self) -> Resources:
+        """The same limits, with no progress bar."""
+        return replace(self, progress=False)
 
     def allows(self, operations: float = 0, memory: float = 0) -> bool:
+        """Whether a job is within both limits."""
         return operations <= self.budget and memory <= self.memory
 
     def check(self, job: str, advice: str, operations: float = 0, memory: float = 0) -> None:
@@ -56,25 +80,24 @@ class Resources:
             )
         if memory > self.memory:
             raise OverBudget(
-                f"{job} would take about {memory / 1e9:.3g} GB, and the limit is {self.memory / 1e9:.3g} GB: "
+                f"{job} would take about {memory / GIGABYTE:.3g} GB, and the limit is {self.memory / GIGABYTE:.3g} GB: "
                 f"{advice}, or raise the memory setting"
             )
 
-    def quiet(self) -> "Resources":
-        return replace(self, progress=False)
-
     def track(self, items: Iterable[Item], what: str, total: int | None = None) -> Iterable[Item]:
         """`items`, with a progress bar once they have taken a second."""
-        if self.progress is False or not what or (total or len(items)) < 2:  # type: ignore[arg-type]
+        if total is None and isinstance(items, Sized):
+            total = len(items)
+        if self.progress is False or not what or (total or 0) < 2:
             return items
-        disable = None if self.progress is None else False
+        disable = None if self.progress is None else False  # tqdm's None means: only on a terminal.
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         return tqdm(items, what, total, leave=False, delay=1, disable=disable, bar_format=layout)
 
     def in_threads(self, work: Callable[[Item], Result], items: Sequence[Item], what: str = "") -> Iterator[Result]:
         """`work` on each item, in order, on as many threads as torch uses. Ctrl-C stops it between items.
 
-        Plain threads around kernels that release the GIL survive a fork, which numba's own pools do not.
+        Ordinary threads around kernels that release the GIL survive a fork, which numba's own pools do not.
         """
         if len(items) < 2:
             yield from map(work, items)

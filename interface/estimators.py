@@ -10,15 +10,15 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from epicurus.inference.infer import infer
 from epicurus.models.data.frames import plain
 from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets import GPrior, Subsets
 from epicurus.models.families.trees import Trees
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
-from epicurus.models.model import Model
 from epicurus.models.priors.base import Prior
+from epicurus.models.specification import Model
+from epicurus.solving import infer
 
 
 class _Estimator(BaseEstimator):

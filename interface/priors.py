@@ -5,7 +5,9 @@ from epicurus.models.families.networks.edges import Edges
 from epicurus.models.families.subsets import BetaBinomial
 from epicurus.models.families.trees import Cart
 from epicurus.models.families.weight_grid import Gaussian, Laplace
-from epicurus.models.priors.base import Complexity, Custom, DescriptionLength, Mixture, Uniform, Weights
+from epicurus.models.priors.listed import Custom, Weights
+from epicurus.models.priors.mixture import Mixture
+from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
 
 __all__ = [
     "BetaBinomial",

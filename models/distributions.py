@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,79 +13,163 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, constraints
 
-from epicurus.models.data.frames import plain
+from .data.frames import Data, plain
+from .logspace import double
+from .runtime import computing, once
+
+Predictive = Tensor | Distribution
+"""The labels of some rows: log weights with a last axis of classes, or a distribution of numbers."""
+
+Components = Iterable[tuple[Tensor, Distribution]]
+"""A mixture in blocks: log weights (components × 1), and a distribution over components × rows, or one over rows."""
+
+DRAWS_AT_ONCE = 1 << 22
+"""Numbers drawn in one step while sampling from a mixture."""
 
 
-class Given(TorchDistribution):
+class Unchecked(TorchDistribution):
+    """The base of our own distributions, whose arguments have been checked before they get here."""
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
+    support: constraints.Constraint = constraints.dependent
+
+    def __init__(self, batch_shape: Sequence[int], event_shape: Sequence[int] = ()) -> None:
+        super().__init__(torch.Size(batch_shape), torch.Size(event_shape), validate_args=False)
+
+
+class Given(Unchecked):
     """An input that is conditioned on. P(x) cancels from every query, so it is taken as 1."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = constraints.dependent
-
-    def __init__(self, value: Tensor, batch_shape: tuple[int, ...] = ()) -> None:
+    def __init__(self, value: Tensor, batch_shape: Sequence[int] = ()) -> None:
         self.value = value
-        super().__init__(torch.Size(batch_shape), value.shape[len(batch_shape) :], validate_args=False)
+        super().__init__(batch_shape, value.shape[len(batch_shape) :])
 
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.value.expand(*sample_shape, *self.value.shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return torch.zeros(self.batch_shape, dtype=torch.float64, device=value.device)
 
 
-class NoisyLabel(TorchDistribution):
+class NoisyLabel(Unchecked):
     """The class that a hypothesis `says`, or with probability exp(log_wrong) each, one of the others."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.nonnegative_integer
 
     def __init__(self, says: Tensor, log_right: Tensor, log_wrong: Tensor, classes: int) -> None:
-        self.says, self.log_right, self.log_wrong, self.classes = says, log_right, log_wrong, classes
-        super().__init__(says.shape, validate_args=False)
+        self.says = says
+        self.log_right = log_right
+        self.log_wrong = log_wrong
+        self.classes = classes
+        super().__init__(says.shape)
 
     @property
     def logits(self) -> Tensor:
         said = self.says[..., None] == torch.arange(self.classes, device=self.says.device)
         return torch.where(said, self.log_right[..., None], self.log_wrong[..., None])
 
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
-        return Categorical(logits=self.logits).sample(sample_shape)
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return Categorical(logits=self.logits).sample(torch.Size(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         return torch.where(self.says == value.to(self.says.dtype), self.log_right, self.log_wrong)
 
 
-class Coupled(TorchDistribution):
+class Coupled(Unchecked):
     """A whole vector of labels, which share parameters that have been integrated out."""
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = constraints.dependent
 
     def __init__(
         self,
         log_prob: Callable[[Tensor], Tensor],
         sample: Callable[[], Tensor],
-        batch_shape: tuple[int, ...],
-        event_shape: tuple[int, ...],
+        batch_shape: Sequence[int],
+        event_shape: Sequence[int],
     ) -> None:
-        self._log_prob, self._sample = log_prob, sample
-        super().__init__(torch.Size(batch_shape), torch.Size(event_shape), validate_args=False)
+        self._log_prob = log_prob
+        self._sample = sample
+        super().__init__(batch_shape, event_shape)
 
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
-        draws = [self._sample() for _ in range(torch.Size(sample_shape).numel())]
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        draws = [self._sample() for _ in range(math.prod(sample_shape))]
         return torch.stack(draws).reshape(self.shape(torch.Size(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._log_prob(value)
 
 
-Components = Iterable[tuple[Tensor, Distribution]]
+class WithinSupport(Unchecked):
+    """Another distribution of numbers, under which a value outside its support has probability 0 and is no error."""
+
+    def __init__(self, inner: Distribution) -> None:
+        self.inner = _unvalidated(inner)
+        self.support = inner.support or constraints.real
+        super().__init__(inner.batch_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return double(self.inner.mean)
+
+    @property
+    def variance(self) -> Tensor:
+        return double(self.inner.variance)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return double(self.inner.sample(torch.Size(sample_shape)))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return torch.where(self.support.check(value), double(self.inner.log_prob(value)), -math.inf)
+
+
+def _unvalidated(distribution: Distribution) -> Distribution:
+    """A copy that does not check the values that it scores, nor do the distributions inside it."""
+    twin = copy.copy(distribution)
+    inner = {name: _unvalidated(part) for name, part in vars(twin).items() if isinstance(part, Distribution)}
+    vars(twin).update(inner, _validate_args=False)
+    return twin
+
+
+class Stacked(Unchecked):
+    """Distributions of numbers, each over some hypotheses × rows, as one. `order` picks the hypotheses out of them."""
+
+    def __init__(self, pieces: Sequence[Distribution], order: Tensor, batch_shape: Sequence[int]) -> None:
+        self.pieces = pieces
+        self.order = order
+        super().__init__(batch_shape)
+
+    def _joined(self, ask: Callable[[Distribution], Tensor]) -> Tensor:
+        answers = torch.cat([double(ask(piece)) for piece in self.pieces], -2)[..., self.order, :]
+        return answers.reshape(*answers.shape[:-2], *self.batch_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._joined(lambda piece: piece.mean)
+
+    @property
+    def variance(self) -> Tensor:
+        return self._joined(lambda piece: piece.variance)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._joined(lambda piece: piece.sample(torch.Size(sample_shape)))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._joined(lambda piece: piece.log_prob(value))
 
 
 class Prediction(Distribution):
-    """The distribution of a number for each row, too large a mixture to write out. Its parts come on demand."""
+    """The distribution of a number for each row: what `predict` gives for numeric labels.
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
+    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob` and `sample` are each computed
+    when asked for.
+
+    Examples
+    --------
+    >>> lines = ep.Explicit({"x": lambda x: x, "2 x": lambda x: 2 * x})
+    >>> posterior = ep.infer(ep.Model(lines, likelihood=ep.likelihoods.Normal(1.0)), [2], [3.0])
+    >>> posterior.predict([4]).mean.tolist()
+    [6.0]
+    """
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
 
     def __init__(
         self,
@@ -95,68 +179,140 @@ class Prediction(Distribution):
         sample: Callable[[int], Tensor],
     ) -> None:
         """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows."""
-        self._moments, self._log_prob = torch.no_grad()(moments), torch.no_grad()(log_prob)
-        self._sample = torch.no_grad()(sample)
+        self._moments = moments
+        self._log_prob = log_prob
+        self._sample = sample
         super().__init__(torch.Size([rows]), validate_args=False)
 
-    @cached_property
-    def _mean_and_variance(self) -> Any:
+    @once
+    @computing()
+    def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
         return self._moments()
 
     @property
     def mean(self) -> Tensor:
+        """The expected label of each row, of shape (rows,)."""
         return self._mean_and_variance[0]
 
     @property
     def variance(self) -> Tensor:
+        """The variance of each row's label, noise included, of shape (rows,)."""
         return self._mean_and_variance[1]
 
-    def log_prob(self, value: Any) -> Tensor:
-        value = torch.tensor(np.asarray(plain(value), dtype=float))
-        value = value.expand(*value.shape[:-1], *self.batch_shape)
-        if not value.numel():
-            return value
-        return torch.stack([self._log_prob(each) for each in value.reshape(-1, value.shape[-1])]).view(value.shape)
+    @computing()
+    def log_prob(self, value: Data | float) -> Tensor:
+        """The log density of labels, or for counts their log probability.
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+        Parameters
+        ----------
+        value : array or Tensor
+            Of shape (..., rows).
+
+        Returns
+        -------
+        Tensor
+            Of the same shape.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).log_prob([0]).tolist()
+        [-2.0]
+        """
+        labels = torch.tensor(np.asarray(plain(value), dtype=float))
+        labels = labels.expand(*labels.shape[:-1], *self.batch_shape)
+        if not labels.numel():
+            return labels
+        each = [self._log_prob(vector) for vector in labels.reshape(-1, labels.shape[-1])]
+        return torch.stack(each).view(labels.shape)
+
+    @computing()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws of each row's label, from torch's generator.
+
+        Parameters
+        ----------
+        sample_shape : tuple of int
+
+        Returns
+        -------
+        Tensor
+            Of shape (*sample_shape, rows).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0, 1, 2]).sample((5,)).shape
+        torch.Size([5, 3])
+        """
         return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape)
 
     def __repr__(self) -> str:
         return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
 
 
+def as_distribution(predictive: Predictive) -> Distribution:
+    """A prediction for some rows, as users get it."""
+    return Categorical(logits=predictive, validate_args=False) if isinstance(predictive, Tensor) else predictive
+
+
+def mixture_moments(weights: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of a mixture. The components are along the first axis, and the arguments broadcast.
+
+    A component of weight zero is left out, even if it has no finite moments.
+    """
+    shares = weights / weights.sum(0)
+    mean = torch.where(shares > 0, shares * means, 0.0).sum(0)
+    spreads = variances + (means - mean) ** 2
+    return mean, torch.where(shares > 0, shares * spreads, 0.0).sum(0)
+
+
 def mixture(
     rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None
 ) -> Prediction:
-    """A mixture whose components come in blocks: log weights and a distribution, both components × rows.
-
-    `heavy()` may leave out components that cannot move a mean.
-    """
+    """A mixture whose components come in blocks. `heavy()` may leave out components that cannot move a mean."""
     heavy = heavy or components
+    return Prediction(
+        rows,
+        lambda: _moments_by_block(rows, heavy()),
+        lambda value: _log_prob_by_block(value, components()),
+        lambda n: _sample_by_block(n, rows, heavy()),
+    )
 
-    def moments() -> tuple[Tensor, Tensor]:
-        centre, sums = None, torch.zeros(2, rows, dtype=torch.float64)
-        for log_weight, part in heavy():
-            centre = part.mean[0].cpu() if centre is None else centre
-            gap, weight = part.mean.cpu() - centre, log_weight.exp().cpu()
-            sums += torch.where(weight > 0, weight * torch.stack([gap, part.variance.cpu() + gap**2]), 0.0).sum(1)
-        return sums[0] + (0 if centre is None else centre), (sums[1] - sums[0] ** 2).clamp(min=0)
 
-    def log_prob(value: Tensor) -> Tensor:
-        blocks = [(weight + part.log_prob(value.to(weight.device))).logsumexp(0).cpu() for weight, part in components()]
-        return torch.stack(blocks).logsumexp(0)
+def _moments_by_block(rows: int, blocks: Components) -> tuple[Tensor, Tensor]:
+    """Each block is a mixture of its components, and is then mixed with all the blocks before it."""
+    total = 0.0
+    mean = variance = torch.zeros(rows, dtype=torch.float64)
+    for log_weights, part in blocks:
+        weights = log_weights.exp().cpu()
+        weight = weights.sum().item()
+        if weight > 0:
+            own_mean, own_variance = mixture_moments(weights, part.mean.cpu(), part.variance.cpu())
+            both = double([[total], [weight]])
+            mean, variance = mixture_moments(both, torch.stack([mean, own_mean]), torch.stack([variance, own_variance]))
+            total += weight
+    return mean, variance
 
-    def sample(n: int) -> Tensor:
-        best = torch.full((n, rows), -math.inf, dtype=torch.float64)
-        draws = torch.zeros_like(best)
-        for log_weight, part in heavy():
-            for start in range(0, n, step := max(1, 2**22 // max(math.prod(part.batch_shape), 1))):
-                here = slice(start, start + step)
-                values = part.sample((len(best[here]),)).double().cpu()
-                # The Gumbel-max trick picks a component without seeing them all at once.
-                key, pick = (log_weight.cpu() - torch.empty_like(values).exponential_().log()).max(1)
-                draws[here] = torch.where(key > best[here], values.gather(1, pick[:, None])[:, 0], draws[here])
-                best[here] = torch.maximum(best[here], key)
-        return draws
 
-    return Prediction(rows, moments, log_prob, sample)
+def _log_prob_by_block(value: Tensor, blocks: Components) -> Tensor:
+    totals = [(weights + part.log_prob(value.to(weights.device))).logsumexp(0).cpu() for weights, part in blocks]
+    return torch.stack(totals).logsumexp(0)
+
+
+def _sample_by_block(n: int, rows: int, blocks: Components) -> Tensor:
+    """The Gumbel-max trick picks each draw's component without seeing all the components at once."""
+    best_keys = torch.full((n, rows), -math.inf, dtype=torch.float64)
+    draws = torch.zeros_like(best_keys)
+    for log_weights, part in blocks:
+        step = max(1, DRAWS_AT_ONCE // max(math.prod(part.batch_shape), 1))
+        for start in range(0, n, step):
+            here = slice(start, start + step)
+            count = len(draws[here])
+            values = part.sample(torch.Size([count])).double().cpu().reshape(count, len(log_weights), rows)
+            gumbels = -torch.empty_like(values).exponential_().log()
+            keys, picks = (log_weights.cpu() + gumbels).max(1)
+            picked = values.gather(1, picks[:, None])[:, 0]
+            draws[here] = torch.where(keys > best_keys[here], picked, draws[here])
+            best_keys[here] = torch.maximum(best_keys[here], keys)
+    return draws

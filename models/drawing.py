@@ -1,35 +1,64 @@
 """A hypothesis as boxes and arrows."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@dataclass(frozen=True)
+class Box:
+    """A test, a variable, or what a group of rows predicts.
+
+    For a group, `support` says which labels that rests on, and `label` is the number of its likeliest class.
+    """
+
+    text: str
+    support: str = ""
+    label: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} [{self.support}]" if self.support else self.text
+
+
+class Arrow(NamedTuple):
+    """An arrow between the boxes with these keys. `strength` is from 0 to 1."""
+
+    start: Hashable
+    end: Hashable
+    text: str = ""
+    strength: float = 1.0
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """`nodes` maps a key to its label. An edge is (from, to, label, strength between 0 and 1)."""
+    """Boxes by their keys, and the arrows between them."""
 
-    nodes: dict[Any, str]
-    edges: list[tuple[Any, Any, str, float]]
+    nodes: dict[Hashable, Box]
+    edges: list[Arrow]
 
     def to_dot(self) -> str:
-        number = {key: n for n, key in enumerate(self.nodes)}
-        lines = [f"{number[key]} [label={_quoted(label)}]" for key, label in self.nodes.items()]
-        lines += [
-            f'{number[start]} -> {number[end]} [label={_quoted(label)}, color="#000000{round(255 * strength):02x}"]'
-            for start, end, label, strength in self.edges
-        ]
+        """The drawing in Graphviz's language."""
+        number = {key: position for position, key in enumerate(self.nodes)}
+        lines = [f"{number[key]} [label={_quoted(str(box))}]" for key, box in self.nodes.items()]
+        for start, end, text, strength in self.edges:
+            opacity = round(255 * strength)
+            lines.append(f'{number[start]} -> {number[end]} [label={_quoted(text)}, color="#000000{opacity:02x}"]')
         return "digraph {\n  node [shape=box, style=rounded]\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
-    def to_networkx(self) -> Any:
-        try:
-            import networkx
-        except ImportError:
-            raise ImportError("this needs networkx: pip install networkx") from None
+    def to_networkx(self) -> networkx.DiGraph:
+        """The drawing as a graph whose nodes have a `label`, and whose edges have a `label` and a `weight`."""
+        import networkx
+
         graph = networkx.DiGraph()
-        graph.add_nodes_from((key, {"label": label}) for key, label in self.nodes.items())
-        graph.add_edges_from(
-            (start, end, {"label": label, "weight": weight}) for start, end, label, weight in self.edges
-        )
+        for key, box in self.nodes.items():
+            graph.add_node(key, label=str(box))
+        for start, end, text, strength in self.edges:
+            graph.add_edge(start, end, label=text, weight=strength)
         return graph
 
 

@@ -5,17 +5,14 @@ import math
 import torch
 from torch import Tensor
 
-from .errors import EpicurusError
-
-Parameter = float | Tensor
-"""A setting that may be a tensor, so that the evidence can be differentiated by it."""
-
 
 def double(value: object, device: torch.device | str | None = None) -> Tensor:
+    """A float64 tensor, which keeps any gradient."""
     return torch.as_tensor(value, dtype=torch.float64, device=device)
 
 
 def log(value: Tensor) -> Tensor:
+    """The logarithm, with a zero gradient where it is -inf."""
     if not value.requires_grad:
         return value.log()
     return torch.where(value > 0, torch.where(value > 0, value, 1.0).log(), -math.inf)
@@ -42,20 +39,6 @@ def entropy_of(log_probabilities: Tensor) -> Tensor:
     return torch.special.entr(log_probabilities.exp()).sum(-1)
 
 
-def check_range(name: str, value: Parameter | None, low: float, high: float, *, closed: bool = False) -> None:
-    """Refuse a setting outside (low, high), or outside [low, high] if `closed`. None stands for a default."""
-    if value is None:
-        return
-    try:
-        number = float(value.detach() if isinstance(value, Tensor) else value + 0)
-    except (TypeError, ValueError, RuntimeError):
-        raise EpicurusError(f"{name} must be a single number, not {value!r}") from None
-    if not math.isfinite(number) or not (low <= number <= high if closed else low < number < high):
-        span = f"between {low:g} and {high:g}" if high < math.inf else f"{'at least' if closed else 'above'} {low:g}"
-        raise EpicurusError(f"{name} must be {span if low > -math.inf else 'finite'}, not {number:g}")
-
-
-def check_whole(name: str, value: int | None, low: int, high: float = math.inf) -> None:
-    check_range(name, value, low, high, closed=True)
-    if value is not None and not hasattr(value, "__index__"):
-        raise EpicurusError(f"{name} must be a whole number, not {value!r}")
+def log_rising(start: Tensor, steps: Tensor) -> Tensor:
+    """log Γ(start + steps) - log Γ(start)."""
+    return (start + steps).lgamma() - start.lgamma()

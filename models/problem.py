@@ -2,46 +2,76 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sized
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
+import pyro
 import torch
-from pyro import poutine
 from torch import Tensor
-from torch.distributions import Categorical, Distribution
+from torch.distributions import Distribution
 
-from epicurus.models.data.labels import Classes, Labels
-
-from .distributions import mixture
-from .drawing import Drawing
+from .data.frames import Data
+from .data.labels import Labels, Measure
+from .distributions import Given, Predictive, as_distribution, mixture
+from .drawing import Box, Drawing
 from .errors import EmptyVersionSpace, EpicurusError
-from .logspace import sum_of_others
-from .space import Hypotheses
+from .hypotheses import Catalogue, Code, hashable
+from .logspace import double, sum_of_others
+from .runtime import computing
 
-_PYRO_STACK = threading.RLock()
+if TYPE_CHECKING:
+    import networkx
+
+Inputs = TypeVar("Inputs", bound=Sized)
+"""New rows, as a problem encodes them. For a `Model` they are a tensor."""
+
+LogWeight = Callable[[Tensor], Tensor]
+"""A prior on one H: from codes (hypotheses × width) to their log weights."""
 
 
-@contextmanager
-def private_run() -> Iterator[None]:
-    """Run a Pyro program out of sight of the caller's handlers. Pyro has one handler stack for all threads."""
-    with _PYRO_STACK, poutine.block(hide_fn=lambda site: site["type"] != "param"):
-        yield
+@dataclass(frozen=True)
+class Pairs:
+    """Some (x, y) pairs of the Bayes network. `p_y(h, x)` is the distribution of y, which is drawn if y is None.
+
+    `independent` says whether the labels are independent given h. If not, y is one site for all of them.
+    """
+
+    x: Tensor
+    y: Tensor | None
+    p_y: Callable[[Tensor, Tensor], Distribution]
+    independent: bool
+
+    def plate(self, name: str) -> AbstractContextManager[object]:
+        """Pyro's plate over the pairs, if they are independent."""
+        return pyro.plate(name, len(self.x), dim=-1) if self.independent else nullcontext()
+
+    def p_x(self) -> Distribution:
+        """x is observed, so P(x) cancels from every query."""
+        return Given(self.x, (len(self.x),) if self.independent else ())
 
 
-class Problem(ABC):
-    """H, a prior, a likelihood and the data. Methods take a batch of codes."""
+class Problem(ABC, Generic[Inputs]):
+    """H, a prior, a likelihood and the data. Methods take a batch of codes, hypotheses × width."""
 
     model: Any
-    hypotheses: Hypotheses
+    hypotheses: Catalogue
     labels: Labels
-    rows: int
     normalised = False
     """Whether the prior weights already sum to one."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> int:
+        """The number of training labels."""
+
+    @property
+    def measure(self) -> Measure:
+        """What the evidence is a probability or a density of."""
+        return self.labels.measure
 
     @property
     @abstractmethod
@@ -49,16 +79,21 @@ class Problem(ABC):
         """About how many numbers it takes to score one hypothesis."""
 
     @property
+    @abstractmethod
     def operations(self) -> float:
         """About how many operations it takes to score one hypothesis."""
-        return 4.0 * self.cells
 
     @abstractmethod
-    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """The log prior weight and the log likelihood of each hypothesis."""
+    def bind_prior(self) -> LogWeight:
+        """The prior on this H. Making it can take a pass over H, so an engine makes it once."""
 
-    def log_prior_weights(self, codes: Tensor) -> Tensor:
-        return self.log_terms(codes)[0]
+    @abstractmethod
+    def log_likelihood(self, codes: Tensor) -> Tensor:
+        """log P(y | x, h) of each hypothesis."""
+
+    def log_terms(self, codes: Tensor, prior: LogWeight) -> tuple[Tensor, Tensor]:
+        """The log prior weight and the log likelihood of each hypothesis. Some problems find both in one run."""
+        return prior(codes), self.log_likelihood(codes)
 
     @abstractmethod
     def log_rows(self, codes: Tensor) -> Tensor:
@@ -69,52 +104,85 @@ class Problem(ABC):
         return sum_of_others(self.log_rows(codes))
 
     @abstractmethod
-    def encode(self, x: Any) -> Any:
-        """New inputs, as `predictive` takes them."""
+    def encode(self, x: Data) -> Inputs:
+        """New rows, as `predictive` takes them."""
 
     @abstractmethod
-    def predictive(self, codes: Tensor, inputs: Any) -> Tensor | Distribution:
-        """P(y | x, h, D) for hypotheses × rows: log weights with an axis of classes, or a distribution of numbers."""
+    def predictive(self, codes: Tensor, inputs: Inputs) -> Predictive:
+        """P(y | x, h, D) for hypotheses × rows."""
 
-    def predict_with(self, codes: Tensor, x: Any) -> Distribution:
+    def prediction(self, x: Data, average: Callable[[Inputs], Predictive]) -> Distribution:
+        """The distribution that users get for their new rows, from an average of `predictive` over hypotheses."""
+        return as_distribution(average(self.encode(x)))
+
+    def predict_with(self, code: Code, x: Data) -> Distribution:
         """The prediction of one hypothesis."""
-        inputs = self.encode(x)
-        predictive = self.predictive(codes, inputs)
-        if isinstance(predictive, Tensor):
-            return Categorical(logits=predictive[0].cpu(), validate_args=False)
-        return mixture(len(inputs), lambda: [(torch.zeros(1, 1, dtype=torch.float64), predictive)])
 
-    def best_guess(self, prediction: Any) -> np.ndarray:
-        if isinstance(self.labels, Classes):
-            return self.labels.decode(prediction.logits.argmax(-1))
-        return prediction.mean.cpu().numpy()
+        def alone(inputs: Inputs) -> Predictive:
+            predictive = self.predictive(torch.tensor([code], dtype=torch.int64), inputs)
+            if isinstance(predictive, Tensor):
+                return predictive[0].cpu()
+            return mixture(len(inputs), lambda: [(double([[0.0]]), predictive)])
+
+        return self.prediction(x, alone)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the data is rows that `select` can choose among. A Pyro function reads its data for itself."""
+        return False
+
+    def select(self, rows: slice | Tensor) -> Self:
+        """The same H and prior, with these training rows only."""
+        raise EpicurusError("a Pyro function has no rows to replay: call infer on each prefix of the data")
 
     def emptied_at(self, row: int) -> EmptyVersionSpace:
-        """The error for a version space that this row, from 0, leaves empty."""
+        """The error for a version space that this row, counting from 0, leaves empty."""
         return EmptyVersionSpace(row + 1)
 
-    def head(self, rows: int) -> Problem:
-        """The same H and prior, with the first rows only."""
-        raise EpicurusError("a plain Pyro function has no rows to replay: call infer on each prefix of the data")
-
-    def describe(self, code: tuple[int, ...]) -> str:
+    def describe(self, code: Code) -> str:
+        """A hypothesis in full, with anything that it has learnt from the labels."""
         return self.hypotheses.describe(code)
+
+    def drawing(self, code: Code) -> Drawing:
+        """A hypothesis as boxes and arrows, with anything that it has learnt from the labels."""
+        return self.hypotheses.drawing(code, lambda group: Box(""))
+
+    def hypothesis(self, index: int | Tensor) -> Hypothesis:
+        """The hypothesis that a value of the site h stands for."""
+        code = self.hypotheses.decode(torch.tensor([int(index)]))[0]
+        return Hypothesis(self, tuple(code.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """One member of H. It prints in the user's words, and calling it predicts."""
+    """One member of H. It prints in the user's words, and calling it predicts. A posterior's queries return these.
+
+    Attributes
+    ----------
+    code : tuple of int
+        The integers that stand for it in its H.
+
+    Examples
+    --------
+    >>> x, y = ep.example("enjoysport")
+    >>> h = ep.infer(ep.Model(ep.Conjunctions()), x, y).map()
+    >>> h, h.definition, h.size
+    (AirTemp = Warm, {'AirTemp': 'Warm'}, 1)
+    >>> h(x).tolist()
+    ['yes', 'yes', 'no', 'yes']
+    """
 
     problem: Problem = field(repr=False)
-    code: tuple[int, ...]
+    code: Code
 
     @property
     def codes(self) -> Tensor:
+        """The code as a batch of one, of shape (1, width)."""
         return torch.tensor([self.code], dtype=torch.int64)
 
     @property
     def definition(self) -> Any:
-        """The hypothesis as plain data: a name, a dict of constraints, and so on by family."""
+        """The hypothesis as ordinary Python data: a name, a dict of constraints, and so on by family."""
         return self.problem.hypotheses.definition(self.code)
 
     @property
@@ -124,35 +192,92 @@ class Hypothesis:
 
     @property
     def size(self) -> float:
+        """What `Complexity` penalises: the number of constraints, splits, edges and so on by family."""
         size = self.problem.hypotheses.size(self.codes).item()
         return int(size) if size == int(size) else size
 
-    @torch.no_grad()
-    def predict(self, x: Any) -> Distribution:
-        """P(y | x, h), given the training labels too where the likelihood has parameters to learn."""
-        return self.problem.predict_with(self.codes, x)
+    @computing()
+    def predict(self, x: Data) -> Distribution:
+        """P(y | x, h), given the training labels too where the likelihood has parameters to learn.
 
-    def __call__(self, x: Any) -> np.ndarray:
-        """The most probable label of each row, or its expected value."""
-        return self.problem.best_guess(self.predict(x))
+        Parameters
+        ----------
+        x : table or sequence
+            New rows.
 
-    @torch.no_grad()
+        Returns
+        -------
+        Distribution
+            With `probs` of shape (rows, classes), or `mean` and `stddev` of shape (rows,).
+
+        Examples
+        --------
+        >>> coins = ep.Explicit({"fair": 0.5, "bent": 0.75})
+        >>> ep.infer(ep.Model(coins), y=[1, 1, 1]).map().predict([None]).probs.tolist()
+        [[0.25, 0.75]]
+        """
+        return self.problem.predict_with(self.code, x)
+
+    def __call__(self, x: Data) -> np.ndarray:
+        """The most probable label of each row, or its expected value: an array of shape (rows,)."""
+        return self.problem.labels.best_guess(self.predict(x))
+
+    @computing()
     def drawing(self) -> Drawing:
-        return self.problem.hypotheses.drawing(self.code, self.problem)
+        """The hypothesis as boxes and arrows, which is what the pictures and the exports show.
+
+        Returns
+        -------
+        Drawing
+            Its `nodes` are boxes by key, and its `edges` are (start, end, text, strength).
+
+        Examples
+        --------
+        >>> stump = ep.infer(ep.Model(ep.Trees(1)), *ep.example("penguins")).map()
+        >>> [edge.text for edge in stump.drawing().edges]
+        ['yes', 'no']
+        """
+        return self.problem.drawing(self.code)
 
     def to_dot(self) -> str:
-        """The hypothesis in Graphviz's language."""
+        """The hypothesis in Graphviz's language.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Trees(1)), *ep.example("penguins")).map().to_dot().splitlines()[0]
+        'digraph {'
+        """
         return self.drawing().to_dot()
 
-    def to_networkx(self) -> Any:
+    def to_networkx(self) -> networkx.DiGraph:
+        """The hypothesis as a graph.
+
+        Returns
+        -------
+        networkx.DiGraph
+            Its nodes and edges have a `label`.
+
+        Examples
+        --------
+        >>> len(ep.infer(ep.Model(ep.Trees(1)), *ep.example("penguins")).map().to_networkx())
+        3
+        """
         return self.drawing().to_networkx()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Hypothesis) and self.definition == other.definition
+        if not isinstance(other, Hypothesis):
+            return False
+        if self.problem.hypotheses is other.problem.hypotheses:
+            return self.code == other.code
+        return hashable(self.definition) == hashable(other.definition)
 
     def __hash__(self) -> int:
-        definition = self.definition
-        return hash(frozenset(map(repr, definition)) if isinstance(definition, dict | frozenset) else repr(definition))
+        return hash(hashable(self.definition))
 
+    @computing()
     def __repr__(self) -> str:
         return self.problem.describe(self.code)

@@ -54,7 +54,8 @@ TABLES = {"epicurus.inference.families.explicit.engine.SMALLEST": 0}
 
 def conjunctions(engine, prior, likelihood, y):
     model = ep.Model(ep.Conjunctions(bins=2), prior, likelihood)
-    return Case(f"conjunction {engine}", model, TABLE, y, NEW, COVERS if engine == "covers" else {})
+    name = f"mixture of conjunction {engine}" if isinstance(prior, priors.Mixture) else f"conjunction {engine}"
+    return Case(name, model, TABLE, y, NEW, COVERS if engine == "covers" else {})
 
 
 def table(values, prior, likelihood, y):

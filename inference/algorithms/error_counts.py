@@ -2,16 +2,18 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from epicurus.inference.cache import Key
 from epicurus.inference.engine import Engine
+from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget
+from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
 from epicurus.models.logspace import entropy_of
-from epicurus.models.model import BoundModel
+from epicurus.models.runtime import once
 
 
 class ErrorCounting(Engine):
@@ -20,6 +22,7 @@ class ErrorCounting(Engine):
     So both queries are sums over the hypotheses that do and do not cover a row, which `split_by_errors` gives.
     """
 
+    likelihoods = (NoiseFree, LabelNoise)
     problem: BoundModel
 
     @abstractmethod
@@ -33,20 +36,19 @@ class ErrorCounting(Engine):
         The weights are the prior's, not normalised. Errors under 1e-16 of exp(log_floor) do not matter.
         """
 
-    @cached_property
+    @once
     def errors(self) -> Tensor:
         """Counted once for related problems. Swapping the two labels turns each right answer into an error."""
-        shared, y = self.problem.shared, self.problem.y
-        if self.name not in shared:
-            shared[self.name] = y, self.count_errors()
-        counted_on, errors = shared[self.name]
+        y = self.problem.y
+        key = Key[tuple[Tensor, Tensor]](("errors", self.name))
+        counted_on, errors = self.resources.cache.get(key, lambda: (y, self.count_errors()))
         return errors if torch.equal(counted_on, y) else len(y) - errors
 
     @property
     def noise(self) -> Noise:
         return self.problem.bound_likelihood  # type: ignore[return-value]
 
-    @cached_property
+    @once
     def by_errors(self) -> Tensor:
         return self.noise.by_errors(self.problem.rows)
 
@@ -69,7 +71,8 @@ class ErrorCounting(Engine):
         right, wrong = then[:-1], then[1:]
         possible = self.by_errors > -math.inf
         least = (torch.minimum(right, wrong) - self.by_errors)[possible].min().item()
-        return self._mixed(right, wrong, inputs, self._log_total + least if least > -600 else -math.inf)
+        log_floor = self._log_total + least if least > -600 else -math.inf
+        return self._mixed(right, wrong, inputs, log_floor) - self._log_total
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         then = self.noise.by_errors(self.problem.rows + 1)

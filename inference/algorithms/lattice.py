@@ -13,15 +13,15 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from epicurus.inference.engine import Code
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import entropy_of, log_sum
+from epicurus.models.runtime import once
 
 from .k_best import Choices, best_first
 
@@ -190,10 +190,10 @@ class Lattice(Paths):
             table.append(with_barred(combine(edges)))
         return table[::-1]
 
-    @cached_property
+    @once
     def sums(self) -> list[Tensor]:
         return self._backward(log_sum)
 
-    @cached_property
+    @once
     def maxima(self) -> list[Tensor]:
         return self._backward(lambda edges: edges.detach().amax(-1))

@@ -11,17 +11,21 @@ import numpy as np
 import pandas as pd
 import torch
 
-from epicurus.inference.engine import tolerance
-from epicurus.inference.infer import infer, prior_of
+from epicurus.inference.algorithms.ranking import tolerance
+from epicurus.inference.algorithms.tasks import run_tasks
+from epicurus.inference.infer import Inference
 from epicurus.inference.marginal import Marginal
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.frames import append_rows, take_rows
 from epicurus.models.errors import EmptyVersionSpace, EpicurusError, OverBudget, amount
 from epicurus.models.families.conjunctions import Conjunctions
-from epicurus.models.logspace import check_range, check_whole
-from epicurus.models.model import Model
-from epicurus.models.priors.base import Custom, Prior, Uniform
-from epicurus.models.problem import Hypothesis, private_run
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.listed import Custom
+from epicurus.models.priors.penalties import Uniform
+from epicurus.models.problem import Hypothesis
+from epicurus.models.runtime import private_run
+from epicurus.models.settings import check_range, check_whole
+from epicurus.models.specification import Model, with_prior
 
 from .translation import translate
 
@@ -65,7 +69,7 @@ def audit(posterior: Posterior, hypothesis: Any, *, probe: Any = None) -> Audit:
 
 def find_s(x: Any, y: Any) -> Hypothesis:
     """Find-S as a learner. Its answer says whether it is `consistent`."""
-    posterior = infer(Model(Conjunctions()), x, y)
+    posterior = Inference.showing(None).infer(Model(Conjunctions()), x, y)
     if posterior.directions:
         raise EpicurusError("which label is positive? Use infer(Model(Conjunctions(), positive=label), x, y).find_s()")
     return posterior.find_s()
@@ -111,7 +115,7 @@ class Record:
 
 def _judge(model: Model, learner: Learner, data: Data) -> Audit | None:
     try:
-        return audit(infer(model, *data, progress=False), learner(*data))
+        return audit(Inference.showing(None, progress=False).infer(model, *data), learner(*data))
     except EmptyVersionSpace:
         return None
 
@@ -121,7 +125,7 @@ def audit_learner(
 ) -> Record:
     """Audit `learner(x, y)` on each data set. The smallest failure is shrunk until no row can be dropped."""
     datasets, judge = list(datasets), partial(_judge, model, learner)
-    audits = list((executor.map if executor else map)(judge, datasets))
+    audits = list(run_tasks(executor, judge, datasets))
     failures = [(data, verdict) for data, verdict in zip(datasets, audits) if verdict and not verdict.is_map]
     if not failures:
         return Record(audits, None, None)
@@ -178,7 +182,9 @@ def implied_prior(model: Model, learner: Learner, datasets: Iterable[Data], *, b
 
     check_range("bound", bound, 0, math.inf)
     datasets = list(datasets)
-    whole = prior_of(replace(model, prior=Uniform()), *(reduce(append_rows, parts) for parts in zip(*datasets)))
+    whole = Inference.showing(None).prior(
+        with_prior(model, Uniform()), *(reduce(append_rows, parts) for parts in zip(*datasets))
+    )
     problem: Any = whole._problem
     if whole.size > 100_000:
         raise OverBudget(f"a weight for each of {amount(whole.size)} hypotheses is too many: the limit is 100,000")
@@ -187,10 +193,8 @@ def implied_prior(model: Model, learner: Learner, datasets: Iterable[Data], *, b
     number = {h.code: i for i, h in enumerate(members)}
     needs: dict[int, Any] = {}
     for position, (x, y) in enumerate(datasets):
-        own = replace(problem, x=problem.encode(x), y=problem.labels.encode(y))
-        fits = torch.cat(
-            [own.log_likelihood(some, torch.zeros(len(some)).double()) for some in codes.split(4096)]
-        ).numpy(force=True)
+        own = replace(problem, x=problem.encode(x), targets=problem.labels.encode(y))
+        fits = torch.cat([own.log_likelihood(some) for some in codes.split(4096)]).numpy(force=True)
         chosen = number[translate(whole, learner(x, y)).code]
         if fits[chosen] == -math.inf:
             return ImpliedPrior({}, -math.inf, [position])

@@ -1,84 +1,159 @@
 """The MAP and the evidence under `Complexity(λ)`, for every λ from maximum likelihood to the simplest hypothesis."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
+from torch import Tensor
 
-from epicurus.inference.engine import tolerance
-from epicurus.inference.infer import infer
-from epicurus.inference.posterior import Posterior, pictures
+from epicurus.inference.algorithms.ranking import tolerance
+from epicurus.inference.posterior import Posterior
+from epicurus.inference.unions.posterior import UnionPosterior
 from epicurus.models.logspace import double
-from epicurus.models.model import Model
-from epicurus.models.priors.base import Complexity
+from epicurus.models.priors.penalties import Complexity
 from epicurus.models.problem import Hypothesis
+from epicurus.models.runtime import computing, once
 
-from .comparison import Average
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 GRID = (0.0, *np.geomspace(0.05, 20, 49).tolist())
-Line = tuple[Hypothesis, float, float]
-"""A hypothesis with its size and log likelihood: its score is a straight line in λ."""
+"""The values of λ at which the evidence is found by default."""
+SHORTEST_STRETCH = 1e-9
+"""A hypothesis that is the MAP over a shorter range of λ only ties for it."""
+TEXT_WIDTH = 70
+
+
+class Line(NamedTuple):
+    """A hypothesis's score is a straight line in λ: log_likelihood - λ · size."""
+
+    hypothesis: Hypothesis
+    size: float
+    log_likelihood: float
+
+    def at(self, nats: float) -> float:
+        return self.log_likelihood - nats * self.size
+
+    def crossing(self, smaller: Line) -> float:
+        """The λ from which a smaller hypothesis scores higher."""
+        return (self.log_likelihood - smaller.log_likelihood) / (self.size - smaller.size)
 
 
 class PenaltyPath:
-    """The counts are made once, and shared by every λ."""
+    """The posteriors under `Complexity(λ)` for every λ. `penalty_path` makes it. The work on the data is done once.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Conjunctions(), likelihood=ep.likelihoods.LabelNoise(0.2))
+    >>> np.round(ep.penalty_path(model, *ep.example("enjoysport")).breakpoints, 2)
+    array([1.39])
+    """
 
     def __init__(self, posterior: Posterior) -> None:
+        """`posterior` is under `Complexity(1)`."""
         self._base = posterior
 
-    def at(self, nats: float) -> Any:
-        """The posterior under `Complexity(nats)`."""
-        return self._base.with_prior(Complexity(nats))
+    def at(self, nats: float) -> Posterior:
+        """The posterior at one λ.
+
+        Parameters
+        ----------
+        nats : float
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).at(5).map()
+        always
+        """
+        return next(self._each([nats]))
 
     def _each(self, nats: Sequence[float]) -> Iterator[Posterior]:
+        if isinstance(self._base, UnionPosterior):
+            return (self._base._under_one_penalty(float(each)) for each in nats)
         return self._base.with_priors([Complexity(float(each)) for each in nats])
 
-    @torch.no_grad()
+    @computing()
     def _lines(self, nats: Sequence[float]) -> list[Line]:
         best = (posterior.map() for posterior in self._each(nats))
-        return [(h, h.size, h.problem.log_likelihood(h.codes, double([0.0])).item()) for h in best]  # type: ignore[attr-defined]
+        return [Line(h, h.size, h.problem.log_likelihood(h.codes).item()) for h in best]
 
-    @cached_property
+    @once
     def _envelope(self) -> list[Line]:
         """Where two known lines cross, the MAP is either one of them, or a new line between (Eisner and Severance)."""
-        (first,) = self._lines([0])
-        (last,) = self._lines([1e4 + 100 * (abs(first[2]) + self._base.rows)])
-        found, open_pairs = {line[1]: line for line in (last, first)}, [(first, last)] if first[1] > last[1] else []
-        while open_pairs:
-            crossings, pairs, open_pairs = [_crossing(*pair) for pair in open_pairs], open_pairs, []
+        (largest,) = self._lines([0])
+        # No gain in fit pays for a unit of size at this price.
+        prohibitive = 1e4 + 100 * (abs(largest.log_likelihood) + self._base.rows)
+        (smallest,) = self._lines([prohibitive])
+        by_size = {line.size: line for line in (smallest, largest)}
+        pairs = [(largest, smallest)] if largest.size > smallest.size else []
+        while pairs:
+            crossings = [large.crossing(small) for large, small in pairs]
+            narrower = []
             for (large, small), nats, line in zip(pairs, crossings, self._lines(crossings)):
-                if line[2] - nats * line[1] > small[2] - nats * small[1] + tolerance(small[2]) and line[1] not in found:
-                    found[line[1]] = line
-                    open_pairs += [(large, line), (line, small)]
-        lines = [found[size] for size in sorted(found, reverse=True)]
-        starts = [-1.0, *map(_crossing, lines, lines[1:]), math.inf]
-        return [line for line, start, stop in zip(lines, starts, starts[1:]) if stop > start + 1e-9]
+                if line.at(nats) > small.at(nats) + tolerance(small.log_likelihood) and line.size not in by_size:
+                    by_size[line.size] = line
+                    narrower += [(large, line), (line, small)]
+            pairs = narrower
+        lines = [by_size[size] for size in sorted(by_size, reverse=True)]
+        starts = [-math.inf, *map(Line.crossing, lines, lines[1:]), math.inf]
+        return [line for line, start, stop in zip(lines, starts, starts[1:]) if stop > start + SHORTEST_STRETCH]
 
     @property
     def breakpoints(self) -> list[float]:
         """The values of λ at which the MAP changes."""
-        return list(map(_crossing, self._envelope, self._envelope[1:]))
+        return list(map(Line.crossing, self._envelope, self._envelope[1:]))
 
     def table(self) -> pd.DataFrame:
-        """Each MAP, the range of λ in which it is the MAP, and the evidence where that range starts."""
+        """Each MAP along the path.
+
+        Returns
+        -------
+        DataFrame
+            With the range of λ (from, to), the hypothesis, its size and log_likelihood, and the log_evidence where the
+            range starts.
+
+        Examples
+        --------
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).table()["size"].tolist()
+        [1, 0]
+        """
         starts = [0.0, *self.breakpoints]
-        table = pd.DataFrame(self._envelope, columns=["hypothesis", "size", "log_likelihood"])
+        table = pd.DataFrame(self._envelope)
         table.insert(0, "from", starts)
         table.insert(1, "to", [*starts[1:], math.inf])
         return table.assign(log_evidence=self.log_evidence(starts).to_numpy())
 
-    @cached_property
-    @torch.no_grad()
-    def _by_size(self) -> Any:
-        return self._base._engine.by_size()
+    @once
+    @computing()
+    def _by_size(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        return None if isinstance(self._base, UnionPosterior) else self._base._engine.by_size()
 
     def log_evidence(self, nats: Sequence[float] = GRID) -> pd.Series:
-        """The log evidence at each λ."""
+        """The log evidence at each λ.
+
+        Parameters
+        ----------
+        nats : list of float
+            By default, 50 values from 0 to 20.
+
+        Returns
+        -------
+        Series
+            Indexed by λ.
+
+        Examples
+        --------
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).log_evidence([1]).round(2).tolist()
+        [-3.2]
+        """
         if self._by_size is None:
             values = double([posterior.log_evidence.item() for posterior in self._each(nats)])
         else:
@@ -87,26 +162,64 @@ class PenaltyPath:
             values = (penalties + log_totals).logsumexp(1) - (penalties + log_counts).logsumexp(1)
         return pd.Series(values.numpy(), pd.Index(nats, name="nats"), name="log_evidence")
 
-    def best(self, nats: Sequence[float] = GRID) -> Any:
-        """The posterior at the λ, among these, with the highest evidence."""
+    def best(self, nats: Sequence[float] = GRID) -> Posterior:
+        """The posterior at the λ with the highest evidence.
+
+        Parameters
+        ----------
+        nats : list of float
+            The values to choose among.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).best([0, 1]).model.prior
+        Complexity(nats=1.0)
+        """
         return self.at(float(self.log_evidence(nats).idxmax()))
 
-    def average(self, nats: Sequence[float] = GRID[::4]) -> Average:
-        """These values of λ, equally probable beforehand: it predicts, and its `spread` shows what the prior moves."""
-        return Average(dict(zip(nats, self._each(nats))))
+    def average(self, nats: Sequence[float] = GRID[::4]) -> UnionPosterior:
+        """The average over some values of λ, each equally probable beforehand.
 
-    def plot(self, ax: Any = None) -> Any:
-        return pictures().draw_path(self, ax)
+        Parameters
+        ----------
+        nats : list of float
+
+        Returns
+        -------
+        UnionPosterior
+            It predicts; its `weights` are the posterior of λ, and its `spread` shows what the prior moves.
+
+        Examples
+        --------
+        >>> path = ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport"))
+        >>> path.average([0, 1]).weights.index.tolist()
+        [0, 1]
+        """
+        return UnionPosterior._of(dict(zip(nats, self._each(nats))))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The size of the MAP and the evidence, against λ.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).plot().get_ylabel()
+        'size of the MAP'
+        """
+        return self._base._origin.display.plot(self, ax)
 
     def __repr__(self) -> str:
         table = self.table()
-        return table.assign(hypothesis=[h.brief for h in table["hypothesis"]]).to_string(index=False, max_colwidth=70)
-
-
-def _crossing(large: Line, small: Line) -> float:
-    return (large[2] - small[2]) / (large[1] - small[1])
-
-
-def penalty_path(model: Model, x: Any = None, y: Any = None, **limits: Any) -> PenaltyPath:
-    """The path of a model's space and likelihood; its own prior is not used. `limits` are those of `infer`."""
-    return PenaltyPath(infer(replace(model, prior=Complexity(1.0)), x, y, **limits))
+        table["hypothesis"] = [h.brief for h in table["hypothesis"]]
+        return table.to_string(index=False, max_colwidth=TEXT_WIDTH)

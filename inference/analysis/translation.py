@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from epicurus.inference.posterior import Posterior
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import as_frame
 from epicurus.models.errors import EmptyVersionSpace, EpicurusError
 from epicurus.models.families.explicit import rows_of
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.likelihoods.classes import NoiseFree
-from epicurus.models.model import BoundModel
 from epicurus.models.problem import Hypothesis
 
 MOST_PROBED = 20_000
@@ -57,9 +57,9 @@ def _by_behaviour(posterior: Posterior, problem: BoundModel, function: Any, prob
         classes[int(each)] if isinstance(each, bool | np.bool_) and each not in classes else each for each in said
     ]
     model = replace(problem.model, likelihood=NoiseFree())
-    agreeing = replace(problem, model=model, x=problem.encode(probe), y=problem.labels.encode(labels), shared={})
+    agreeing = replace(problem, model=model, x=problem.encode(probe), targets=problem.labels.encode(labels))
     try:
-        return Hypothesis(problem, posterior._origin.solve(agreeing).top(1)[0])
+        return Hypothesis(problem, posterior._origin.solver.afresh().solve(agreeing).top(1)[0])
     except EmptyVersionSpace as error:
         example = rows_of(probe)[error.row - 1]
         raise EpicurusError(

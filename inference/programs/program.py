@@ -20,17 +20,17 @@ from torch.distributions import Distribution
 
 from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import listing
-from epicurus.models.data.labels import Classes, Labels
+from epicurus.models.data.labels import Classes, Labels, Measure
 from epicurus.models.errors import EpicurusError, NotExact, amount
+from epicurus.models.hypotheses import Catalogue, digits
 from epicurus.models.logspace import double
-from epicurus.models.problem import Problem
-from epicurus.models.space import Hypotheses, digits
+from epicurus.models.problem import LogWeight, Problem
 
 from .runs import OPERATIONS_A_SITE, Call, Run, refuse_unlisted
 from .sites import core, exact, log_probability, parameters, support, unvalidated
 
 
-class Assignments(Hypotheses):
+class Assignments(Catalogue):
     """A code has one digit per element of each latent site. If the function branches, `paths` lists the codes."""
 
     def __init__(self, call: Call, first: Run, vectorised: bool, resources: Resources) -> None:
@@ -66,12 +66,6 @@ class Assignments(Hypotheses):
 
     def decode(self, index: Tensor) -> Tensor:
         return digits(index, self.radices) if self.paths is None else self.paths.to(index.device)[index]
-
-    def encode(self, x: Any) -> Tensor:
-        raise NotImplementedError
-
-    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def definition(self, code: tuple[int, ...]) -> dict[str, Any]:
         run = self.call.run(torch.tensor(code, dtype=torch.int64))
@@ -131,6 +125,10 @@ class AsGiven(Labels):
 
     continuous: bool
 
+    @property
+    def measure(self) -> Measure:
+        return Measure(density=self.continuous)
+
     def encode(self, y: Any) -> Tensor:
         return torch.as_tensor(y)
 
@@ -173,7 +171,7 @@ class Program(Problem):
         self._sites = len(first.sites)
         observed = [name for name in first.observed() if not site_is_factor(first.sites[name])]
         self.targets = ["y"] if "y" in observed else observed
-        self.rows = len(self._by_row(first))
+        self._rows = len(self._by_row(first))
         self.labels = self._read_labels(first)
         self.vectorised = self._vectorises(len(first.radices))
         self.hypotheses = Assignments(self.call, first, self.vectorised, resources)
@@ -208,6 +206,19 @@ class Program(Problem):
         return True
 
     @property
+    def rows(self) -> int:
+        return self._rows
+
+    def bind_prior(self) -> LogWeight:
+        return lambda codes: self._both(codes)[0]
+
+    def log_likelihood(self, codes: Tensor) -> Tensor:
+        return self._both(codes)[1]
+
+    def log_terms(self, codes: Tensor, prior: LogWeight) -> tuple[Tensor, Tensor]:
+        return self._both(codes)
+
+    @property
     def cells(self) -> int:
         return self._cells // 4 + 1
 
@@ -224,7 +235,7 @@ class Program(Problem):
         run = self.call.run(code)
         return torch.stack([run.total(run.supports).to(code.device), run.total(run.observed()).to(code.device)])
 
-    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+    def _both(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         terms = self._each(self._terms, codes)
         for code in codes[terms.isnan().any(1)][:1]:
             run = self.call.run(code)

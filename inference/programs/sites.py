@@ -14,7 +14,7 @@ from torch import Tensor
 from torch import distributions as torch_dist
 
 from epicurus.models.logspace import log
-from epicurus.models.problem import private_run
+from epicurus.models.runtime import private_run
 
 _TRIALS = (torch_dist.Bernoulli, torch_dist.Binomial, torch_dist.Geometric, torch_dist.NegativeBinomial)
 _WRAPPERS = (torch_dist.Independent, dist.MaskedDistribution, dist.torch_distribution.ExpandedDistribution)

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from epicurus.inference.analysis.comparison import compare as compare_models
 from epicurus.models.data.attributes import is_continuous, kind_of
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
@@ -13,8 +12,9 @@ from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.trees import Trees
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
-from epicurus.models.model import Model
-from epicurus.models.priors.base import Complexity, DescriptionLength
+from epicurus.models.priors.penalties import Complexity, DescriptionLength
+from epicurus.models.specification import Model
+from epicurus.solving import compare as compare_models
 
 from .learning import strict
 from .options import Options
@@ -51,7 +51,7 @@ def compare(options: Options) -> dict[str, Any]:
     new = options.new_rows() if options.predict else None
     regression = is_continuous(y) and options.positive is None if options.regression is None else options.regression
     table = compare_models(line_up(x, y, regression, options.positive_among(y)), x, y, **options.limits)
-    models = {name: repr(posterior.model) for name, posterior in table.average.posteriors.items()}
+    models = {name: repr(posterior.model) for name, posterior in table.average.parts.items()}
     ranked = table.assign(model=models).sort_values("log_evidence", ascending=False)
     result = {"notes": notes, "rows": len(x), "target": y.name, "models": ranked.to_dict("index")}
     if new is not None:

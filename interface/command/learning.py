@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from epicurus.command.families.recipes import RECIPES
-from epicurus.inference.infer import infer
 from epicurus.inference.posterior import Posterior, ties_if_countable
 from epicurus.models.data.attributes import kind_of
 from epicurus.models.data.frames import listing
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.problem import Hypothesis
+from epicurus.solving import infer
 
 from .options import Options
 from .output import as_csv, check_destinations, write

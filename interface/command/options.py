@@ -11,7 +11,8 @@ from epicurus.models.data.frames import listing
 from epicurus.models.data.labels import labels_in
 from epicurus.models.data.polarity import opposite, says_yes
 from epicurus.models.errors import EpicurusError
-from epicurus.models.priors.base import Complexity, DescriptionLength, Prior, Uniform
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
 from epicurus.reading.cells import fold
 from epicurus.reading.table import FileTable, read_table
 

@@ -9,6 +9,8 @@ import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
+from epicurus.inference.analysis.path import PenaltyPath
+from epicurus.inference.posterior import Posterior
 from epicurus.models.errors import amount
 from epicurus.models.families.curves.levels import CurveSet
 from epicurus.models.families.curves.segments import SegmentSet
@@ -21,6 +23,13 @@ from epicurus.models.problem import Hypothesis
 
 from .curves import draw_levels, draw_segments
 from .style import BLUE, COLOURS, GREY, VERMILION, axes, bars, panel_below, words
+
+
+def draw(subject: Any, ax: Any) -> Any:
+    """The picture of a posterior, a comparison or a penalty path."""
+    if isinstance(subject, Posterior):
+        return picture(subject._problem.hypotheses, subject, ax)
+    return draw_path(subject, ax) if isinstance(subject, PenaltyPath) else draw_comparison(subject, ax)
 
 
 @singledispatch
@@ -162,16 +171,15 @@ def draw_tree(tree: Hypothesis, ax: Any = None) -> Any:
         ax.annotate(
             label, (x, y_end), (-3, 0), textcoords="offset points", ha="right", va="center", fontsize=8, color=GREY
         )
-    classes = [f"{label} [" for label in tree.problem.labels.classes or ()]
-    for node, text in drawing.nodes.items():
-        shade = next((COLOURS[k % len(COLOURS)] for k, start in enumerate(classes) if text.startswith(start)), GREY)
+    for node, content in drawing.nodes.items():
+        shade = GREY if content.label is None else COLOURS[content.label % len(COLOURS)]
         box = {
             "boxstyle": "round",
             "facecolor": "white",
             "edgecolor": GREY if below[node] else shade,
             "linewidth": 1 if below[node] else 2,
         }
-        text = words(text, 22, 2) if below[node] else words(text.replace(" [", "\n["), 30, 2)
+        text = words(content.text, 22, 2) if below[node] else words(f"{content.text}\n[{content.support}]", 30, 2)
         ax.text(*places[node], text, ha="center", va="center", fontsize=8, bbox=box)
     ax.set(xlim=(-0.55, depth + 0.65), ylim=(lines - 0.5, -0.5))
     ax.set_axis_off()

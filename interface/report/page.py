@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from epicurus.command.printing import number, prediction_table, rival_table
-from epicurus.inference.analysis.comparison import Average
 from epicurus.inference.concepts import ConceptPosterior
+from epicurus.inference.unions.posterior import UnionPosterior
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.curves.priors import Jumps, RandomWalk
 from epicurus.models.families.subsets import BetaBinomial
 from epicurus.models.families.trees import Cart
-from epicurus.models.priors.base import Complexity, DescriptionLength, Uniform
+from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
 
 PRIORS = (
     Uniform(),
@@ -66,7 +66,7 @@ def _priors(posterior: Any) -> str:
     others = [prior for prior in PRIORS if prior.needs <= model.space.supplies and prior != model.prior]
     try:
         solved |= zip(map(str, others), posterior.with_priors(others))
-        weights = Average(solved).weights
+        weights = UnionPosterior._of(solved).weights
     except EpicurusError as error:
         return f"<p>The priors were not compared: {_text(error)}</p>"
     rows = (

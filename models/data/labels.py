@@ -2,38 +2,74 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.distributions import Categorical, Distribution
 
 from epicurus.models.errors import EpicurusError
+from epicurus.models.settings import narrow
 
 from .attributes import numbers_of
-from .frames import as_series, listing, ordered, plain
+from .frames import Data, as_series, listing, ordered, plain
 from .polarity import opposite, plain_positive
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What an evidence is a probability or a density of. Two evidences can be compared only if this is the same."""
+
+    kind: str = "labels"
+    density: bool = False
+    detail: Hashable = None
+    subject: str = field(default="the labels", compare=False)
+
+    def __str__(self) -> str:
+        kind = "" if self.kind == "labels" else f", of the kind {self.kind!r}"
+        return f"a {'density' if self.density else 'probability'} of {self.subject}{kind}"
 
 
 class Labels(ABC):
     """How y is encoded. It is read from the training labels once, and then held fixed."""
 
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[Hashable, ...] | None = None
     settled: bool = True
+    shape: ClassVar[tuple[int, ...]] = ()
+    """The shape of one encoded label."""
 
     @abstractmethod
-    def encode(self, y: Any) -> Tensor: ...
+    def encode(self, y: Data) -> Tensor:
+        """The user's labels as numbers, rows first."""
+
+    @property
+    def predicted(self) -> Literal["class", "number", "trial", "row"]:
+        """What a prediction is of. For a network it is a whole row."""
+        return "number" if self.classes is None else "class"
+
+    @property
+    def measure(self) -> Measure:
+        return Measure()
+
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        """The most probable class of each row, or its expected value."""
+        return prediction.mean.cpu().numpy()
 
     def require_settled(self) -> None:
         if not self.settled:
             raise EpicurusError(f"which of {self.classes} is positive? Say so with Model(..., positive=label)")
 
+
+class Summable(Labels):
+    """Labels that a likelihood needs only sums of."""
+
+    @abstractmethod
     def statistics(self, y: Tensor) -> Tensor:
-        """What a likelihood needs of each encoded label, such that sums over rows suffice: rows × statistics."""
-        raise NotImplementedError
+        """What is summed of each encoded label: rows × statistics."""
 
     def log_base(self, y: Tensor) -> Tensor:
         """The part of each label's log probability that no hypothesis changes."""
@@ -41,7 +77,7 @@ class Labels(ABC):
 
 
 @dataclass(frozen=True)
-class Classes(Labels):
+class Classes(Summable):
     """Class labels. For a concept they are (negative, positive).
 
     With `rest`, the first class stands for every label but the second. `settled` is false while nothing says which
@@ -59,6 +95,13 @@ class Classes(Labels):
         if unknown and not self.rest:
             raise EpicurusError(f"the label {unknown[0]!r} is not one of {listing(self.classes)}")
         return torch.from_numpy(np.array([index.get(label, 0) for label in seen], dtype=np.int64)[codes])
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(detail=self.classes[1], subject=f"{self.classes[1]!r} or not") if self.rest else Measure()
+
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        return self.decode(narrow(prediction, Categorical).logits.argmax(-1))
 
     def decode(self, codes: Tensor) -> np.ndarray:
         return pd.Series(self.classes).to_numpy()[codes.cpu().numpy()]
@@ -112,11 +155,15 @@ def read_concept(y: Any, positive: Any = None) -> Classes:
 
 
 @dataclass(frozen=True)
-class Numbers(Labels):
+class Numbers(Summable):
     """Numeric labels, with the location and the scale that priors over their values are stated in."""
 
     location: float = 0.0
     scale: float = 1.0
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(density=True)
 
     def encode(self, y: Any) -> Tensor:
         series = as_series(y).rename("y")
@@ -143,7 +190,7 @@ def _whole(values: Tensor, what: str) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Counts(Labels):
+class Counts(Summable):
     """Counts of events, with the mean that priors over their rate are centred on."""
 
     mean: float = 1.0
@@ -159,10 +206,15 @@ class Counts(Labels):
 
 
 @dataclass(frozen=True, eq=False)
-class Trials(Labels):
+class Trials(Summable):
     """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone."""
 
     trials: Any = None
+    shape = (2,)
+
+    @property
+    def predicted(self) -> Literal["trial"]:
+        return "trial"
 
     def encode(self, y: Any) -> Tensor:
         pairs = np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2

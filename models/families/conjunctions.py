@@ -12,10 +12,14 @@ from torch import Tensor
 from epicurus.models.data.attributes import Attributes
 from epicurus.models.data.frames import as_frame, listing
 from epicurus.models.errors import EpicurusError
-from epicurus.models.likelihoods.classes import LabelNoise, Likelihood
-from epicurus.models.logspace import check_whole, double
-from epicurus.models.priors.base import Prior, Uniform
-from epicurus.models.space import Hypotheses, Space, changed_settings, digits
+from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import LabelNoise
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Uniform
+from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.space import Space
 
 
 @dataclass(frozen=True)

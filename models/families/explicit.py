@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.frames import as_frame, as_series, listing, ordered, plain
+from epicurus.models.data.frames import Data, as_frame, listing, ordered, plain
 from epicurus.models.errors import EpicurusError
-from epicurus.models.likelihoods.classes import Likelihood, NoiseFree
+from epicurus.models.hypotheses import Hypotheses
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import NoiseFree
 from epicurus.models.logspace import double
-from epicurus.models.priors.base import Prior, Uniform
-from epicurus.models.space import Hypotheses, Space
-
-if TYPE_CHECKING:
-    from epicurus.models.model import BoundModel, Model
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Uniform
+from epicurus.models.runtime import once
+from epicurus.models.space import Encoded, Space, encode
 
 _ARRAYS = (np.ndarray, Tensor, list, tuple)
 
@@ -40,6 +40,7 @@ class Explicit(Space):
     vectorized: bool = False
     names: pd.Index = field(init=False)
     table: np.ndarray | None = field(init=False)
+    needs_inputs = False
 
     def __post_init__(self) -> None:
         members, table = plain(self.members), None
@@ -80,13 +81,14 @@ class Explicit(Space):
     def hypotheses(self, x: Any, numbers: bool = False) -> Named:
         return Functions(self, x, numbers) if self.table is None else TableSet(self, self.table, numbers)
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
-        if x is None:
-            x = [None] * (0 if y is None else len(as_series(y)))
-        hypotheses = self.hypotheses(x, numbers=model.likelihood.takes[0] == "value")
-        labels = model.likelihood.labels(y, hypotheses, model.positive)
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        hypotheses = self.hypotheses(x, numbers=likelihood.takes[0] == "value")
+        labels = likelihood.labels(y, hypotheses, positive)
         hypotheses.classes = hypotheses.classes and labels.classes
-        return model.problem(hypotheses, labels, x, y)
+        return encode(hypotheses, labels, x, y)
+
+    def snapshot(self) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"Explicit({len(self.names):,} hypotheses)"
@@ -222,7 +224,7 @@ class Functions(Named):
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
         return self._says(x.transpose(0, 1)[codes[:, 0]])
 
-    @cached_property
+    @once
     def _log_extensions(self) -> Tensor:
         return double([len(member) for member in self.space.members.values()]).log()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,14 @@ from epicurus.models.data.attributes import Attribute, Attributes, read_attribut
 from epicurus.models.data.frames import as_frame
 from epicurus.models.data.questions import Tests
 from epicurus.models.errors import EpicurusError, OverBudget, amount
-from epicurus.models.likelihoods.classes import LabelNoise, Likelihood
-from epicurus.models.logspace import check_whole
-from epicurus.models.priors.base import DescriptionLength, Prior
-from epicurus.models.space import Hypotheses, Space, changed_settings
+from epicurus.models.hypotheses import Hypotheses
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import LabelNoise
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import DescriptionLength
+from epicurus.models.runtime import once
+from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.space import Space
 
 AND, OR, LITERAL = 1, 2, 3
 """The symbols of a code. Input j is LITERAL + 2j, and its negation one more; 0 pads the end."""
@@ -96,7 +99,7 @@ class FormulaSet(Hypotheses):
     def count(self) -> int:
         return sum(map(self.count_of, range(1, self.max_size + 1)))
 
-    @cached_property
+    @once
     def _listed(self) -> Tensor:
         if self.count * self.width > 1 << 27:
             raise OverBudget(f"{amount(self.count)} formulas are too many to list: use a smaller max_size")

@@ -16,16 +16,17 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.models.data.attributes import Attribute, kind_of, numbers_of, read_attribute
-from epicurus.models.data.frames import as_frame, listing, with_columns
+from epicurus.models.data.frames import Data, as_frame, listing, with_columns
 from epicurus.models.data.labels import Labels, Numbers, read_numbers
 from epicurus.models.distributions import Coupled
 from epicurus.models.errors import EpicurusError, OverBudget
-from epicurus.models.likelihoods.base import BoundLikelihood
-from epicurus.models.likelihoods.classes import Likelihood
-from epicurus.models.logspace import Parameter, check_range, double
-from epicurus.models.priors.base import LogWeight, Prior
-from epicurus.models.problem import Problem
-from epicurus.models.space import Hypotheses, Space, changed_settings
+from epicurus.models.hypotheses import Catalogue, Hypotheses
+from epicurus.models.likelihoods.base import OVERHEAD_IN_ROWS, BoundLikelihood, Likelihood
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.settings import Parameter, changed_settings, check_range
+from epicurus.models.space import Encoded, Space, with_labels
 
 DEPENDENT = 1e-10
 """A column is a combination of others if they leave less than this share of its variance."""
@@ -48,11 +49,15 @@ class Subsets(Space):
     def hypotheses(self, x: Any) -> SubsetSet:
         return SubsetSet(as_frame(x), [self.forced] if isinstance(self.forced, str) else list(self.forced))
 
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        subsets = self.hypotheses(x)
+        return with_labels(subsets, likelihood.labels(y, subsets, positive), subsets.x, y)
+
     def __repr__(self) -> str:
         return changed_settings(self)
 
 
-class SubsetSet(Hypotheses):
+class SubsetSet(Catalogue):
     """A code is a flag for each free column, and the size their sum. The design is centred, with unit variances."""
 
     def __init__(self, frame: pd.DataFrame, forced: list[Any]) -> None:
@@ -103,9 +108,6 @@ class SubsetSet(Hypotheses):
             (torch.from_numpy(self._raw(with_columns(x, self.names))) - self.centres) / self.scales
         ).nan_to_num() * self.varies
 
-    def encode_training(self, x: Any) -> Tensor:
-        return self.x
-
     @property
     def count(self) -> int:
         return 2 ** len(self.free)
@@ -113,9 +115,9 @@ class SubsetSet(Hypotheses):
     def decode(self, index: Tensor) -> Tensor:
         return index[:, None] >> torch.arange(self.width, device=index.device) & 1
 
-    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+    def design_columns(self, codes: Tensor) -> Tensor:
         """Which columns of the design each subset has."""
-        return torch.nn.functional.pad(codes, (0, 1), value=1)[:, self.owners.to(codes.device)].double()
+        return torch.nn.functional.pad(codes, (0, 1), value=1)[..., self.owners.to(codes.device)].double()
 
     def size(self, codes: Tensor) -> Tensor:
         return codes.sum(1).double()
@@ -202,11 +204,23 @@ class SubsetRegression(BoundLikelihood):
     hypotheses: SubsetSet
     labels: Numbers
     g: Parameter
-    kind = "improper"
+
+    @property
+    def kind(self) -> str:
+        return "improper"
 
     @property
     def per_row(self) -> bool:
         return False
+
+    def cells(self, rows: int) -> int:
+        return max(rows, 1) * self.hypotheses.effort + self.hypotheses.width
+
+    def operations(self, rows: int) -> float:
+        return (rows + OVERHEAD_IN_ROWS) * 1.5 * self.hypotheses.effort
+
+    def encode(self, x: Data) -> Tensor:
+        return self.hypotheses.encode(x)
 
     def centred(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The means of the columns and of y, in standard units, and their scatter with the prior's precision added."""
@@ -228,7 +242,7 @@ class SubsetRegression(BoundLikelihood):
 
     def fit(self, codes: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """The means; and for each subset the coefficients, their covariance over σ², the residual and the shrinkage."""
-        mask, (means, scatter) = self.outputs(codes, x), self.centred(x, y)
+        mask, (means, scatter) = self.hypotheses.design_columns(codes), self.centred(x, y)
         values, vectors = torch.linalg.eigh(self.hypotheses.gram.to(x.device) * mask[..., None] * mask[..., None, :])
         kept = values > DEPENDENT * len(self.hypotheses.x)
         basis = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,18 @@ from torch import Tensor
 from epicurus.models.data.attributes import Attributes, is_continuous
 from epicurus.models.data.frames import as_frame, as_series
 from epicurus.models.data.questions import Tests
-from epicurus.models.drawing import Drawing
+from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
-from epicurus.models.likelihoods.classes import Automatic, Dirichlet, Likelihood
+from epicurus.models.hypotheses import Code, Hypotheses, Summary
+from epicurus.models.likelihoods.base import Automatic, Likelihood
+from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Normal
-from epicurus.models.logspace import Parameter, check_range, check_whole, double
-from epicurus.models.priors.base import LogWeight, Prior
-from epicurus.models.problem import Problem
-from epicurus.models.space import Hypotheses, Space, changed_settings
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.runtime import once
+from epicurus.models.settings import Parameter, changed_settings, check_range, check_whole
+from epicurus.models.space import Space
 
 MOST_DEPTH = 12
 MOST_LISTED = 1 << 24
@@ -127,7 +131,7 @@ class TreeSet(Hypotheses):
 
     @property
     def groups(self) -> int:  # type: ignore[override]
-        return 2 ** (self.depth + 1) - 1
+        return 2 ** ((self._depth or 0) + 1) - 1
 
     def encode(self, x: Any) -> Tensor:
         return self.attributes.encode(x)
@@ -166,7 +170,7 @@ class TreeSet(Hypotheses):
             rows = below[..., -1:] // len(self.attributes)
             yield codes[:, first : 2 * first + 1] > 0, ((passing > 0) & (passing < rows)).sum(-1)
 
-    @cached_property
+    @once
     def _listed(self) -> Tensor:
         """Every tree's code."""
         masks = [int.from_bytes(np.packbits(row).tobytes()) for row in self.tests.passes(self.x)]
@@ -233,20 +237,10 @@ class TreeSet(Hypotheses):
 
         return brief(self.definition(code)) if code[0] else "no split"
 
-    def leaves(self, code: tuple[int, ...], problem: Any) -> Tensor:
-        """The statistics of the training labels that end at each node."""
-        return problem.bound_likelihood.totals(
-            self.evaluate(torch.tensor([code]), problem.x)[0], problem.y, self.groups
-        )
-
-    def describe_fitted(self, code: tuple[int, ...], problem: Any) -> str:
-        if problem.y is None:
-            return self.describe(code)
-        totals = self.leaves(code, problem)
-
+    def describe_fitted(self, code: Code, summary: Summary) -> str:
         def lines(node: int, prefix: str, indent: str) -> Iterator[str]:
             if node >= len(code) or not code[node]:
-                yield prefix + problem.bound_likelihood.describe(totals[node])
+                yield f"{prefix}{summary(node)}"
                 return
             yield f"{prefix}{self.tests.text(code[node] - 1)}?"
             yield from lines(2 * node + 1, f"{indent}|- yes: ", f"{indent}|    ")
@@ -254,13 +248,11 @@ class TreeSet(Hypotheses):
 
         return "\n".join(lines(0, "", ""))
 
-    def drawing(self, code: tuple[int, ...], problem: Any) -> Drawing:
-        totals, splits = self.leaves(code, problem), [node for node, test in enumerate(code) if test]
-        edges = [(node, 2 * node + side, label, 1.0) for node in splits for side, label in ((1, "yes"), (2, "no"))]
-        nodes = {
-            node: problem.bound_likelihood.describe(totals[node]) for node in [0, *(end for _, end, _, _ in edges)]
-        }
-        return Drawing(nodes | {node: self.tests.text(code[node] - 1) for node in splits}, edges)
+    def drawing(self, code: Code, summary: Summary) -> Drawing:
+        tests = {node: Box(self.tests.text(choice - 1)) for node, choice in enumerate(code) if choice}
+        edges = [Arrow(node, 2 * node + side, text) for node in tests for side, text in ((1, "yes"), (2, "no"))]
+        nodes = [0, *(2 * node + side for node in tests for side in (1, 2))]
+        return Drawing({node: tests.get(node) or summary(node) for node in nodes}, edges)
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
         """For each test: at the root, and anywhere."""

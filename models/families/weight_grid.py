@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,19 +17,20 @@ import torch
 from torch import Tensor, nn
 
 from epicurus.models.data.attributes import numbers_of
-from epicurus.models.data.frames import as_frame, plain, with_columns
+from epicurus.models.data.frames import Data, as_frame, plain, with_columns
 from epicurus.models.data.labels import Classes
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.curves.levels import likelihood_for
-from epicurus.models.likelihoods.base import BoundLikelihood
-from epicurus.models.likelihoods.classes import Automatic, Likelihood
+from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.likelihoods.base import Automatic, BoundLikelihood, Likelihood
+from epicurus.models.likelihoods.classes import OfClasses
 from epicurus.models.likelihoods.numeric import Bernoulli
 from epicurus.models.likelihoods.responses import MarginLoss
-from epicurus.models.logspace import Parameter, check_range, double
-from epicurus.models.model import BoundModel, Model
-from epicurus.models.priors.base import LogWeight, Prior
-from epicurus.models.problem import Problem
-from epicurus.models.space import Hypotheses, Space, changed_settings, digits
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.settings import Parameter, changed_settings, check_range
+from epicurus.models.space import Encoded, Space, encode
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,9 @@ class WeightGrid(Space):
         columns = None if np.ndim(plain(x)) > 2 else list(as_frame(x).columns)
         return WeightSet(module[:-1] if logits and squashed else module, double(self.values), columns)  # type: ignore[index]
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
-        weights = self.hypotheses(x, logits=isinstance(model.likelihood, Bernoulli))
-        problem = model.problem(weights, model.likelihood.labels(y, weights, model.positive), x, y)
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        weights = self.hypotheses(x, logits=isinstance(likelihood, Bernoulli))
+        problem = encode(weights, likelihood.labels(y, weights, positive), x, y)
         try:
             outputs = weights.module(problem.x[:2])
         except RuntimeError as error:
@@ -70,6 +71,9 @@ class WeightGrid(Space):
         if outputs.numel() != len(problem.x[:2]):
             raise EpicurusError(f"the module must give one number a row, not {tuple(outputs.shape[1:])}")
         return problem
+
+    def snapshot(self) -> Self:
+        return self
 
     def __repr__(self) -> str:
         weights = sum(each.numel() for each in self.module.parameters() if each.requires_grad)
@@ -208,7 +212,7 @@ class Laplace(WeightPrior):
 
 
 @dataclass(frozen=True)
-class Hinge(Likelihood):
+class Hinge(OfClasses):
     """Each label has the weight exp(-C · max(0, 1 - margin)), so that under `Gaussian` the MAP is the SVM.
 
     The two weights do not sum to one. Predictions and `loo` are normalised over the label; the evidence is not a

@@ -1,47 +1,154 @@
-"""A likelihood bound to one H and one set of classes: the arrow from h and x to y."""
+"""What every likelihood is. The user declares a `Likelihood`, which is then bound to one H and one set of labels."""
 
-import math
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.data.labels import Labels
+from epicurus.models.data.frames import Data
+from epicurus.models.data.labels import Labels, Measure
+from epicurus.models.distributions import Predictive, as_distribution
+from epicurus.models.hypotheses import Catalogue, Code, Hypotheses, Summary
 from epicurus.models.logspace import sum_of_others
-from epicurus.models.space import Hypotheses
+from epicurus.models.settings import Settings
+
+HypothesesKind = TypeVar("HypothesesKind", bound=Catalogue)
+LabelsKind = TypeVar("LabelsKind", bound=Labels)
+
+ROWS_AT_ONCE = 1 << 16
+"""Rows that are scored together, where the labels are independent given h."""
+OVERHEAD_IN_ROWS = 20
+"""Decoding and weighing a hypothesis takes about as long as scoring this many rows."""
+
+
+class Likelihood(Settings, ABC, Generic[HypothesesKind, LabelsKind]):
+    """P(y | x, h). For one of your own, subclass `ClassLikelihood` or `NumberLikelihood`.
+
+    Attributes
+    ----------
+    takes : tuple of str
+        The space must have one of these in its `supplies`.
+
+    Examples
+    --------
+    >>> isinstance(ep.likelihoods.LabelNoise(), ep.Likelihood)
+    True
+    """
+
+    takes: tuple[str, ...]
+
+    def resolve(self, x: Data, y: Data | None) -> Likelihood:
+        """The likelihood to use for this data: itself."""
+        return self
+
+    def complete(self, x: Data, y: Data | None) -> Data | None:
+        """The labels, where this likelihood lets users leave them out."""
+        return y
+
+    @abstractmethod
+    def labels(self, y: Data | None, hypotheses: HypothesesKind, positive: Hashable) -> LabelsKind:
+        """The encoding of y, read from the training labels."""
+
+    @abstractmethod
+    def bind(self, hypotheses: HypothesesKind, labels: LabelsKind) -> BoundLikelihood:
+        """The likelihood on one H and one encoding of y."""
+
+
+@dataclass(frozen=True, repr=False)
+class Automatic(Settings):
+    """A family's default likelihood, where that depends on the kind of data. A posterior's `model` has the choice."""
+
+    takes: tuple[str, ...]
+    resolve: Callable[[Data, Data | None], Likelihood] = field(compare=False)
+
+    def __repr__(self) -> str:
+        return "a likelihood chosen from the data"
 
 
 @dataclass(frozen=True, eq=False)
 class BoundLikelihood(ABC):
-    """P(y | x, h). Codes may have any batch shape, which the results keep in front of the rows.
+    """The arrow from h and x to y. Codes may have any axes in front, which the results keep in front of the rows.
 
     If `per_row`, the labels are independent given h and `distribution` has the rows in its batch shape. Otherwise it
     is over the whole vector of labels, and `log_without` and `predictive` must be overridden.
     """
 
-    hypotheses: Hypotheses
+    hypotheses: Catalogue
     labels: Labels
-    kind: ClassVar[str] = "labels"
-    """What the evidence is the probability of. Evidences are compared only if they are of one kind."""
+
+    @property
+    def kind(self) -> str:
+        """What the evidence is the probability of. Evidences are compared only if they are of one kind."""
+        return "labels"
 
     @property
     def per_row(self) -> bool:
         return True
 
-    def outputs(self, codes: Tensor, x: Tensor) -> Tensor:
-        outputs = self.hypotheses.evaluate(codes.reshape(math.prod(codes.shape[:-1]), codes.shape[-1]), x)
-        return outputs.reshape(*codes.shape[:-1], *outputs.shape[1:])
+    def measure(self, x: Tensor) -> Measure:
+        """All that must agree for two evidences to be comparable."""
+        return replace(self.labels.measure, kind=self.kind)
+
+    def rows_at_once(self, rows: int) -> int:
+        """How many of so many rows are scored together."""
+        return max(min(rows, ROWS_AT_ONCE) if self.per_row else rows, 1)
 
     @abstractmethod
-    def distribution(self, codes: Tensor, x: Tensor) -> Distribution: ...
+    def cells(self, rows: int) -> int:
+        """About how many numbers it takes to score one hypothesis on so many rows."""
+
+    @abstractmethod
+    def operations(self, rows: int) -> float:
+        """About how many operations it takes to score one hypothesis on so many rows."""
+
+    @abstractmethod
+    def encode(self, x: Data) -> Tensor:
+        """New rows, as `predictive` takes them."""
+
+    @abstractmethod
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        """P(y | x, h) for the training rows."""
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """The log likelihood without each label in turn."""
         return sum_of_others(self.distribution(codes, x).log_prob(y))
 
-    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
-        """P(y | x_new, h, D), row by row: log weights with an axis of classes, or a distribution of numbers."""
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
+        """P(y | x_new, h, D), row by row. A distribution of classes must have `logits`."""
         distribution = self.distribution(codes, x_new)
-        return distribution if self.labels.classes is None else distribution.logits  # type: ignore[attr-defined]
+        return distribution if self.labels.classes is None else getattr(distribution, "logits")  # noqa: B009
+
+    def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
+        """What users get for their new rows x, from the training labels and an average of `predictive`."""
+        return as_distribution(average(self.encode(x)))
+
+    def summary(self, code: Code, x: Tensor, y: Tensor) -> Summary | None:
+        """What each group of rows has learnt from the labels, if the hypothesis groups them."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class OfOutputs(BoundLikelihood):
+    """A likelihood that depends on a hypothesis only through what it says of each row."""
+
+    hypotheses: Hypotheses
+
+    def outputs(self, codes: Tensor, x: Tensor) -> Tensor:
+        """What each hypothesis says of each row."""
+        return self.hypotheses.outputs(codes, x)
+
+    def encode(self, x: Data) -> Tensor:
+        return self.hypotheses.encode(x)
+
+    def cells(self, rows: int) -> int:
+        hypotheses = self.hypotheses
+        return self.rows_at_once(rows) * hypotheses.effort + hypotheses.width + hypotheses.groups
+
+    def operations(self, rows: int) -> float:
+        # Measured: a nanosecond and a half for each number held, and an eighth for each integer of the code.
+        return (rows + OVERHEAD_IN_ROWS) * (1.5 * self.hypotheses.effort + self.hypotheses.width / 8)

@@ -9,15 +9,21 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.data.labels import Classes, Counts, Numbers, Trials
+from epicurus.models.data.labels import Classes, Counts, Numbers, Summable, Trials
 from epicurus.models.distributions import Coupled
-from epicurus.models.logspace import Parameter, double
+from epicurus.models.drawing import Box
+from epicurus.models.hypotheses import Code, Summary
+from epicurus.models.logspace import double, log_rising
+from epicurus.models.settings import Parameter
 
-from .base import BoundLikelihood
+from . import normal_gamma
+from .base import OfOutputs
 
 
-class Conjugate(BoundLikelihood):
+class Conjugate(OfOutputs):
     """A group's labels matter only through the sum of their statistics."""
+
+    labels: Summable
 
     @property
     def per_row(self) -> bool:
@@ -40,7 +46,7 @@ class Conjugate(BoundLikelihood):
         """Labels from the prior, for rows in `count` numbered groups."""
 
     @abstractmethod
-    def describe(self, totals: Tensor) -> str:
+    def describe(self, totals: Tensor) -> Box:
         """What a group predicts, and from how many rows."""
 
     def totals(self, groups: Tensor, y: Tensor, count: int) -> Tensor:
@@ -48,6 +54,10 @@ class Conjugate(BoundLikelihood):
         statistics = self.labels.statistics(y).expand(*groups.shape, -1)
         totals = statistics.new_zeros(*groups.shape[:-1], count, statistics.shape[-1])
         return totals.scatter_add(-2, groups[..., None].expand_as(statistics), statistics)
+
+    def summary(self, code: Code, x: Tensor, y: Tensor) -> Summary:
+        totals = self.totals(self.outputs(torch.tensor(code), x), y, self.hypotheses.groups)
+        return lambda group: self.describe(totals[group])
 
     def _of_own_group(self, totals: Tensor, groups: Tensor) -> Tensor:
         return totals.gather(-2, groups[..., None].expand(*groups.shape, totals.shape[-1]))
@@ -72,9 +82,9 @@ class Conjugate(BoundLikelihood):
         return self.next_label(self._of_own_group(totals, self.outputs(codes, x_new)))
 
 
-def log_rising(start: Tensor, steps: Tensor) -> Tensor:
-    """log Γ(start + steps) - log Γ(start)."""
-    return (start + steps).lgamma() - start.lgamma()
+def _rows(totals: Tensor) -> str:
+    rows = int(totals[0])
+    return "1 row" if rows == 1 else f"{rows:,} rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +111,12 @@ class ClassShares(Conjugate):
         alpha = double(self.concentration).expand(*groups.shape[:-1], count, len(self.labels.classes))
         return dist.Categorical(self._of_own_group(dist.Dirichlet(alpha).sample(), groups)).sample()
 
-    def describe(self, totals: Tensor) -> str:
-        ranked = sorted(zip(totals.long().tolist(), self.labels.classes), key=lambda pair: -pair[0])
-        counts = ", ".join(f"{label} {count:,}" for count, label in ranked if count)
-        return f"{ranked[0][1]} [{counts}]" if counts else "no rows"
+    def describe(self, totals: Tensor) -> Box:
+        counts, classes = totals.long().tolist(), self.labels.classes
+        ranked = sorted((k for k, count in enumerate(counts) if count), key=lambda k: -counts[k])
+        if not ranked:
+            return Box("no rows")
+        return Box(str(classes[ranked[0]]), ", ".join(f"{classes[k]} {counts[k]:,}" for k in ranked), ranked[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +132,8 @@ class SuccessShares(ClassShares):
         alpha = double(self.concentration)
         return self.labels.draw(dist.Beta(alpha, alpha).sample((*groups.shape[:-1], count)).gather(-1, groups))
 
-    def describe(self, totals: Tensor) -> str:
-        return f"{self.next_label(totals).mean:.3g} [{int(totals[1]):,} of {int(totals.sum()):,}]"
+    def describe(self, totals: Tensor) -> Box:
+        return Box(f"{self.next_label(totals).mean:.3g}", f"{int(totals[1]):,} of {int(totals.sum()):,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +165,8 @@ class EventRates(Conjugate):
         rate, shape = self.settings()
         return torch.poisson(dist.Gamma(shape, rate).sample((*groups.shape[:-1], count)).gather(-1, groups))
 
-    def describe(self, totals: Tensor) -> str:
-        return f"{self.next_label(totals).mean:.4g} [{int(totals[0]):,} row{'s' * int(totals[0] != 1)}]"
+    def describe(self, totals: Tensor) -> Box:
+        return Box(f"{self.next_label(totals).mean:.4g}", _rows(totals))
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,16 +195,17 @@ class MeanAndVariance(Conjugate):
         """The posterior's mean, strength, shape and rate."""
         (rows, total, squares), (strength, shape, rate) = totals.unbind(-1), self.settings(totals.device)
         mean = total / (strength + rows)
-        return mean, strength + rows, shape + rows / 2, rate + (squares - mean * total).clamp(min=0) / 2
+        rate = normal_gamma.posterior_rate(strength, rate, rows, total, squares)
+        return mean, strength + rows, shape + rows / 2, rate
 
     def log_by_rows(self, rows: Tensor) -> Tensor:
         """The part of `log_marginal` that depends on the number of rows alone."""
         strength, shape, rate = self.settings(rows.device)
-        return log_rising(shape, rows / 2) + shape * rate.log() + (strength / (strength + rows)).log() / 2
+        return normal_gamma.log_constant(shape, rate, rows) + (strength / (strength + rows)).log() / 2
 
     def log_marginal(self, totals: Tensor) -> Tensor:
-        _, _, shape, rate = self._updated(totals)
-        return self.log_by_rows(totals[..., 0]) - shape * rate.log()
+        rows, rate = totals[..., 0], self._updated(totals)[-1]
+        return self.log_by_rows(rows) + normal_gamma.log_fit(double(self.shape, rows.device), rows, rate.log())
 
     def next_label(self, totals: Tensor) -> Distribution:
         mean, strength, shape, rate = self._updated(totals)
@@ -206,6 +219,6 @@ class MeanAndVariance(Conjugate):
         z = dist.Normal(mean.gather(-1, groups), spread.gather(-1, groups)).sample()
         return self.labels.location + self.labels.scale * z
 
-    def describe(self, totals: Tensor) -> str:
+    def describe(self, totals: Tensor) -> Box:
         label = self.next_label(totals)
-        return f"{label.mean:.5g} +/- {label.stddev:.2g} [{int(totals[0]):,} row{'s' * int(totals[0] != 1)}]"
+        return Box(f"{label.mean:.5g} +/- {label.stddev:.2g}", _rows(totals))

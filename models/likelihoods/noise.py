@@ -11,13 +11,15 @@ from torch.distributions import Distribution
 from epicurus.models.data.labels import Classes
 from epicurus.models.distributions import Coupled, NoisyLabel
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import Parameter, double, log
+from epicurus.models.hypotheses import HasExtension
+from epicurus.models.logspace import double, log
+from epicurus.models.settings import Parameter, narrow
 
-from .base import BoundLikelihood
+from .base import OfOutputs
 
 
 @dataclass(frozen=True, eq=False)
-class Noise(BoundLikelihood):
+class Noise(OfOutputs):
     """Each label is wrong with probability `rate`, and then is any other class with equal chance."""
 
     labels: Classes
@@ -33,8 +35,29 @@ class Noise(BoundLikelihood):
         rate = double(self.rate, "cpu")
         return torch.xlogy(errors, rate / self.others) + torch.xlogy(rows - errors, 1 - rate)
 
+    def says(self, codes: Tensor, x: Tensor) -> Tensor:
+        """Each hypothesis's class for each row; or, as floats with one more axis, its probabilities of the classes."""
+        says = self.outputs(codes, x)
+        classes = len(self.labels.classes)
+        if says.is_floating_point():
+            valid = says.shape[codes.dim() :] == (classes,)
+        else:
+            in_range = says.dtype == torch.bool or bool(((says >= 0) & (says < classes)).all())
+            valid = in_range and says.dim() == codes.dim()
+        if not valid:
+            raise EpicurusError(
+                f"for {type(self.hypotheses).__name__} to give labels, evaluate must return bools, class numbers "
+                f"below {classes}, or probabilities of the shape hypotheses × rows × {classes}"
+            )
+        return says
+
+    def chances(self, codes: Tensor, x: Tensor) -> Tensor:
+        """The probabilities of the classes that each hypothesis gives each row, before any noise."""
+        says = self.says(codes, x)
+        return says if says.is_floating_point() else self.labels.statistics(says)
+
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        says, rate = self.outputs(codes, x), double(self.rate, x.device)
+        says, rate = self.says(codes, x), double(self.rate, x.device)
         if says.is_floating_point():
             return dist.Categorical(logits=log(says * (1 - rate) + (1 - says) * (rate / self.others)))
         return NoisyLabel(says, log(1 - rate), log(rate / self.others), self.others + 1)
@@ -56,7 +79,7 @@ class UnknownNoise(Noise):
         return beta + tail - rows * math.log(2) - errors * math.log(self.others)
 
     def _says(self, codes: Tensor, x: Tensor) -> Tensor:
-        says = self.outputs(codes, x)
+        says = self.says(codes, x)
         if says.is_floating_point():
             raise EpicurusError(
                 "an unknown noise rate needs hypotheses that give definite labels, and these give probabilities: "
@@ -84,14 +107,17 @@ class UnknownNoise(Noise):
 
 
 @dataclass(frozen=True, eq=False)
-class StrongSampling(BoundLikelihood):
+class StrongSampling(OfOutputs):
     """A positive example is drawn evenly from the concept. A negative one only refutes the concepts that cover it."""
 
-    kind = "positive examples"
+    @property
+    def kind(self) -> str:
+        return "positive examples"
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         says, zero = self.outputs(codes, x), double(0.0, x.device)
-        log_size = self.hypotheses.log_extension(codes.reshape(-1, codes.shape[-1])).reshape(*codes.shape[:-1], 1)
+        concepts = narrow(self.hypotheses, HasExtension)
+        log_size = double(concepts.log_extension(codes.reshape(-1, codes.shape[-1]))).reshape(*codes.shape[:-1], 1)
         return NoisyLabel(says, torch.where(says, -log_size, zero), log(zero), 2)
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.labels import Counts, Labels, Numbers, Trials, read_concept, read_numbers
-from epicurus.models.logspace import Parameter, check_range, double
-from epicurus.models.space import Hypotheses, changed_settings
+from epicurus.models.hypotheses import HasNoise, Hypotheses
+from epicurus.models.logspace import double
+from epicurus.models.settings import Parameter, changed_settings, check_range
 
-from .base import BoundLikelihood
-from .classes import Likelihood
+from .base import BoundLikelihood, Likelihood
 from .conjugate import ClassShares, EventRates, MeanAndVariance, SuccessShares
 from .responses import Chance, MarginLoss, Mean, Rate, Residuals
 
@@ -145,6 +145,6 @@ class Normal(_Numeric):
     def bind(self, hypotheses: Hypotheses, labels: Numbers) -> BoundLikelihood:
         if hypotheses.groups:
             return MeanAndVariance(hypotheses, labels, self.strength, self.shape, self.rate)
-        if self.sd is None and hypotheses.noises is None:
+        if self.sd is None and not isinstance(hypotheses, HasNoise):
             return Residuals(hypotheses, labels, self.shape, self.rate)
         return Mean(hypotheses, labels, self.sd)

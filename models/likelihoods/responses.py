@@ -10,18 +10,21 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
-from epicurus.models.data.labels import Numbers, Trials
+from epicurus.models.data.labels import Numbers, Summable, Trials
 from epicurus.models.distributions import Coupled
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import Parameter, double, log, sum_of_others
+from epicurus.models.hypotheses import HasNoise
+from epicurus.models.logspace import double, log, sum_of_others
+from epicurus.models.settings import Parameter
 
-from .base import BoundLikelihood
-from .conjugate import log_rising
+from . import normal_gamma
+from .base import OfOutputs
 
 
-class Response(BoundLikelihood):
+class Response(OfOutputs):
     """The labels of rows that share a value matter only through the sum of their statistics."""
 
+    labels: Summable
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
 
     def check(self, values: Tensor) -> Tensor:
@@ -33,6 +36,10 @@ class Response(BoundLikelihood):
     def values(self, codes: Tensor, x: Tensor) -> Tensor:
         return self.check(self.outputs(codes, x))
 
+    def noise(self, codes: Tensor) -> Tensor:
+        """The sd that each hypothesis gives the noise, where that is part of it."""
+        return self.hypotheses.noise(codes) if isinstance(self.hypotheses, HasNoise) else double([1.0], codes.device)
+
     @abstractmethod
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
         """The log probability, less `labels.log_base`, of rows with these totals at each value: ... × values."""
@@ -42,7 +49,7 @@ class Response(BoundLikelihood):
         """The distribution of one more label at each value."""
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        return self.next_label(self.values(codes, x), self.hypotheses.noise(codes))
+        return self.next_label(self.values(codes, x), self.noise(codes))
 
 
 class Successes(dist.TorchDistribution):
@@ -84,7 +91,7 @@ class Chance(Response):
         return super().distribution(codes, x)
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
-        label = self.next_label(self.values(codes, x_new), self.hypotheses.noise(codes))
+        label = self.next_label(self.values(codes, x_new), self.noise(codes))
         return label if isinstance(self.labels, Trials) else label.logits
 
 
@@ -116,7 +123,7 @@ class Mean(Response):
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals(BoundLikelihood):
+class Residuals(OfOutputs):
     """The value is the mean of Gaussian noise, whose variance in standard units is InverseGamma(shape, rate)."""
 
     labels: Numbers
@@ -132,9 +139,10 @@ class Residuals(BoundLikelihood):
 
     def _log_marginal(self, squares: Tensor, rows: int) -> Tensor:
         shape, rate = double(self.shape, squares.device), double(self.rate, squares.device)
-        constant = log_rising(shape, double(rows / 2)) + shape * rate.log()
+        count = double(rows, squares.device)
+        constant = normal_gamma.log_constant(shape, rate, count)
         units = rows * (math.log(2 * math.pi) / 2 + math.log(self.labels.scale))
-        return constant - units - (shape + rows / 2) * (rate + squares / 2).log()
+        return constant - units + normal_gamma.log_fit(shape, count, (rate + squares / 2).log())
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         def sample() -> Tensor:
@@ -180,13 +188,13 @@ class MarginLabel(dist.TorchDistribution):
 
 
 @dataclass(frozen=True, eq=False)
-class MarginLoss(BoundLikelihood):
+class MarginLoss(OfOutputs):
     """The value is a logit, or with `strength` an SVM's margin."""
 
     strength: Parameter | None = None
 
     @property
-    def kind(self) -> str:  # type: ignore[override]
+    def kind(self) -> str:
         return "labels" if self.strength is None else f"unnormalised, C = {double(self.strength).item():g}"
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:

@@ -59,9 +59,10 @@ def test_stock_pyro_agrees(case, fast):
 
 def test_the_prior_sums_to_one(case, fast):
     problem = case.model.bind(case.x, case.y)
-    log_weights = torch.cat([problem.log_prior_weights(codes) for codes in problem.hypotheses.blocks()])
+    prior = problem.bind_prior()
+    log_weights = torch.cat([prior(codes) for codes in problem.hypotheses.blocks()])
     best = fast.map()
-    shift = fast.score(best).log_prior - problem.log_prior_weights(best.codes).item()
+    shift = fast.score(best).log_prior - prior(best.codes).item()
     close((log_weights + shift).exp().sum(), 1)
 
 
@@ -136,7 +137,7 @@ def test_samples_fit_the_posterior(fast, slow):
     seen = Counter(h.code for h in draws)
     problem = slow.map().problem
     codes = torch.cat(list(problem.hypotheses.blocks()))
-    probabilities = torch.add(*problem.log_terms(codes)).softmax(0).numpy()
+    probabilities = torch.add(*problem.log_terms(codes, problem.bind_prior())).softmax(0).numpy()
     counts = np.array([seen[tuple(code)] for code in codes.tolist()])
     assert counts[probabilities > 0].sum() == len(draws)
     # Rare hypotheses are pooled, most probable first, so that each cell expects at least 1 in 100 draws.

@@ -111,7 +111,7 @@ def test_the_path_is_the_upper_envelope_of_all_hypotheses(name, monkeypatch):
     path = ep.penalty_path(case.model, case.x, case.y)
     problem = path.at(0).map().problem
     codes = torch.cat(list(problem.hypotheses.blocks()))
-    sizes, fits = problem.hypotheses.size(codes), problem.log_terms(codes)[1]
+    sizes, fits = problem.hypotheses.size(codes), problem.log_likelihood(codes)
     table = path.table()
     assert table["from"].tolist() == [0, *path.breakpoints] == sorted(set(table["from"]))
     for start, stop, _, size, fit, log_evidence in table.itertuples(index=False):

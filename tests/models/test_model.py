@@ -95,7 +95,7 @@ def test_streaming_does_not_change_the_answer(monkeypatch):
     whole = ep.infer(model, X, Y, engine="enumerate")
     monkeypatch.setattr("epicurus.inference.enumeration.CELLS", 500)
     monkeypatch.setattr("epicurus.inference.enumeration.MOST_KEPT", 0)
-    monkeypatch.setattr("epicurus.models.model.ROWS_AT_ONCE", 3)
+    monkeypatch.setattr("epicurus.models.likelihoods.base.ROWS_AT_ONCE", 3)
     parts = ep.infer(model, X, Y, engine="enumerate")
     assert parts.top(30) == whole.top(30)
     assert parts.ties() == whole.ties()
@@ -106,8 +106,8 @@ def test_streaming_does_not_change_the_answer(monkeypatch):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ep.Model(COINS, priors.Complexity(1)), "supplies no size"),
-        (lambda: ep.Model(COINS, None, like.SizePrinciple()), "supplies no extension"),
+        (lambda: ep.Model(COINS, priors.Complexity(1)), "needs a size for each hypothesis"),
+        (lambda: ep.Model(COINS, None, like.SizePrinciple()), "needs concepts that cover a known number"),
         (lambda: ep.Model(ep.Conjunctions(), priors.Weights([1])), "Weights does not fit"),
         (lambda: ep.Model(ep.Conjunctions), "call it"),
         (lambda: ep.Model(COINS, like.NoiseFree()), "expected a prior"),

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epicurus.inference.engine import Code
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.errors import OverBudget
+from epicurus.models.hypotheses import Code
 
 MOST_GENERAL = 5000
 

@@ -5,7 +5,6 @@ same rows are merged as they are built, which leaves a lattice of *covers*.
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,16 +12,19 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.error_counts import ErrorCounting
 from epicurus.inference.algorithms.lattice import Lattice
-from epicurus.inference.engine import NUDGE, Code, Engine, tolerance
+from epicurus.inference.algorithms.ranking import NUDGE, tolerance
+from epicurus.inference.cache import Key
+from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.errors import EpicurusError, amount
+from epicurus.models.errors import ImpossibleData, amount
 from epicurus.models.families.conjunctions import ConjunctionSet
-from epicurus.models.likelihoods.noise import Noise
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, sum_of_others
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.runtime import once
 
 from .boundaries import emptying_row
 
@@ -32,21 +34,8 @@ BYTES_A_CELL = 30
 BYTES_AN_EDGE = 40
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    noise, count = problem.bound_likelihood, problem.hypotheses.count
-    if not isinstance(noise, Noise):
-        return None
-    if noise.per_row and noise.rate == 0 and isinstance(problem.model.prior, Penalty):
-        row = emptying_row(problem.x.numpy(), problem.y.numpy())
-        if row is not None:
-            raise problem.emptied_at(row)
-    grid_fits = resources.allows(*_grid_cost(count))
-    if isinstance(problem.model.prior, Penalty) and (count > SMALL_GRID or not grid_fits):
-        if "lattice" not in problem.shared:
-            problem.shared["lattice"] = merge_covers(problem, resources, count / 8 if grid_fits else math.inf)
-        if problem.shared["lattice"] is not None:
-            return Covers(problem, resources)
-    return ConjunctionGrid(problem, resources) if grid_fits else None
+Covering = tuple[list[int], list[Tensor], Tensor, Tensor]
+LATTICE = Key[Covering | None]("conjunction lattice")
 
 
 def _grid_cost(count: int) -> tuple[float, float]:
@@ -77,6 +66,11 @@ class ConjunctionGrid(ErrorCounting, Enumeration):
     name = "conjunction grid"
     keeps_scores = False
 
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
+        if not resources.allows(*_grid_cost(problem.hypotheses.count)):
+            raise Declined("a count for each conjunction is over the limits")
+        super().__init__(problem, resources)
+
     @property
     def radices(self) -> list[int]:
         return self.hypotheses.radices
@@ -100,7 +94,7 @@ class ConjunctionGrid(ErrorCounting, Enumeration):
         errors += y.sum()
         return torch.from_numpy(errors)
 
-    @cached_property
+    @once
     def _inner(self) -> int:
         """How many of the last attributes vary within a block."""
         sizes = np.cumprod(self.radices[::-1], dtype=float)
@@ -113,14 +107,14 @@ class ConjunctionGrid(ErrorCounting, Enumeration):
         )
         return [*spans(self.size - 1, length), (self.size - 1, self.size)]
 
-    @cached_property
+    @once
     def _prior_parts(self) -> tuple[Tensor, Tensor]:
         weights, outer = _choice_weights(_costs(self.problem)[1:], self.radices), len(self.radices) - self._inner
         return _outer_sum(weights[:outer]), _outer_sum(weights[outer:])
 
     def _log_weights(self, start: int, stop: int) -> Tensor:
-        if stop == self.size or not isinstance(self.problem.model.prior, Penalty):
-            return self.problem.log_prior_weights(self.codes(torch.arange(start, stop)))
+        if stop == self.size or Covers.objection(self.problem.model):
+            return self.log_prior_weights(self.codes(torch.arange(start, stop)))
         outer, inner = self._prior_parts
         return outer[start // len(inner)] + inner
 
@@ -220,11 +214,22 @@ class Covers(ErrorCounting):
     """A conjunction is a path through the lattice: the empty concept or not, then a choice for each attribute."""
 
     name = "conjunction covers"
+    priors = PENALTIES
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
-        self.order, self.children, counted_on, errors = problem.shared["lattice"]
-        problem.shared[self.name] = counted_on, errors
+        if self.noise.per_row and self.noise.rate == 0:
+            row = emptying_row(problem.x.numpy(), problem.y.numpy())
+            if row is not None:
+                raise problem.emptied_at(row)
+        grid_fits = resources.allows(*_grid_cost(self.size))
+        if self.size <= SMALL_GRID and grid_fits:
+            raise Declined("a count for each conjunction is quicker")
+        most_work = self.size / 8 if grid_fits else math.inf
+        lattice = resources.cache.get(LATTICE, lambda: merge_covers(problem, resources, most_work))
+        if lattice is None:
+            raise Declined("a count for each conjunction is quicker")
+        self.order, self.children, self.counted_on, self.counted = lattice
         self.layers = [0, *(j + 1 for j in self.order)]
         costs = _costs(problem)
         self.costs, self.sizes = costs[self.layers], self.hypotheses.part_sizes[self.layers]
@@ -233,14 +238,14 @@ class Covers(ErrorCounting):
         self.posterior = self.lattice(self.by_errors, self.costs)
         self.log_evidence, self.log_normaliser = self.posterior.log_total - log_normaliser, log_normaliser.item()
         if self.log_evidence.isneginf():
-            raise EpicurusError("the model gives the data probability zero under every hypothesis")
+            raise ImpossibleData()
 
     @property
     def footprint(self) -> float:
         return 1e5 + 8 * sum(children.numel() for children in self.children)
 
     def count_errors(self) -> Tensor:
-        raise NotImplementedError("merge_covers counts them")
+        return self.counted if torch.equal(self.counted_on, self.problem.y) else self.problem.rows - self.counted
 
     def lattice(self, log_table: Tensor, costs: Tensor) -> Lattice:
         radices = [children.shape[1] for children in self.children]

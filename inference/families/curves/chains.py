@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.lattice import Paths, with_barred
 from epicurus.models.families.curves.levels import CurveSet
+from epicurus.models.runtime import once
 
 LogStep = Callable[[Tensor, Tensor], Tensor]
 """From gaps and rises, each with a last axis of `order` steps, to log weights."""
@@ -31,7 +31,7 @@ class Chain:
         self.which, self.steps = which.ravel(), max(len(gaps) - order + 1, 0)
         self.tables, self.peaks = tables, tables.detach().amax(1, keepdim=True)
 
-    @cached_property
+    @once
     def _arrays(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
         """For the chain and for it reversed: the kernel's tables, and the peaks taken out before each knot."""
         from .chain_kernels import LIFT, SMALLEST
@@ -92,19 +92,19 @@ class ChainPaths(Paths):
         start = combine(emissions[0] + after[0, 0], -1).expand_as(after[:1])
         return with_barred(torch.cat([start, after]).flatten(1))
 
-    @cached_property
+    @once
     def sums(self) -> Any:
         return self._ahead(best=False)
 
-    @cached_property
+    @once
     def maxima(self) -> Any:
         return self._ahead(best=True)
 
-    @cached_property
+    @once
     def before(self) -> Tensor:
         return self.chain.messages(self.emissions)
 
-    @cached_property
+    @once
     def after(self) -> Tensor:
         """The messages of the reversed chain."""
         return self.chain.messages(self.emissions, backward=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,23 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.k_best import best_first
-from epicurus.inference.engine import NUDGE, Code, Engine, draw, tolerance
+from epicurus.inference.algorithms.ranking import NUDGE, tolerance
+from epicurus.inference.engine import Engine
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Trials
 from epicurus.models.distributions import Prediction
-from epicurus.models.errors import EpicurusError
+from epicurus.models.errors import ImpossibleData
 from epicurus.models.families.curves.levels import CurveSet
-from epicurus.models.families.curves.priors import CurvePrior
+from epicurus.models.families.curves.priors import CurvePrior, Jumps, RandomWalk
+from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 from epicurus.models.likelihoods.responses import Response
 from epicurus.models.logspace import double, entropy_of
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.runtime import once
 
 from .chains import Chain, LogStep
 from .orders import Frontier, Order
@@ -33,18 +38,13 @@ MARGIN = 48.0
 """Settings whose total is this many nats below the largest, even by the bound, add under 1e-16 between them."""
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    fits = isinstance(problem.model.prior, CurvePrior | Penalty) and isinstance(problem.bound_likelihood, Response)
-    return CurveEngine(problem, resources) if fits else None
-
-
 def log_step_of(prior: Any, curves: Any, strength: int, nudge: float = 0.0) -> LogStep:
     """Any prior that the engines for curves take, as a weight for each step."""
 
     def log_step(gaps: Tensor, rises: Tensor) -> Tensor:
         changes = (rises[..., -1] != 0).double()
         if isinstance(prior, CurvePrior):
-            return prior.log_step(curves, curves.strengths[strength], gaps, rises) - nudge * changes
+            return prior.log_step(curves, prior.strengths(curves)[strength], gaps, rises) - nudge * changes
         return -(prior.cost(changes, changes) + nudge * changes)
 
     return log_step
@@ -55,6 +55,9 @@ def by_group(groups: Tensor, values: Tensor, count: int) -> Tensor:
 
 
 class CurveEngine(Engine):
+    name = "curves"
+    priors = (Jumps, RandomWalk, *PENALTIES)
+    likelihoods = (Bernoulli, Binomial, Poisson, Normal)
     problem: BoundModel
     hypotheses: CurveSet
     log_normaliser = 0.0
@@ -66,15 +69,15 @@ class CurveEngine(Engine):
         self.response.check(curves.levels)
         self.order, self.chain = getattr(problem.model.prior, "order", 1), len(curves.grid) == 1
         self.name = "chain" if self.chain else "partial order"
-        self.priors = list(itertools.product(*map(range, curves.settings[:2])))
+        self.combinations = list(itertools.product(*map(range, curves.settings[:2])))
         points, levels = curves.grid.points, len(curves.levels)
         self.frontier = None if self.chain else Frontier.of(curves, resources)
         self.pass_cost = points * levels ** (self.order + 1) / 6 + 50 * points * levels**self.order
         if self.frontier:
             self.pass_cost = 10 * sum(children.numel() for children in self.frontier.children)
-        passes = len(self.priors) * (1 + min(curves.settings[2], 20))
+        passes = len(self.combinations) * (1 + min(curves.settings[2], 20))
         tables = min(len(curves.gaps(0).unique()) ** self.order, points) * (2 * levels) ** self.order
-        memory = (500 if self.order == 1 else 100) * points * levels**self.order + 80 * len(self.priors) * tables
+        memory = (500 if self.order == 1 else 100) * points * levels**self.order + 80 * len(self.combinations) * tables
         resources.check(
             f"summing over {points:,} knots and {levels} levels", "use fewer", passes * self.pass_cost, memory
         )
@@ -84,17 +87,17 @@ class CurveEngine(Engine):
         self._solved: dict[Setting, Any] = {}
         self._bests: dict[Setting, Tensor] = {}
         flat = torch.zeros(levels, dtype=torch.float64).expand(points, -1)
-        jobs = [partial(self._structure(*prior).paths, flat) for prior in self.priors]
+        jobs = [partial(self._structure(*prior).paths, flat) for prior in self.combinations]
         if math.prod(curves.settings) == 1:  # Then the sum with the labels can run beside the one without.
             jobs.append(partial(self.paths, (0, 0, 0), keep=True))
         shares = self._each(lambda job: self._log_total(job()), jobs)
         self.log_shares = dict(
-            zip(self.priors, (-share - math.log(len(self.priors) * curves.settings[2]) for share in shares))
+            zip(self.combinations, (-share - math.log(len(self.combinations) * curves.settings[2]) for share in shares))
         )
         found = self._search(lambda setting: self._log_total(self.paths(setting, keep=True))[None], problem.rows)
         self.log_evidence = torch.cat(list(found.values())).logsumexp(0) + self.log_base
         if self.log_evidence.isneginf():
-            raise EpicurusError("no curve on these levels can give these labels: move the levels off 0 and 1")
+            raise ImpossibleData("no curve on these levels can give these labels: move the levels off 0 and 1")
         total = self.log_evidence.item() - self.log_base
         self.chances = {key: math.exp(value.item() - total) for key, value in found.items() if value > total - 45}
 
@@ -156,7 +159,7 @@ class CurveEngine(Engine):
         sd = self.hypotheses.noises.detach()
         precision, last = (sd[0] / sd) ** 2, len(sd) - 1
         found: dict[Setting, Tensor] = {}
-        ranges = [(prior, 0, last) for prior in self.priors]
+        ranges = [(prior, 0, last) for prior in self.combinations]
         while ranges:
             wanted = list(
                 {(*prior, noise): None for prior, *ends in ranges for noise in ends if (*prior, noise) not in found}
@@ -173,7 +176,7 @@ class CurveEngine(Engine):
             ranges = opened
         return found
 
-    @cached_property
+    @once
     def size(self) -> int:
         if not self.frontier:
             return self.hypotheses.count
@@ -184,11 +187,9 @@ class CurveEngine(Engine):
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         prior, curves = self.problem.model.prior, self.hypotheses
-        within = (
-            prior.log_within(curves, codes) if isinstance(prior, CurvePrior) else self.problem.log_prior_weights(codes)
-        )
+        within = prior.log_within(curves, codes) if isinstance(prior, CurvePrior) else self.log_prior_weights(codes)
         shares = torch.stack([self.log_shares[direction, strength] for direction, strength in codes[:, :2].tolist()])
-        return within + shares, self.problem.log_likelihood(codes, torch.zeros_like(within))
+        return within + shares, self.problem.log_likelihood(codes)
 
     def _code(self, setting: Setting, path: Any) -> Code:
         return (*setting, *torch.as_tensor(path)[self.hypotheses.orders[setting[0]]].tolist())
@@ -268,7 +269,7 @@ class CurveEngine(Engine):
     def _cavities(self, setting: Setting) -> Tensor:
         return self.paths(setting).cavities()[self.hypotheses.orders[setting[0]]]
 
-    @cached_property
+    @once
     def _levels(self) -> tuple[Tensor, Tensor]:
         """The probability of each level at each point; and there, the posterior mean of the noise's variance."""
         parts = self._each(

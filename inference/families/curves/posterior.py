@@ -9,10 +9,11 @@ import pandas as pd
 import torch
 
 from epicurus.inference.posterior import Posterior
+from epicurus.models.bound import BoundModel
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import check_range, check_whole, double
-from epicurus.models.model import BoundModel
+from epicurus.models.logspace import double
 from epicurus.models.problem import Hypothesis
+from epicurus.models.settings import check_range, check_whole
 
 from .engine import CurveEngine
 from .segments import Block, SegmentEngine

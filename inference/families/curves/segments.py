@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,23 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.k_best import best_first
-from epicurus.inference.engine import NUDGE, Code, Engine, draw, tolerance
+from epicurus.inference.algorithms.ranking import NUDGE, tolerance
+from epicurus.inference.engine import Declined, Engine
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Trials
 from epicurus.models.distributions import Prediction
-from epicurus.models.families.curves.priors import CurvePrior
+from epicurus.models.families.curves.priors import Jumps
 from epicurus.models.families.curves.segments import SegmentSet
+from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, EventRates
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 from epicurus.models.logspace import double, entropy_of
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.runtime import once
 
 from .engine import by_group, log_step_of
 
@@ -29,25 +35,20 @@ Block = tuple[Tensor, Tensor, Tensor, Tensor]
 """Some segments: their first knots, the knots after their last, their log probabilities, and their statistics."""
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    two_classes = len(problem.labels.classes or "..") == 2
-    return (
-        SegmentEngine(problem, resources)
-        if isinstance(problem.model.prior, CurvePrior | Penalty) and two_classes
-        else None
-    )
-
-
 class SegmentEngine(Engine):
     """`odds[c, t]` is the log odds of a segment starting at knot t under strength c; it is 0 at both ends."""
 
     name = "segments"
+    priors = (Jumps, *PENALTIES)
+    likelihoods = (Bernoulli, Binomial, Dirichlet, Poisson, Normal)
     problem: BoundModel
     hypotheses: SegmentSet
     log_normaliser = 0.0
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
+        if problem.labels.classes is not None and len(problem.labels.classes) > 2:
+            raise Declined("the segments engine takes two classes at most")
         segments, self.labels, self.knots = self.hypotheses, problem.labels, self.hypotheses.grid.points
         self.leaves: Conjugate = problem.bound_likelihood  # type: ignore[assignment]
         gaps, one = segments.gaps(0)[:, None], torch.ones(self.knots - 1, 1, dtype=torch.int64)
@@ -76,7 +77,7 @@ class SegmentEngine(Engine):
             )
         return terms - terms.detach()
 
-    @cached_property
+    @once
     def _likelihood(self) -> tuple[int, np.ndarray, np.ndarray]:
         """The likelihood as the kernel takes it: its kind, its settings with the constant last, and its tables."""
         from .segment_kernels import MEANS, RATES, SHARES
@@ -144,7 +145,7 @@ class SegmentEngine(Engine):
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         within = torch.where(codes[:, 2:] > 0, self.odds[codes[:, 1], 1:-1], 0.0).sum(1)
-        return within + self.log_shares[codes[:, 1]], self.problem.log_likelihood(codes, torch.zeros_like(within))
+        return within + self.log_shares[codes[:, 1]], self.problem.log_likelihood(codes)
 
     def _onward(self, ends: Tensor, start: int) -> np.ndarray:
         """The score of a segment from `start` to each later knot, with all that follows."""
@@ -162,7 +163,7 @@ class SegmentEngine(Engine):
             [True], odds - torch.nn.functional.pad(torch.full((self.knots - 1,), NUDGE), (1, 1)), best=True
         )[0]
 
-    @cached_property
+    @once
     def _best(self) -> Tensor:
         return self._best_ends(self.odds)
 

@@ -1,1 +1,8 @@
 """Exact inference over large tables of hypotheses."""
+
+from epicurus.inference.concepts import ConceptPosterior
+from epicurus.inference.family import Family
+
+from .engine import LabelTable, ProbabilityTable
+
+EXPLICIT = Family((LabelTable, ProbabilityTable), ConceptPosterior)

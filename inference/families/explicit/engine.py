@@ -1,47 +1,53 @@
 """A large table of hypotheses × inputs, scored straight from its memory."""
 
-from functools import cached_property
+from abc import abstractmethod
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.error_counts import ErrorCounting
-from epicurus.inference.engine import Engine
+from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.families.explicit import TableSet
+from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
 from epicurus.models.logspace import double, log
-from epicurus.models.model import BoundModel
+from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
 
 SMALLEST = 1 << 20
 """Cells below which enumeration is over before the kernels have loaded."""
-
-
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    table, noise = problem.hypotheses, problem.bound_likelihood
-    if not (isinstance(table, TableSet) and isinstance(noise, Noise)) or table.values.numel() < SMALLEST:
-        return None
-    if table.values.dtype == torch.bool:
-        return LabelTable(problem, resources)
-    if noise.per_row and not double(noise.rate).requires_grad and table.values.element_size() >= 4:
-        return ProbabilityTable(problem, resources)
-    return None
 
 
 class TableEngine(Enumeration):
     """What both kinds of table share. The likelihood needs only each input's number of labels of each class."""
 
     name = "table"
+    likelihoods = (NoiseFree, LabelNoise)
     problem: BoundModel
 
-    @cached_property
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
+        table = problem.hypotheses
+        if not isinstance(table, TableSet):
+            raise Declined("the hypotheses are not one table")
+        if table.values.numel() < SMALLEST:
+            raise Declined("the table is so small that enumeration is quickest")
+        self.require_kind(table.values, narrow(problem.bound_likelihood, Noise))
+        super().__init__(problem, resources)
+
+    @abstractmethod
+    def require_kind(self, values: Tensor, noise: Noise) -> None:
+        """Decline a table of the other kind."""
+
+    @once
     def table(self) -> np.ndarray:
         values = self.hypotheses.values
         return (values.view(torch.uint8) if values.dtype == torch.bool else values).numpy()
 
-    @cached_property
+    @once
     def counts(self) -> np.ndarray:
         """Classes × inputs."""
         x, y = self.problem.x.numpy(), self.problem.y.numpy()
@@ -66,6 +72,12 @@ class TableEngine(Enumeration):
 class LabelTable(ErrorCounting, TableEngine):
     """Hypotheses that say yes or no: one matrix-vector product counts their errors."""
 
+    name = "table"
+
+    def require_kind(self, values: Tensor, noise: Noise) -> None:
+        if values.dtype != torch.bool:
+            raise Declined("the table holds probabilities")
+
     def count_errors(self) -> Tensor:
         from .kernels import products
 
@@ -73,11 +85,11 @@ class LabelTable(ErrorCounting, TableEngine):
         return torch.from_numpy(np.concatenate(self.over_rows(products, negatives - positives)) + positives.sum())
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        log_weights = self.problem.log_prior_weights(self.codes(torch.arange(start, stop)))
+        log_weights = self.log_prior_weights(self.codes(torch.arange(start, stop)))
         return log_weights, self.by_errors[self.errors[start:stop]]
 
     def split_by_errors(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
-        log_weights = self.problem.log_prior_weights(self.codes(torch.arange(self.size))) + log_table[self.errors]
+        log_weights = self.log_prior_weights(self.codes(torch.arange(self.size))) + log_table[self.errors]
         scale = self.scale(log_weights.max().item(), log_floor)
         return self.split((log_weights - scale).exp(), x).log() + scale
 
@@ -85,14 +97,20 @@ class LabelTable(ErrorCounting, TableEngine):
 class ProbabilityTable(TableEngine):
     """Hypotheses that give the probability of the positive label, with a known rate of noise on top."""
 
+    name = "table"
+
+    def require_kind(self, values: Tensor, noise: Noise) -> None:
+        if not noise.per_row or double(noise.rate).requires_grad or values.element_size() < 4:
+            raise Declined("a table of probabilities needs float32 or float64, and a known noise rate with no gradient")
+
     @property
     def rate(self) -> float:
         return float(self.problem.bound_likelihood.rate)  # type: ignore[attr-defined]
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        return self.problem.log_prior_weights(self.codes(torch.arange(start, stop))), self._likelihoods[start:stop]
+        return self.log_prior_weights(self.codes(torch.arange(start, stop))), self._likelihoods[start:stop]
 
-    @cached_property
+    @once
     def _likelihoods(self) -> Tensor:
         from .kernels import log_products
 

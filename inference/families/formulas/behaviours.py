@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.subset_tables import zeta
-from epicurus.inference.engine import draw
 from epicurus.inference.families.trees.cells import pack
 from epicurus.inference.resources import spans
 from epicurus.models.families.formulas import AND, LITERAL, OR

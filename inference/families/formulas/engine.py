@@ -10,17 +10,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.error_counts import ErrorCounting
+from epicurus.inference.algorithms.ranking import tolerance
+from epicurus.inference.cache import Key
 from epicurus.inference.concepts import ConceptPosterior
-from epicurus.inference.engine import Code, Engine, draw, tolerance
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.errors import EpicurusError, OverBudget, amount
+from epicurus.models.errors import EpicurusError, ImpossibleData, OverBudget, amount
 from epicurus.models.families.formulas import Formulas, FormulaSet
-from epicurus.models.likelihoods.noise import Noise
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, log_sum
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.problem import Hypothesis
 
 from .behaviours import MOST_COUNTED, Behaviours, Speller, distinct
@@ -28,24 +30,26 @@ from .behaviours import MOST_COUNTED, Behaviours, Speller, distinct
 USUAL_SIZE, USUAL_WORK = 16, 1e9
 
 
-def _behaviours(problem: BoundModel) -> Behaviours:
+BEHAVIOURS = Key[Behaviours]("behaviours")
+
+
+def _behaviours(problem: BoundModel, resources: Resources) -> Behaviours:
     """On every point if there are at most four inputs, and otherwise on the different training rows."""
-    if "behaviours" not in problem.shared:
+
+    def make() -> Behaviours:
         inputs = problem.x.shape[1]
-        points = (
-            np.array(list(itertools.product([False, True], repeat=inputs)))
-            if inputs <= 4
-            else distinct_rows(problem.x.numpy())[0]
-        )
-        problem.shared["behaviours"] = Behaviours(points.T)
-    return problem.shared["behaviours"]
+        if inputs <= 4:
+            return Behaviours(np.array(list(itertools.product([False, True], repeat=inputs))).T)
+        return Behaviours(distinct_rows(problem.x.numpy())[0].T)
+
+    return resources.cache.get(BEHAVIOURS, make)
 
 
-def settle(problem: BoundModel, resources: Resources) -> BoundModel:
+def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
     formulas: Any = problem.hypotheses
     if problem.model.space.max_size is not None:  # type: ignore[attr-defined]
         return problem
-    found = _behaviours(problem)
+    found = _behaviours(problem, resources)
     while len(found.levels) <= USUAL_SIZE and formulas.count_of(len(found.levels)) < MOST_COUNTED:
         operations, memory = found.next_cost()
         if found.work + operations > min(USUAL_WORK, resources.budget) or memory > resources.memory / 4:
@@ -57,19 +61,15 @@ def settle(problem: BoundModel, resources: Resources) -> BoundModel:
     )
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    fits = isinstance(problem.model.prior, Penalty) and isinstance(problem.bound_likelihood, Noise)
-    return FormulaEngine(problem, resources) if fits else None
-
-
 class FormulaEngine(ErrorCounting):
     name = "formulas"
+    priors = PENALTIES
     hypotheses: FormulaSet
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
         formulas = self.hypotheses
-        self.found = self._grown(_behaviours(problem), resources)
+        self.found = self._grown(_behaviours(problem, resources), resources)
         self.levels = self.found.levels[1 : formulas.max_size + 1]
         self.bits, self.sizes, self.log_counts = self._cells(self.found)
         sizes = torch.arange(formulas.max_size + 1, dtype=torch.float64)
@@ -143,7 +143,7 @@ class FormulaEngine(ErrorCounting):
             alive = alive[alive[:, point // 64] >> np.uint64(point % 64) & np.uint64(1) == label]
             if not len(alive):
                 return row
-        raise EpicurusError("the model gives the data probability zero under every hypothesis")
+        raise ImpossibleData()
 
     def _extended(self, new: np.ndarray) -> list[Behaviours]:
         """The behaviours on the training rows and some new ones: on all at once, or if that is dearer on each."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import decimal
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,14 +13,18 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.algorithms.subset_tables import additive, sizes
-from epicurus.inference.engine import Code, Engine
+from epicurus.inference.cache import Key
+from epicurus.inference.engine import Engine
 from epicurus.inference.resources import Resources
+from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget
 from epicurus.models.families.networks.edges import Edges
-from epicurus.models.families.networks.scores import DiscreteScore
-from epicurus.models.families.networks.space import BoundNetworks, NetworkSet, sum_over_graphs
+from epicurus.models.families.networks.scores import K2, BDeu, BGe, DiscreteScore
+from epicurus.models.families.networks.space import NetworkSet, sum_over_graphs
+from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES, Penalty
+from epicurus.models.runtime import once
 
 from .scoring import Counting, Determinants, Scoring
 
@@ -30,28 +33,24 @@ if TYPE_CHECKING:
     from .sums import NetworkSum
 
 
-def solve(problem: Any, resources: Resources) -> Engine | None:
-    return NetworkEngine(problem, resources) if isinstance(problem.model.prior, Edges | Penalty) else None
-
-
 class NetworkEngine(Engine):
     """The scores are found at once. The sum and the search wait until needed, as the search reaches further."""
 
     name = "graphs"
-    problem: BoundNetworks
+    priors = (Edges, *PENALTIES)
+    likelihoods = (BDeu, K2, BGe)
+    problem: BoundModel
     hypotheses: NetworkSet
 
-    def __init__(self, problem: BoundNetworks, resources: Resources) -> None:
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
         prior, n = problem.model.prior, self.hypotheses.width
         self.variables, self.table_bytes = n, 4 * n * 2**n
         self.cost = prior.cost(double(1.0), double(0.0)) if isinstance(prior, Penalty) else None
         edges = Edges(penalty=self.cost) if self.cost is not None else prior
         self.absent, self.present = edges.matrices(self.hypotheses)  # type: ignore[attr-defined]
-        if "scoring" not in problem.shared:
-            kind = Counting if isinstance(problem.bound_likelihood, DiscreteScore) else Determinants
-            problem.shared["scoring"] = kind(problem, resources)
-        self.scoring: Scoring = problem.shared["scoring"]
+        kind = Counting if isinstance(problem.bound_likelihood, DiscreteScore) else Determinants
+        self.scoring = resources.cache.get(Key[Scoring]("parent sets"), lambda: kind(problem, resources))
         operations, self.scoring_bytes = self.scoring.cost()
         advice = "use at most 24 variables (22 for more than the MAP), a smaller max_parents, or fewer rows"
         memory = self.scoring_bytes + self.table_bytes + 28 * 2**n
@@ -61,7 +60,7 @@ class NetworkEngine(Engine):
     def footprint(self) -> float:
         return 1e5 + self.scoring_bytes + 3 * self.table_bytes
 
-    @cached_property
+    @once
     def _too_many(self) -> Tensor:
         return sizes(self.variables - 1) > self.hypotheses.max_parents
 
@@ -89,11 +88,11 @@ class NetworkEngine(Engine):
         inputs = [total.scores(j) for j in range(self.variables)] if total.scores(0).requires_grad else []
         return with_gradients(total.log_total, inputs, lambda: [total.families(j)[0] for j in range(self.variables)])
 
-    @cached_property
+    @once
     def sums(self) -> NetworkSum:
         return self._sum(self.scores)
 
-    @cached_property
+    @once
     @torch.enable_grad()
     def _log_normaliser(self) -> Tensor:
         if self.cost is None:
@@ -110,7 +109,7 @@ class NetworkEngine(Engine):
     def log_normaliser(self) -> float:  # type: ignore[override]
         return self._log_normaliser.item()
 
-    @cached_property
+    @once
     @torch.enable_grad()
     def log_evidence(self) -> Tensor:  # type: ignore[override]
         self.scoring.local(0)  # The tables are cached, so they must be made while gradients are on.
@@ -123,7 +122,7 @@ class NetworkEngine(Engine):
             self.scoring.local(0)
         return NetworkSearch(self.variables, scores, self.resources)
 
-    @cached_property
+    @once
     def search(self) -> NetworkSearch:
         return self._search(self.scores)
 
@@ -166,7 +165,7 @@ class NetworkEngine(Engine):
         return self.log_evidence + self.log_ratios(self.problem.y, self.problem.x)
 
     def predict(self, inputs: Any) -> Any:
-        raise NotImplementedError("a network predicts through whole rows")
+        return self.log_ratios(inputs)[:, None]
 
     def expected_entropy(self, inputs: Any) -> Tensor:
         raise OverBudget("information is not computed for networks")

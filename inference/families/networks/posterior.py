@@ -3,20 +3,18 @@
 import itertools
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
 
 from epicurus.inference.posterior import Posterior
-from epicurus.models.drawing import Drawing
-from epicurus.models.errors import EpicurusError
-from epicurus.models.families.networks.space import BoundNetworks
+from epicurus.models.bound import BoundModel
+from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.families.networks.variables import States
-from epicurus.models.logspace import check_whole, double
+from epicurus.models.logspace import double
+from epicurus.models.settings import check_whole
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Estimate:
 class MonteCarlo:
     """Averages over exact draws of graphs: each different one, and how often it was drawn."""
 
-    problem: BoundNetworks
+    problem: BoundModel
     codes: Tensor
     counts: Tensor
 
@@ -61,7 +59,7 @@ class MonteCarlo:
         column, rows, log_widths = variables.fillings(x, self.problem.y)
         estimates = []
         for some in rows.split(max(1, (1 << 22) // (len(self.codes) * rows.shape[1]))):
-            joint = self.problem.log_next(self.codes, some.flatten(0, 1)).view(-1, *some.shape[:2]) + log_widths
+            joint = self.problem.predictive(self.codes, some.flatten(0, 1)).view(-1, *some.shape[:2]) + log_widths
             if isinstance(variables, States):
                 estimates.append(self._ratio(joint.logsumexp(-1, keepdim=True), joint.softmax(-1)))
             else:
@@ -80,7 +78,7 @@ class MonteCarlo:
         sums = torch.full((2, problem.rows), -math.inf, dtype=torch.float64)
         step = max(1, (1 << 24) // max(problem.rows, 1))
         for codes, counts in zip(self.codes.split(step), self.counts.split(step)):
-            inverse = problem.log_without(codes) - problem.log_terms(codes)[1][:, None]
+            inverse = problem.log_without(codes) - problem.log_likelihood(codes)[:, None]
             sums = sums.logaddexp((torch.stack([inverse, 2 * inverse]) + (counts / draws).log()[:, None]).logsumexp(1))
         return Estimate(-sums[0], ((sums[1] - 2 * sums[0]).expm1().clamp(min=0) / draws).sqrt())
 
@@ -88,7 +86,7 @@ class MonteCarlo:
 class NetworkPosterior(Posterior):
     """A posterior over graphs. Its evidence is that of the whole table, and `loo` scores whole rows."""
 
-    _problem: BoundNetworks
+    _problem: BoundModel
 
     def states(self, variable: Any) -> list[Any] | None:
         """The values of a discrete variable, in the order of a prediction's `probs`."""
@@ -99,17 +97,6 @@ class NetworkPosterior(Posterior):
     def classes(self) -> list[Any] | None:
         """The states of the last variable, which `predict` takes unless the rows lack another."""
         return self.states(self._problem.labels.names[-1])
-
-    def _average(self, x: Any) -> Distribution:
-        engine: Any = self._engine
-        if engine.name == "enumerate":
-            return self._problem.complete(
-                x, lambda rows: engine.log_mean(partial(self._problem.log_next, rows=rows), len(rows))
-            )
-        return self._problem.complete(x, torch.no_grad()(engine.log_ratios))
-
-    def information(self, x: Any) -> Tensor:
-        raise EpicurusError("information is not computed for networks")
 
     def monte_carlo(self, samples: int = 1000, *, seed: int | None = None) -> MonteCarlo:
         """`predict` and `loo` where the exact ones are over budget: estimates with their standard errors."""
@@ -144,8 +131,8 @@ class NetworkPosterior(Posterior):
 
     def drawing(self, least: float = 0.05) -> Drawing:
         chances = self.marginals().stack()
-        edges = [(a, b, f"{chance:.2f}", chance) for (a, b), chance in chances[chances >= least].items()]
-        return Drawing({name: str(name) for name in self._problem.labels.names}, edges)
+        edges = [Arrow(a, b, f"{chance:.2f}", chance) for (a, b), chance in chances[chances >= least].items()]
+        return Drawing({name: Box(str(name)) for name in self._problem.labels.names}, edges)
 
     def to_dot(self, least: float = 0.05) -> str:
         """The edges of at least this probability, shaded by it, in Graphviz's language."""

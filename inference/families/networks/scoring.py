@@ -6,7 +6,6 @@ A variable's table is indexed by the other variables, in order.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,16 +13,17 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.subset_tables import additive, halves, log_determinants, sizes, zeta
 from epicurus.inference.resources import Resources
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.families.networks.scores import DiscreteScore, GaussianScore
-from epicurus.models.families.networks.space import BoundNetworks
 from epicurus.models.logspace import double
+from epicurus.models.runtime import once
 
 
 class Scoring(ABC):
     """Variables that were observed in the same rows form a group, which shares its tables."""
 
-    def __init__(self, problem: BoundNetworks, resources: Resources) -> None:
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
         self.problem, self.resources, self.variables = problem, resources, problem.hypotheses.width
         self.max_parents: int = problem.hypotheses.max_parents  # type: ignore[attr-defined]
         keys = [column.numpy().tobytes() for column in problem.x.T]
@@ -46,13 +46,13 @@ class Scoring(ABC):
 class Counting(Scoring):
     """A family's score is F(parents and child; α) - F(parents; α · states), where F sums over a table's cells."""
 
-    def __init__(self, problem: BoundNetworks, resources: Resources) -> None:
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
         self.score: DiscreteScore = problem.bound_likelihood  # type: ignore[assignment]
         self.levels = self.score.labels.levels
         self.alphas = sorted({1, *self.levels}) if self.score.ess is None else [double(self.score.ess).item()]
 
-    @cached_property
+    @once
     def distinct(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         found = {first: distinct_rows(rows.numpy()) for first, rows in self.rows.items()}
         return {
@@ -84,7 +84,7 @@ class Counting(Scoring):
         list(self.resources.in_threads(work_on, prefixes, "Counting"))
         return torch.from_numpy(out)
 
-    @cached_property
+    @once
     def tables(self) -> dict[int, Tensor]:
         tables = {first: self._count(first, slope=False) for first in self.rows}
         if isinstance(ess := self.score.ess, Tensor) and ess.requires_grad:
@@ -97,7 +97,7 @@ class Counting(Scoring):
         margin = self.alphas.index(self.levels[child]) if self.score.ess is None else 0
         return (halves(table[0], child)[1] - halves(table[margin], child)[0]).flatten()
 
-    @cached_property
+    @once
     def _prior_counts(self) -> Tensor:
         return self.alphas[0] / additive(double([0.0] * self.variables), double(self.levels).log()).exp()
 
@@ -127,11 +127,11 @@ class Determinants(Scoring):
     def cost(self) -> tuple[float, float]:
         return 60 * len(self.rows) * 2**self.variables, 8 * (len(self.rows) + 3) * 2**self.variables
 
-    @cached_property
+    @once
     def _sizes(self) -> Tensor:
         return sizes(self.variables - 1).int()
 
-    @cached_property
+    @once
     def tables(self) -> dict[int, Tensor]:
         return {
             first: log_determinants(self.problem.bound_likelihood.scatter(rows)) for first, rows in self.rows.items()

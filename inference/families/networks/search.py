@@ -4,17 +4,18 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.inference.algorithms.subset_tables import sizes
-from epicurus.inference.engine import NUDGE, Code, tolerance
 from epicurus.inference.resources import Resources
 from epicurus.models.errors import OverBudget
+from epicurus.models.hypotheses import Code
+from epicurus.models.runtime import once
 
 from . import kernels
 from .sums import widen
@@ -39,7 +40,7 @@ class NetworkSearch:
     def _raw(self, j: int) -> np.ndarray:
         return (self.scores(j) - self.nudges).sub_(self.offsets[j]).numpy()
 
-    @cached_property
+    @once
     def best(self) -> np.ndarray:
         return kernels.best_orders(self.tables, False)
 

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.subset_tables import items_of, sizes, zeta
-from epicurus.inference.engine import Code, draw
 from epicurus.inference.resources import Resources
+from epicurus.models.hypotheses import Code
+from epicurus.models.runtime import once
 
 from . import kernels
 
@@ -73,7 +74,7 @@ class NetworkSum:
         totals[-1] = parts[:, -1].sum()
         return totals
 
-    @cached_property
+    @once
     def _backward(self) -> tuple[np.ndarray, Tensor]:
         """The adjoint of H, and for each variable the probability of each set being its non-descendants."""
         ahead, chances = np.zeros(len(self.scale)), np.zeros_like(self.tables)

@@ -5,7 +5,6 @@ The matrices shrink as their number doubles, so the whole tree costs a few dozen
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -14,26 +13,24 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.inference.algorithms.subset_tables import halves, sizes
-from epicurus.inference.engine import Engine
+from epicurus.inference.cache import Key
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction
-from epicurus.models.families.subsets import DEPENDENT, BetaBinomial, SubsetRegression, SubsetSet
+from epicurus.models.families.subsets import DEPENDENT, BetaBinomial, GPrior, SubsetRegression, SubsetSet
 from epicurus.models.logspace import double
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.runtime import once
 
 INNER = 17
 """Columns that vary within a block."""
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    return SubsetEngine(problem, resources)
-
-
 class SubsetEngine(Enumeration):
     name = "subsets"
+    likelihoods = (GPrior,)
     problem: BoundModel
     hypotheses: SubsetSet
 
@@ -91,21 +88,23 @@ class SubsetEngine(Enumeration):
         residual, rank, logs = self._eliminate(torch.stack([scatter, prior]), start, determinants=True)
         return self.regression.log_marginal(rows, logs[1] - rank * g.log() - logs[0], residual)
 
-    @cached_property
+    @once
     def _sizes(self) -> Tensor:
         return sizes(self.inner).int()
 
     def _log_weights(self, start: int, stop: int) -> Tensor:
-        if not isinstance(self.problem.model.prior, Penalty | BetaBinomial):
-            return self.problem.log_prior_weights(self.codes(torch.arange(start, stop)))
+        if self._objection_to(self.problem.model.prior, (*PENALTIES, BetaBinomial)):
+            return self.log_prior_weights(self.codes(torch.arange(start, stop)))
         one_of_each_size = self.codes(start + (1 << torch.arange(self.inner + 1)) - 1)
-        return self.problem.log_prior_weights(one_of_each_size).index_select(0, self._sizes)
+        return self.log_prior_weights(one_of_each_size).index_select(0, self._sizes)
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        shared = self.problem.shared if self.size <= 1 << 24 and not self.scatter.requires_grad else {}
-        if (key := f"{self.regression.g} {start}") not in shared:
-            shared[key] = self._log_likelihood(start, self.problem.rows, self.scatter)
-        return self._log_weights(start, stop), shared[key]
+        def fit() -> Tensor:
+            return self._log_likelihood(start, self.problem.rows, self.scatter)
+
+        if self.size > 1 << 24 or self.scatter.requires_grad:
+            return self._log_weights(start, stop), fit()
+        return self._log_weights(start, stop), self.resources.cache.get(Key[Tensor](("subsets", start)), fit)
 
     def _chances(self, what: str) -> Iterator[tuple[int, Tensor]]:
         for start, stop in self.heavy_blocks(what):
@@ -137,7 +136,7 @@ class SubsetEngine(Enumeration):
         assert scatter.grad is not None
         return -scatter.grad[:-1, -1], scatter.grad[:-1, :-1], residuals
 
-    @cached_property
+    @once
     def averages(self) -> tuple[Tensor, Tensor, Tensor]:
         return self.moments()
 

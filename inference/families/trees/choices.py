@@ -7,9 +7,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.k_best import best_first
-from epicurus.inference.engine import NUDGE, Code, draw, tolerance
+from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.models.errors import OverBudget
+from epicurus.models.hypotheses import Code
 
 from .kernels import fringe
 from .sums import Sums

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,17 +16,23 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.inference.algorithms.gradients import with_gradients
-from epicurus.inference.engine import Code, Engine
+from epicurus.inference.cache import Key
+from epicurus.inference.engine import Engine
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.distributions import Prediction
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.trees import Cart, TreeSet
-from epicurus.models.likelihoods.conjugate import ClassShares, MeanAndVariance, log_rising
-from epicurus.models.logspace import double, entropy_of
-from epicurus.models.model import BoundModel
-from epicurus.models.priors.base import Penalty, Prior
+from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.classes import Dirichlet
+from epicurus.models.likelihoods.conjugate import MeanAndVariance
+from epicurus.models.likelihoods.numeric import Bernoulli, Normal
+from epicurus.models.logspace import double, entropy_of, log_rising
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.runtime import once
 
 from .cells import Cells
 
@@ -35,35 +41,31 @@ if TYPE_CHECKING:
     from .sums import Forest, Sums
 
 
-def _cells(problem: BoundModel) -> Cells:
+CELLS = Key[Cells]("tree cells")
+
+
+def _cells(problem: BoundModel, resources: Resources) -> Cells:
     """H is fixed by all the training rows; those beyond the labels given take part without one."""
-    if "cells" not in problem.shared:
+
+    def make() -> Cells:
         trees: Any = problem.hypotheses
         classes = problem.labels.classes
         count = 1 if classes is None else len(classes)
         of_row = np.full(len(trees.x), count)
         of_row[: problem.rows] = 0 if classes is None else problem.y.numpy()
-        problem.shared["cells"] = Cells.of(trees.tests.passes(trees.x), of_row, count, classes is None)
-    return problem.shared["cells"]
+        return Cells.of(trees.tests.passes(trees.x), of_row, count, classes is None)
+
+    return resources.cache.get(CELLS, make)
 
 
-def settle(problem: BoundModel, resources: Resources) -> BoundModel:
+def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
     """Choose the depth if none was given."""
     space: Any = problem.model.space
     if space.max_depth is not None:
         return problem
-    depth = _cells(problem).deepest(min(space.work, resources.budget), resources.memory / 2)
+    depth = _cells(problem, resources).deepest(min(space.work, resources.budget), resources.memory / 2)
     model = replace(problem.model, space=replace(space, max_depth=depth))
     return replace(problem, model=model, hypotheses=problem.hypotheses.with_depth(depth))  # type: ignore[attr-defined]
-
-
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
-    if isinstance(problem.model.prior, Cart | Penalty) and type(problem.bound_likelihood) in (
-        ClassShares,
-        MeanAndVariance,
-    ):
-        return TreeEngine(problem, resources)
-    return None
 
 
 def log_weights(prior: Prior, trees: TreeSet) -> Tensor:
@@ -82,6 +84,8 @@ def _for_kernels(weights: Tensor, share: bool, heat: float = 1.0) -> np.ndarray:
 
 class TreeEngine(Engine):
     name = "trees"
+    priors = (Cart, *PENALTIES)
+    likelihoods = (Dirichlet, Bernoulli, Normal)
     problem: BoundModel
     hypotheses: TreeSet
 
@@ -109,8 +113,6 @@ class TreeEngine(Engine):
         return [_for_kernels(weights, cart)] + [_for_kernels(weights, cart, heat=0.0)] * (not cart)
 
     def siblings(self, problems: list[BoundModel]) -> Iterator[Engine] | None:
-        if not all(isinstance(each.model.prior, Cart | Penalty) for each in problems):
-            return None
         at_once = int(self.resources.memory / 300 / sum(map(len, self.forest.cells.bits)))
         return itertools.chain.from_iterable(
             self._together(problems[slice(*span)]) for span in spans(len(problems), at_once)
@@ -130,7 +132,7 @@ class TreeEngine(Engine):
         return [log_rising(alpha, counts), -log_rising(alpha * len(self.leaves.labels.classes), counts), double([])]
 
     def _forest(self, by_class: np.ndarray, by_rows: np.ndarray, normal: np.ndarray) -> Forest:
-        cells = _cells(self.problem)
+        cells = _cells(self.problem, self.resources)
         cells.require(self.hypotheses.depth, self.resources)
         from epicurus.inference.families.trees.kernels.fringe import Data
 
@@ -149,7 +151,7 @@ class TreeEngine(Engine):
         )
         return Forest(cells, data, self.hypotheses.depth, self.resources)
 
-    @cached_property
+    @once
     def size(self) -> int:
         return self.sums.count()
 
@@ -302,7 +304,7 @@ class TreePosterior(Posterior):
         for tests in sorted(found, key=found.__getitem__, reverse=True)[:rules]:
             inside = (training[list(tests)] == passes[list(tests), None]).all(0)
             text = " and ".join(trees.tests.text(test, passes[test]) for test in sorted(tests)) or "always"
-            table.append((text, found[tests], engine.leaves.describe(statistics[inside].sum(0))))
+            table.append((text, found[tests], str(engine.leaves.describe(statistics[inside].sum(0)))))
         if engine.numeric:
             mean, square, variance = engine.average(x, "MEAN", "SQUARE", "VARIANCE")[:, 0]
             total, part = double([variance + square - mean**2, square - mean**2]) * engine.leaves.labels.scale**2

@@ -10,13 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from epicurus.inference.families.trees.kernels.levels import HEAT, SHARE, SPLIT, STOP
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.runtime import once
 
 from .cells import Cells
 from .kernels import fringe as last_two
@@ -52,7 +52,7 @@ class Forest:
     def scratch(self, depth: int) -> last_two.Scratch:
         return last_two.scratch(self.data, self.tests, self.levels(depth))
 
-    @cached_property
+    @once
     def cell_cost(self) -> float:
         return self.cells.cost(self.depth)[0] / max(len(self.cells.bits[self.fringe]), 1)
 
@@ -74,7 +74,7 @@ class Forest:
         values, trees = zip(*self.in_chunks(depth, len(bits), work, "Summing over trees"))
         return np.concatenate(values, 1), np.concatenate(trees)
 
-    @cached_property
+    @once
     def leaf_scores(self) -> list[np.ndarray]:
         """log L of each cell above the fringe."""
         plain = np.tile([0.0, 0.0, 0.0, 1.0], (1, self.depth + 2, 1))
@@ -154,7 +154,7 @@ class Sums:
 
         return [sum(part) for part in zip(*self.forest.in_chunks(depth, len(cells), work, "Weighing leaves", 4))]
 
-    @cached_property
+    @once
     def expectations(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Each test's expected splits at each depth; the expected stops that could have split; and the entropy."""
         forest, entropy = self.forest, 0.0

@@ -11,12 +11,14 @@ from pyro.infer.autoguide import AutoDelta, init_to_value
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
+from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import mixture
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.weight_grid import WeightPrior
-from epicurus.models.logspace import check_whole
-from epicurus.models.model import BoundModel, Model
-from epicurus.models.problem import private_run
+from epicurus.models.model import bayes_net
+from epicurus.models.runtime import private_run
+from epicurus.models.settings import check_whole
+from epicurus.models.specification import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +68,7 @@ class Continuous:
 
     def __call__(self) -> None:
         problem: Any = self.problem
-        h = pyro.sample("h", self.prior.density(problem.hypotheses).to_event(1))
-        problem.observe(h, problem.x, problem.y)
+        bayes_net(self.prior.density(problem.hypotheses).to_event(1), problem.pairs(lambda weights: weights))
 
     def _start(self) -> Any:
         weights = nn.utils.parameters_to_vector(

@@ -7,19 +7,19 @@ matrix product finishes a block of networks.
 import copy
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from epicurus.inference.engine import Engine
+from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.resources import Resources, spans
-from epicurus.models.families.weight_grid import WeightPrior, WeightSet
-from epicurus.models.model import BoundModel
-from epicurus.models.space import Hypotheses, digits
+from epicurus.models.bound import BoundModel
+from epicurus.models.families.weight_grid import Gaussian, Laplace, WeightSet
+from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.runtime import once
 
 ACTIVATIONS = (
     nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Hardtanh,
@@ -28,13 +28,14 @@ ACTIVATIONS = (
 CELLS = 1 << 17
 
 
-def solve(problem: BoundModel, resources: Resources) -> Engine | None:
+def _layers(problem: BoundModel) -> list[nn.Module]:
     weights: Any = problem.hypotheses
     layers = list(weights.module) if type(weights.module) is nn.Sequential else [weights.module]
     plain = all(type(layer) in (nn.Linear, *ACTIVATIONS) for layer in layers) and problem.x.dim() == 2
     untied = sum(each.numel() for layer in layers for each in layer.parameters()) == weights.width
-    fits = plain and untied and isinstance(problem.model.prior, WeightPrior)
-    return Stack(problem, resources, layers) if fits else None
+    if not (plain and untied):
+        raise Declined("the module is not a stack of linear layers and activations with all its weights free")
+    return layers
 
 
 class Numbered(Hypotheses):
@@ -96,10 +97,11 @@ class Numbered(Hypotheses):
 
 class Stack(Enumeration):
     name = "layers"
+    priors = (Gaussian, Laplace)
     problem: BoundModel
 
-    def __init__(self, problem: BoundModel, resources: Resources, layers: list[nn.Module]) -> None:
-        self.numbered = Numbered(problem.hypotheses, layers, problem.rows)  # type: ignore[arg-type]
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
+        self.numbered = Numbered(problem.hypotheses, _layers(problem), problem.rows)  # type: ignore[arg-type]
         self.quick = replace(problem, hypotheses=self.numbered)
         super().__init__(problem, resources)
 
@@ -112,7 +114,7 @@ class Stack(Enumeration):
     def rows_of(self, index: Tensor) -> tuple[BoundModel, Tensor]:
         return self.quick, index[:, None]
 
-    @cached_property
+    @once
     def _log_priors(self) -> tuple[Tensor, Tensor]:
         """By value and weight; and for each setting of the inner weights."""
         table = self.problem.model.prior.density(self.hypotheses).log_prob(self.hypotheses.values[:, None])  # type: ignore[attr-defined]

@@ -12,8 +12,8 @@ from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.priors import RandomWalk
 from epicurus.models.families.curves.segments import Segments
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal, Poisson
-from epicurus.models.model import Model
 from epicurus.models.space import Space
+from epicurus.models.specification import Model
 
 from .recipe import Data, Details, Recipe
 

@@ -9,7 +9,7 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.families.networks.edges import Edges
 from epicurus.models.families.networks.scores import K2, BDeu, BGe
 from epicurus.models.families.networks.space import Networks
-from epicurus.models.model import Model
+from epicurus.models.specification import Model
 
 from .recipe import Data, Details, Recipe
 

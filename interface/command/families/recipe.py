@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from epicurus.command.options import Options
-from epicurus.models.model import Model
+from epicurus.models.specification import Model
 
 Details = tuple[dict[str, Any], list[str]]
 """Fields for the JSON, and the same in words."""

@@ -10,9 +10,10 @@ from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.subsets import Subsets
 from epicurus.models.families.trees import Trees
-from epicurus.models.likelihoods.classes import Dirichlet, LabelNoise, Likelihood, NoiseFree
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import Dirichlet, LabelNoise, NoiseFree
 from epicurus.models.likelihoods.numeric import Normal
-from epicurus.models.model import Model
+from epicurus.models.specification import Model
 
 from .curves import CURVES
 from .networks import NETWORKS

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.frames import as_frame, listing, plain
+from epicurus.models.data.frames import Data, as_frame, listing, plain
 from epicurus.models.data.labels import labels_in
 from epicurus.models.errors import EpicurusError, OverBudget, amount
-from epicurus.models.likelihoods.classes import Automatic, Likelihood
+from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal
-from epicurus.models.logspace import check_whole, double
-from epicurus.models.model import BoundModel, Model
+from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
-from epicurus.models.space import Hypotheses, Space, changed_settings, digits
+from epicurus.models.runtime import once
+from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.space import Encoded, Space, encode
 
 from .knots import Axis, KnotGrid
-from .priors import CurvePrior, Jumps, RandomWalk
+from .priors import Jumps, RandomWalk, strength_names
 
 SETTINGS = 3
 """A code starts with the numbers of its direction, its prior's strength and its noise scale."""
@@ -53,7 +54,6 @@ def one_input(x: Any, family: str) -> pd.Series:
 class _Curves(Space):
     levels: Any
     knots: int | None
-    depends_on_prior = True
 
     def __post_init__(self) -> None:
         check_whole("knots", self.knots, 1, 10**6)
@@ -68,14 +68,18 @@ class _Curves(Space):
     def hypotheses(self, x: Any) -> Hypotheses:
         raise NotImplementedError("the levels depend on the labels too")
 
-    def _bind(self, model: Model, x: Any, y: Any, grid: KnotGrid, levels: int, directions: Any) -> BoundModel:
-        likelihood: Any = model.likelihood
-        labels = likelihood.labels(y, None, model.positive)
+    def under(self, prior: Prior, hypotheses: Any) -> CurveSet:
+        return hypotheses.with_strengths(strength_names(prior, hypotheses))
+
+    def _bind(
+        self, likelihood: Any, positive: Any, x: Any, y: Any, grid: KnotGrid, levels: int, directions: Any
+    ) -> Encoded:
+        labels = likelihood.labels(y, None, positive)
         encoded = None if y is None else labels.encode(y)
         wanted = levels if self.levels is None else self.levels
         values = likelihood.levels(labels, encoded, wanted) if np.ndim(wanted) == 0 else double(wanted)
         noises = likelihood.noises(labels, 0 if encoded is None else len(encoded))
-        return model.problem(CurveSet(grid, values, directions, noises, model.prior), labels, x, y)
+        return encode(CurveSet(grid, values, directions, noises), labels, x, y)
 
     def _axis(self, column: pd.Series, usual: int, by_rank: float) -> Axis:
         """With levels of your own, the knots are the values of x, so that the model is just what you wrote."""
@@ -107,7 +111,7 @@ class Monotone(_Curves):
     def defaults(self) -> tuple[Prior, Likelihood]:
         return Jumps(), Automatic(("level",), likelihood_for)
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         frame = as_frame(x)
         inputs = max(frame.shape[1], 1)
         directions = [self.direction] * inputs if isinstance(self.direction, str) else self.direction
@@ -121,7 +125,9 @@ class Monotone(_Curves):
             knots, levels = GRID_DEFAULTS[inputs]
             most = self.knots or (knots if self.levels is None else 100)
             grid = KnotGrid(Axis.of(column, most, by_rank=1) for _, column in frame.items())
-        return self._bind(model, x, y, grid, levels, list(itertools.product(*map(SIGNS.__getitem__, directions))))
+        return self._bind(
+            likelihood, positive, x, y, grid, levels, list(itertools.product(*map(SIGNS.__getitem__, directions)))
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,9 +141,11 @@ class Smooth(_Curves):
     def defaults(self) -> tuple[Prior, Likelihood]:
         return RandomWalk(), Automatic(("level",), likelihood_for)
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
-        knots, levels = (32, 96) if getattr(model.prior, "order", 1) == 2 else (100, 160)
-        return self._bind(model, x, y, KnotGrid([self._axis(one_input(x, "Smooth"), knots, 0)]), levels, None)
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        knots, levels = (32, 96) if getattr(prior, "order", 1) == 2 else (100, 160)
+        return self._bind(
+            likelihood, positive, x, y, KnotGrid([self._axis(one_input(x, "Smooth"), knots, 0)]), levels, None
+        )
 
 
 class CurveSet(Hypotheses):
@@ -148,15 +156,21 @@ class CurveSet(Hypotheses):
 
     noises: Tensor
 
-    def __init__(self, grid: KnotGrid, levels: Tensor, directions: Any, noises: Tensor, prior: Prior) -> None:
-        self.grid, self.levels, self.noises, self.prior = grid, levels, noises, prior
+    def __init__(
+        self, grid: KnotGrid, levels: Tensor, directions: Any, noises: Tensor, strengths: Sequence[str] = ("",)
+    ) -> None:
+        self.grid, self.levels, self.noises = grid, levels, noises
         self.monotone, self.directions = directions is not None, directions or [(1,)]
         self.width = SETTINGS + grid.points
-        self.strengths = prior.strengths(self) if isinstance(prior, CurvePrior) else [()]
+        self.strengths = list(strengths)
         self.settings = (len(self.directions), len(self.strengths), len(noises))
         numbers = np.arange(grid.points).reshape(grid.shape)
         flipped = (numbers[tuple(slice(None, None, sign) for sign in signs)] for signs in self.directions)
         self.orders = torch.from_numpy(np.stack([each.ravel() for each in flipped]))
+
+    def with_strengths(self, strengths: Sequence[str]) -> CurveSet:
+        directions = self.directions if self.monotone else None
+        return CurveSet(self.grid, self.levels, directions, self.noises, strengths)
 
     def gaps(self, direction: int) -> Tensor:
         """The distance to each point after the first, in a direction's order."""
@@ -177,7 +191,7 @@ class CurveSet(Hypotheses):
         floors = [levels[:, self.below(point) or [point]].amax(1) for point in range(self.grid.points)]
         return (levels - torch.stack(floors, 1))[:, 1:]
 
-    @cached_property
+    @once
     def _increasing(self) -> Tensor:
         curves = torch.zeros(1, 0, dtype=torch.int16)
         for point in range(self.grid.points):
@@ -222,10 +236,9 @@ class CurveSet(Hypotheses):
     def setting_labels(self) -> dict[str, list[Any]]:
         """The values of each setting, in the user's terms."""
         words = {1: "increasing", -1: "decreasing"}
-        describe = getattr(self.prior, "describe", lambda strength: "")
         return {
             "direction": [", ".join(words[sign] for sign in signs) for signs in self.directions],
-            "strength": list(map(describe, self.strengths)),
+            "strength": self.strengths,
             "noise": self.noises.tolist(),
         }
 

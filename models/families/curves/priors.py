@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import Parameter, check_range, double, log, log_sum
-from epicurus.models.priors.base import LogWeight, Prior
-from epicurus.models.problem import Problem
-from epicurus.models.space import changed_settings
+from epicurus.models.logspace import double, log, log_sum
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.settings import Parameter, changed_settings, check_range
 
 Strength = tuple[Any, ...]
 
@@ -35,6 +35,12 @@ class CurvePrior(Prior):
     def log_step(self, curves: Any, strength: Strength, gaps: Tensor, rises: Tensor) -> Tensor:
         """The log weight of rising so many levels over such gaps. The last axis of both has `order` steps in a row."""
 
+    def parts(self, hypotheses: Any) -> list[tuple[Tensor, Prior]]:
+        strengths = self.strengths(hypotheses)
+        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        share = double(-math.log(len(strengths)))
+        return [(share, replace(self, **dict(zip(names, strength)))) for strength in strengths]  # type: ignore[type-var]
+
     def log_within(self, curves: Any, codes: Tensor) -> Tensor:
         """The log weights, before each strength is normalised."""
         total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
@@ -43,7 +49,7 @@ class CurvePrior(Prior):
             steps = (
                 each.unfold(-1, self.order, 1) for each in (curves.gaps(direction), curves.rises(codes[here]).cpu())
             )
-            total[here] = self.log_step(curves, curves.strengths[strength], *steps).sum(-1).to(codes.device)
+            total[here] = self.log_step(curves, self.strengths(curves)[strength], *steps).sum(-1).to(codes.device)
         return total
 
     def bind(self, problem: Problem) -> LogWeight:
@@ -56,6 +62,11 @@ class CurvePrior(Prior):
 
     def __repr__(self) -> str:
         return changed_settings(self)
+
+
+def strength_names(prior: Prior, curves: Any) -> list[str]:
+    """What to call each strength that a prior averages over. Most priors have one, which needs no name."""
+    return list(map(prior.describe, prior.strengths(curves))) if isinstance(prior, CurvePrior) else [""]
 
 
 @dataclass(frozen=True, repr=False)

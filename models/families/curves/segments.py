@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +12,15 @@ from torch import Tensor
 
 from epicurus.models.data.frames import listing
 from epicurus.models.errors import EpicurusError
-from epicurus.models.likelihoods.classes import Automatic, Likelihood
-from epicurus.models.logspace import check_whole
-from epicurus.models.model import BoundModel, Model
-from epicurus.models.priors.base import Prior, Uniform
-from epicurus.models.space import Hypotheses, Space, changed_settings, digits
+from epicurus.models.hypotheses import Code, Hypotheses, Summary, digits
+from epicurus.models.likelihoods.base import Automatic, Likelihood
+from epicurus.models.priors.base import Prior
+from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.space import Space
 
 from .knots import Axis, KnotGrid
 from .levels import likelihood_for, one_input
-from .priors import CurvePrior, Jumps
+from .priors import Jumps, strength_names
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,6 @@ class Segments(Space):
     """A break may fall between any two neighbouring values of x, or of at most `knots` places. One knot is "flat"."""
 
     knots: int = 20_000
-    depends_on_prior = True
     supplies = frozenset({"group", "size", "jumps"})
 
     def __post_init__(self) -> None:
@@ -36,12 +36,11 @@ class Segments(Space):
     def defaults(self) -> tuple[Prior, Likelihood]:
         return Jumps(), Automatic(("group",), likelihood_for)
 
-    def hypotheses(self, x: Any, prior: Prior | None = None) -> SegmentSet:
-        return SegmentSet(KnotGrid([Axis.of(one_input(x, "Segments"), self.knots, by_rank=1)]), prior or Uniform())
+    def hypotheses(self, x: Any) -> SegmentSet:
+        return SegmentSet(KnotGrid([Axis.of(one_input(x, "Segments"), self.knots, by_rank=1)]))
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
-        segments = self.hypotheses(x, model.prior)
-        return model.problem(segments, model.likelihood.labels(y, segments, model.positive), x, y)
+    def under(self, prior: Prior, hypotheses: Any) -> SegmentSet:
+        return SegmentSet(hypotheses.grid, strength_names(prior, hypotheses))
 
     def __repr__(self) -> str:
         return changed_settings(self)
@@ -55,10 +54,10 @@ class SegmentSet(Hypotheses):
 
     monotone, levels = False, (0, 1)
 
-    def __init__(self, grid: KnotGrid, prior: Prior) -> None:
-        self.grid, self.axis, self.prior = grid, grid[0], prior
+    def __init__(self, grid: KnotGrid, strengths: Sequence[str] = ("",)) -> None:
+        self.grid, self.axis = grid, grid[0]
         self.width, self.groups = grid.points + 1, grid.points
-        self.strengths = prior.strengths(self) if isinstance(prior, CurvePrior) else [()]
+        self.strengths = list(strengths)
         self.settings = (1, len(self.strengths))
 
     def gaps(self, direction: int) -> Tensor:
@@ -84,7 +83,7 @@ class SegmentSet(Hypotheses):
         return codes[:, 2:].sum(1).double()
 
     def setting_labels(self) -> dict[str, list[Any]]:
-        return {"strength": list(map(getattr(self.prior, "describe", lambda strength: ""), self.strengths))}
+        return {"strength": self.strengths}
 
     def definition(self, code: tuple[int, ...]) -> dict[str, Any]:
         """The values of x that a break follows, and the strength if there is a choice."""
@@ -109,17 +108,10 @@ class SegmentSet(Hypotheses):
         text = f"{len(after)} break{'s' * (len(after) > 1)}, after {text}" if after else "no break"
         return text + (f" ({self.definition(code)['strength']})" if len(self.strengths) > 1 else "")
 
-    def describe_fitted(self, code: tuple[int, ...], problem: Any) -> str:
-        if problem.y is None:
-            return self.describe(code)
+    def describe_fitted(self, code: Code, summary: Summary) -> str:
         ends = [k for k, flag in enumerate([*code[2:], 1]) if flag]
-        totals = problem.bound_likelihood.totals(
-            self.evaluate(torch.tensor([code]), problem.x)[0], problem.y, len(ends)
-        )
-        spans = zip([0, *(end + 1 for end in ends)], ends, totals[:30])
-        lines = [
-            f"  {self.axis.text(a)} to {self.axis.text(b)}: {problem.bound_likelihood.describe(t)}" for a, b, t in spans
-        ]
+        spans = zip(range(30), [0, *(end + 1 for end in ends)], ends)
+        lines = [f"  {self.axis.text(a)} to {self.axis.text(b)}: {summary(group)}" for group, a, b in spans]
         return "\n".join([self.describe(code), *lines, *["  ..."] * (len(ends) > 30)])
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:

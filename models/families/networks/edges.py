@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import Parameter, check_range, double
-from epicurus.models.priors.base import LogWeight, Prior
-from epicurus.models.problem import Problem
-from epicurus.models.space import changed_settings
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.settings import Parameter, changed_settings, check_range
 
 from .space import NetworkSet, edge_list
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.distributions import Coupled
-from epicurus.models.likelihoods.base import BoundLikelihood
-from epicurus.models.likelihoods.classes import Likelihood
-from epicurus.models.likelihoods.conjugate import log_rising
-from epicurus.models.logspace import Parameter, check_range, double
-from epicurus.models.space import Hypotheses
+from epicurus.models.data.frames import Data
+from epicurus.models.data.labels import Measure
+from epicurus.models.distributions import Coupled, Predictive
+from epicurus.models.hypotheses import Hypotheses
+from epicurus.models.likelihoods.base import BoundLikelihood, Likelihood
+from epicurus.models.logspace import double, log_rising
+from epicurus.models.settings import Parameter, check_range, narrow
 
 from .variables import Measurements, States, Variables
 
@@ -26,7 +26,32 @@ from .variables import Measurements, States, Variables
 class NetworkScore(BoundLikelihood):
     """Rows in which a variable was set say nothing of how it depends on its parents, and are left out of its score."""
 
-    kind = "whole table"
+    labels: Variables
+
+    @property
+    def kind(self) -> str:
+        return "whole table"
+
+    def measure(self, x: Tensor) -> Measure:
+        own = super().measure(x)
+        return replace(own, detail=(own.detail, x.numpy().tobytes()))
+
+    def cells(self, rows: int) -> int:
+        return 4 * self.hypotheses.width**2
+
+    def operations(self, rows: int) -> float:
+        return 10 * self.cells(rows)
+
+    def encode(self, x: Data) -> Tensor:
+        return self.labels.encode(x)
+
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
+        """log P(one more whole row | graph, D): graphs × rows × 1."""
+        return self.log_next(codes, x, y, x_new)[..., None]
+
+    def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
+        """The distribution of the column that the rows of x lack, from the probability of each way to fill it."""
+        return self.labels.complete(x, narrow(y, Tensor), lambda rows: narrow(average(rows), Tensor)[:, 0])
 
     @property
     def per_row(self) -> bool:
@@ -162,8 +187,8 @@ class GaussianScore(NetworkScore):
 class _Discrete(Likelihood):
     takes = ("graph",)
 
-    def variables(self, table: pd.DataFrame, bins: int) -> Variables:
-        return States.of(table, bins)
+    def labels(self, y: Any, hypotheses: Any, positive: Any) -> States:
+        return States.of(y, hypotheses.bins)
 
 
 @dataclass(frozen=True)
@@ -202,8 +227,8 @@ class BGe(Likelihood):
         check_range("mean_weight", self.mean_weight, 0, math.inf)
         check_range("extra_degrees", self.extra_degrees, 1, math.inf)
 
-    def variables(self, table: pd.DataFrame, bins: int) -> Variables:
-        return Measurements.of(table)
+    def labels(self, y: Any, hypotheses: Any, positive: Any) -> Measurements:
+        return Measurements.of(y)
 
     def bind(self, hypotheses: Hypotheses, labels: Measurements) -> BoundLikelihood:
         return GaussianScore(hypotheses, labels, self.mean_weight, self.extra_degrees)

@@ -6,9 +6,8 @@ import graphlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,18 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.attributes import is_continuous
-from epicurus.models.data.frames import as_frame, as_series, listing
-from epicurus.models.drawing import Drawing
+from epicurus.models.data.frames import Data, as_frame, as_series, listing
+from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
-from epicurus.models.likelihoods.classes import Automatic, Likelihood
-from epicurus.models.logspace import check_whole
-from epicurus.models.model import BoundModel, Model
-from epicurus.models.priors.base import Prior, Uniform
-from epicurus.models.space import Hypotheses, Space, changed_settings
+from epicurus.models.hypotheses import Catalogue, Summary
+from epicurus.models.likelihoods.base import Automatic, Likelihood
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Uniform
+from epicurus.models.runtime import once
+from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.space import Encoded, Space
 
 from .scores import BDeu, BGe
-from .variables import Variables
 
 MOST_VARIABLES = 30
 
@@ -72,15 +72,13 @@ class Networks(Space):
         return table.drop(columns=[self.interventions]), table[self.interventions]
 
     def hypotheses(self, x: Any) -> NetworkSet:
-        return NetworkSet(list(as_frame(x).columns), self.max_parents)
+        return NetworkSet(list(as_frame(x).columns), self.max_parents, self.bins)
 
-    def bind(self, model: Model, x: Any, y: Any) -> BoundModel:
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         table, interventions = self._table(x, y)
         graphs = self.hypotheses(table)
-        variables = model.likelihood.variables(table, self.bins)  # type: ignore[attr-defined]
-        return BoundNetworks(
-            model, graphs, variables, graphs.targets(interventions, len(table)), variables.encode(table)
-        )
+        variables = likelihood.labels(table, graphs, positive)
+        return Encoded(graphs, variables, graphs.targets(interventions, len(table)), variables.encode(table))
 
     def __repr__(self) -> str:
         return changed_settings(self)
@@ -97,16 +95,16 @@ def sum_over_graphs(variables: int, max_parents: int, edge: Any) -> Any:
     return totals[-1]
 
 
-class NetworkSet(Hypotheses):
+class NetworkSet(Catalogue):
     """A code is each variable's set of parents, as bits. The size is the number of edges."""
 
-    def __init__(self, names: list[Any], max_parents: int | None) -> None:
+    def __init__(self, names: list[Any], max_parents: int | None, bins: int) -> None:
         if not 0 < len(names) <= MOST_VARIABLES:
             raise (OverBudget if names else EpicurusError)(
                 f"the table has {len(names)} variables. All of the posterior fits for 1 to 22 of them, and the MAP "
                 "alone for 24: choose the columns that matter"
             )
-        self.names, self.width = names, len(names)
+        self.names, self.width, self.bins = names, len(names), bins
         self.max_parents = len(names) - 1 if max_parents is None else min(max_parents, len(names) - 1)
 
     @property
@@ -137,7 +135,7 @@ class NetworkSet(Hypotheses):
                 mask[np.ix_(codes == code, [self.position(name) for name in names])] = True
         return torch.from_numpy(mask)
 
-    @cached_property
+    @once
     def _listed(self) -> Tensor:
         """Every graph's code: all choices of parents, less those with a cycle."""
         sizes = range(self.max_parents + 1)
@@ -152,12 +150,6 @@ class NetworkSet(Hypotheses):
 
     def decode(self, index: Tensor) -> Tensor:
         return self._listed[index.cpu()].to(index.device)
-
-    def encode(self, x: Any) -> Tensor:
-        raise NotImplementedError("a graph has no inputs apart from the table")
-
-    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        return codes
 
     def adjacency(self, codes: Tensor) -> Tensor:
         """Graphs × parent × child."""
@@ -196,8 +188,8 @@ class NetworkSet(Hypotheses):
     def describe(self, code: tuple[int, ...]) -> str:
         return ", ".join(f"{parent} -> {child}" for parent, child in self.edges(code)) or "no edges"
 
-    def drawing(self, code: tuple[int, ...], problem: Any) -> Drawing:
-        return Drawing({name: str(name) for name in self.names}, [(*edge, "", 1.0) for edge in self.edges(code)])
+    def drawing(self, code: tuple[int, ...], summary: Summary) -> Drawing:
+        return Drawing({name: Box(str(name)) for name in self.names}, [Arrow(*edge) for edge in self.edges(code)])
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
         return torch.einsum("h,hij->ij", weights, self.adjacency(codes))
@@ -220,34 +212,3 @@ def _acyclic(codes: Tensor) -> Tensor:
     for _ in bits:
         placed = ((codes & ~placed == 0) * bits).sum(1, keepdim=True)
     return placed[:, 0] == bits.sum()
-
-
-class BoundNetworks(BoundModel):
-    """The site x is which variables were set in each row, and y is the whole table."""
-
-    labels: Variables
-
-    @property
-    def cells(self) -> int:
-        return 4 * self.hypotheses.width**2
-
-    @property
-    def operations(self) -> float:
-        return 10 * self.cells
-
-    def log_next(self, codes: Tensor, rows: Tensor) -> Tensor:
-        """log P(one more whole row | graph, D): graphs × rows."""
-        x, y, rows = (data.to(codes.device) for data in (self.x, self.y, rows))
-        return self.bound_likelihood.log_next(codes, x, y, rows)  # type: ignore[attr-defined]
-
-    def complete(self, x: Any, log_next: Callable[[Tensor], Tensor]) -> Any:
-        """The distribution of the column that the rows of x lack, from the probability of each way to fill it."""
-        return self.labels.complete(x, self.y, log_next)
-
-    def predict_with(self, codes: Tensor, x: Any) -> Any:
-        return self.complete(x, lambda rows: self.log_next(codes, rows)[0])
-
-    def best_guess(self, prediction: Any) -> np.ndarray:
-        if hasattr(prediction, "classes"):
-            return pd.Series(prediction.classes).to_numpy()[prediction.probs.argmax(-1).numpy()]
-        return prediction.mean.numpy()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution
 
 from epicurus.models.data.attributes import Attributes, is_continuous, numbers_of, read_attribute
 from epicurus.models.data.frames import as_frame, with_columns
-from epicurus.models.data.labels import Labels, read_numbers
+from epicurus.models.data.labels import Labels, Measure, read_numbers
 from epicurus.models.distributions import Prediction
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
@@ -26,6 +26,15 @@ LogNext = Callable[[Tensor], Tensor]
 
 class Variables(Labels):
     names: list[Any]
+
+    @property
+    def predicted(self) -> Literal["row"]:
+        return "row"
+
+    def best_guess(self, prediction: Any) -> np.ndarray:
+        if hasattr(prediction, "classes"):
+            return pd.Series(prediction.classes).to_numpy()[prediction.probs.argmax(-1).numpy()]
+        return prediction.mean.numpy()
 
     def missing(self, x: Any) -> tuple[int, pd.DataFrame]:
         """The column to predict, which is the one that x lacks or else the last, and x with a stand-in for it."""
@@ -66,6 +75,10 @@ class States(Variables):
         return self.attributes.names
 
     @property
+    def measure(self) -> Measure:
+        return Measure(detail=tuple(self.attributes), subject="the table, with its own states and interventions")
+
+    @property
     def levels(self) -> list[int]:
         return [max(attribute.levels, 1) for attribute in self.attributes]
 
@@ -100,6 +113,10 @@ class Measurements(Variables):
     def of(cls, table: pd.DataFrame) -> Measurements:
         units = [read_numbers(_finite(column)) for _, column in table.items()]
         return cls(list(table.columns), [each.location for each in units], [each.scale for each in units])
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(density=True, detail=tuple(self.names), subject="the table, with its own interventions")
 
     def encode(self, y: Any) -> Tensor:
         values = np.column_stack([_finite(column) for _, column in with_columns(y, self.names).items()])

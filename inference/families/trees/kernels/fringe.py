@@ -18,7 +18,7 @@ from epicurus.inference.algorithms.machine import (
     popcount,
     step,
 )
-from epicurus.inference.engine import NUDGE
+from epicurus.inference.algorithms.ranking import NUDGE
 
 from .levels import HEAT, SHARE, SPLIT, STOP
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, prefetch, step
-from epicurus.inference.engine import NUDGE
+from epicurus.inference.algorithms.ranking import NUDGE
 
 STOP, SPLIT, SHARE, HEAT = range(4)
 """A prior at one depth: the log weight of a leaf that could have split, and of a split; 1 if the valid tests share

@@ -1,0 +1,52 @@
+"""The model average of predictions that come in weighted blocks, and draws by weight."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from epicurus.models.data.labels import Labels
+from epicurus.models.distributions import Predictive, mixture
+from epicurus.models.logspace import double
+from epicurus.models.settings import narrow
+
+from .cutoffs import RARE_CLASS
+
+Blocks = Callable[[float], Iterable[tuple[Tensor, Predictive]]]
+"""From a floor to the components above it: log posterior weights (components × 1), and their predictions."""
+
+
+def average(labels: Labels, rows: int, blocks: Blocks, floor: float) -> Predictive:
+    """Σ weight · prediction. Components whose log weight is under `floor` are skipped where that changes nothing."""
+    if labels.predicted == "row":  # A whole row's density has no upper bound, so no component is too light.
+        return _log_average(blocks(-math.inf))
+    if labels.predicted == "class":
+        total = _log_average(blocks(floor))
+        return total if (total > -RARE_CLASS).all() else _log_average(blocks(-math.inf))
+
+    def of_numbers(least: float) -> Iterator[tuple[Tensor, Distribution]]:
+        return ((weights, narrow(part, Distribution)) for weights, part in blocks(least))
+
+    return mixture(rows, lambda: of_numbers(-math.inf), lambda: of_numbers(floor))
+
+
+def _log_average(blocks: Iterable[tuple[Tensor, Predictive]]) -> Tensor:
+    total = double(-math.inf)
+    for log_weights, log_classes in blocks:
+        terms = log_weights[..., None] + narrow(log_classes, Tensor)
+        total = torch.logaddexp(total, terms.logsumexp(0).cpu())
+    return total
+
+
+def draw(log_weights: np.ndarray, n: int, generator: np.random.Generator) -> np.ndarray:
+    """n independent indices, with probabilities in proportion to exp(log_weights)."""
+    cumulative = np.exp(log_weights - log_weights.max()).cumsum()
+    return np.searchsorted(cumulative, generator.random(n) * cumulative[-1], side="right")
+
+
+def generator_from_torch() -> np.random.Generator:
+    """A generator seeded from torch's, so that `torch.manual_seed` governs it as it does any distribution's draws."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))

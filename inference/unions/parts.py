@@ -1,0 +1,96 @@
+"""One part of a weighted sum, solved by its own engine or else refuted by the data."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from epicurus.inference.engine import Engine, Solves
+from epicurus.inference.enumeration import Unrefused
+from epicurus.models.errors import ImpossibleData
+from epicurus.models.logspace import double
+from epicurus.models.problem import Problem
+from epicurus.models.runtime import once
+
+
+class Solved:
+    """A part that gives the data positive probability."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def solution(self) -> Engine:
+        return self.engine
+
+    @property
+    def log_evidence(self) -> Tensor:
+        return self.engine.log_evidence
+
+    @property
+    def size(self) -> int:
+        return self.engine.size
+
+    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The log prior, normalised within the part, and the log likelihood."""
+        log_weights, log_likelihoods = self.engine.log_terms(codes)
+        return log_weights - self.engine.log_normaliser, log_likelihoods
+
+    def log_evidence_without(self) -> Tensor:
+        return self.engine.log_evidence_without()
+
+
+class Refuted:
+    """A part that gives the data probability zero. It still has a prior, and may fit all the rows but one."""
+
+    def __init__(self, problem: Problem, solver: Solves, failure: ImpossibleData) -> None:
+        self.problem = problem
+        self.solver = solver
+        self.failure = failure
+        self.log_evidence = double(-math.inf)
+
+    @once
+    def _prior(self) -> Engine:
+        """A solution that knows the part's size and its prior."""
+        if self.problem.has_rows:
+            return self.solver.afresh().solve(self.problem.select(slice(0)))
+        return Unrefused(self.problem, self.solver.resources)
+
+    @property
+    def size(self) -> int:
+        return self._prior.size
+
+    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The log prior, normalised within the part, and the log likelihood."""
+        log_weights, _ = self._prior.log_terms(codes)
+        return log_weights - self._prior.log_normaliser, self.problem.log_likelihood(codes)
+
+    def log_evidence_without(self) -> Tensor:
+        """Rows are left out by halves: if the part is refuted without all of a span, it is without any one of them."""
+        if not self.problem.has_rows:
+            return self._prior.log_evidence_without()
+        rows = torch.arange(self.problem.rows)
+        result = double([-math.inf] * len(rows))
+        suspects = [(0, len(rows))]
+        while suspects:
+            start, stop = suspects.pop()
+            try:
+                engine = self.solver.afresh().solve(self.problem.select(torch.cat([rows[:start], rows[stop:]])))
+            except ImpossibleData:
+                continue
+            if stop - start == 1:
+                result[start] = engine.log_evidence
+            else:
+                middle = (start + stop) // 2
+                suspects += [(start, middle), (middle, stop)]
+        return result
+
+
+Part = Solved | Refuted
+
+
+def solve_part(problem: Problem, solver: Solves) -> Part:
+    """A part by the quickest engine that accepts it."""
+    try:
+        return Solved(solver.solve(problem))
+    except ImpossibleData as failure:
+        return Refuted(problem, solver, failure)

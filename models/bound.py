@@ -1,0 +1,206 @@
+"""A model with its H fixed and its data encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Generic, Self, TypeVar
+
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from torch import Tensor
+from torch.distributions import Distribution
+
+from .data.frames import Data
+from .data.labels import Classes, Labels, Measure
+from .distributions import Predictive
+from .drawing import Drawing
+from .errors import EmptyVersionSpace, EpicurusError
+from .hypotheses import Catalogue, Code
+from .likelihoods.base import Automatic, BoundLikelihood, Likelihood
+from .model import bayes_net
+from .priors.base import Prior
+from .problem import LogWeight, Pairs, Problem
+from .runtime import private_run
+from .settings import Settings, narrow
+from .space import Space
+
+SpaceKind = TypeVar("SpaceKind", bound=Space, covariant=True)
+
+
+@dataclass(frozen=True, repr=False)
+class ModelParts(Settings, Generic[SpaceKind]):
+    """The fields of a `Model`, which is all that a bound model needs to know of it."""
+
+    space: SpaceKind
+    prior: Prior
+    likelihood: Likelihood | Automatic
+    positive: Hashable
+
+
+@dataclass(frozen=True, eq=False)
+class BoundModel(Problem[Tensor]):
+    """What `Model.bind` gives, and what an engine solves.
+
+    Attributes
+    ----------
+    model : Model
+        With any choice that the data made filled in.
+    hypotheses : Hypotheses
+    labels : Labels
+        The encoding of y. For classes, `labels.classes` lists them by number.
+    x, y : Tensor
+        The encoded data, rows first.
+    """
+
+    model: ModelParts
+    hypotheses: Catalogue
+    labels: Labels
+    x: Tensor
+    targets: Tensor | None
+    bound_likelihood: BoundLikelihood = field(init=False)
+
+    def __post_init__(self) -> None:
+        likelihood = narrow(self.model.likelihood, Likelihood)
+        vars(self)["bound_likelihood"] = likelihood.bind(self.hypotheses, self.labels)
+
+    @property
+    def y(self) -> Tensor:
+        """The encoded labels. Only a model that is drawing its labels has none."""
+        if self.targets is None:
+            raise EpicurusError("y is missing: pass the labels, one per row of x")
+        return self.targets
+
+    @property
+    def rows(self) -> int:
+        return len(self.x)
+
+    @property
+    def measure(self) -> Measure:
+        return self.bound_likelihood.measure(self.x)
+
+    @property
+    def cells(self) -> int:
+        return self.bound_likelihood.cells(self.rows)
+
+    @property
+    def operations(self) -> float:
+        return self.bound_likelihood.operations(self.rows)
+
+    def bind_prior(self) -> LogWeight:
+        return partial(_checked_weights, self.model.prior, self.model.prior.bind(self))
+
+    def pairs(self, code_of: Callable[[Tensor], Tensor]) -> Pairs:
+        """The training examples as the Pyro program takes them. `code_of` turns a value of the site h into codes."""
+        likelihood = self.bound_likelihood
+        independent = likelihood.per_row and self.rows > 0  # Pyro has no empty plate.
+
+        def p_y(h: Tensor, x: Tensor) -> Distribution:
+            if independent:
+                return likelihood.distribution(beside_plate(code_of(h)), x)
+            labels = likelihood.distribution(code_of(h), x)
+            return dist.Independent(labels, 1) if likelihood.per_row else labels
+
+        return Pairs(self.x, self.targets, p_y, independent)
+
+    def log_likelihood(self, codes: Tensor) -> Tensor:
+        """Run the Pyro program with h set to each of `codes` at once, and read the site y."""
+        total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
+        if not len(codes):
+            return total
+        # h is given, so its own distribution does not matter here.
+        among_codes = dist.Categorical(torch.ones_like(total), validate_args=False)
+        every = torch.arange(len(codes), device=codes.device)[:, None]
+        program = poutine.trace(poutine.condition(bayes_net, {"h": every}))
+        pairs = self.pairs(codes.__getitem__)
+        step = self.bound_likelihood.rows_at_once(self.rows)
+        for start in range(0, self.rows, step):
+            x = self.x[start : start + step].to(codes.device)
+            y = self.y[start : start + step].to(codes.device)
+            with private_run():
+                site = program.get_trace(among_codes, replace(pairs, x=x, y=y)).nodes["y"]
+            total = total + site["fn"].log_prob(y).sum(-1)
+        return total
+
+    def log_rows(self, codes: Tensor) -> Tensor:
+        labels = self.bound_likelihood.distribution(codes, self.x.to(codes.device))
+        return labels.log_prob(self.y.to(codes.device))
+
+    def log_without(self, codes: Tensor) -> Tensor:
+        return self.bound_likelihood.log_without(codes, self.x.to(codes.device), self.y.to(codes.device))
+
+    def draw_labels(self, codes: Tensor) -> Tensor:
+        """Labels for the training inputs, drawn under each hypothesis: hypotheses × rows."""
+        return self.bound_likelihood.distribution(codes, self.x).sample()
+
+    def encode(self, x: Data) -> Tensor:
+        return self.bound_likelihood.encode(x)
+
+    def predictive(self, codes: Tensor, inputs: Tensor) -> Predictive:
+        if self.targets is None and not self.bound_likelihood.per_row:
+            raise EpicurusError("with this likelihood a query depends on the training labels: pass y as well")
+        # Where the labels are independent given h, the training rows are not used.
+        y = self.x[:0] if self.targets is None else self.targets
+        device = codes.device
+        return self.bound_likelihood.predictive(codes, self.x.to(device), y.to(device), inputs.to(device))
+
+    def prediction(self, x: Data, average: Callable[[Tensor], Predictive]) -> Distribution:
+        return self.bound_likelihood.prediction(x, self.targets, average)
+
+    def emptied_at(self, row: int) -> EmptyVersionSpace:
+        same_inputs = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1)
+        other_label = (self.y[:row] != self.y[row]).reshape(row, self.y[row].numel()).any(1)
+        twins = (same_inputs & other_label).nonzero()
+        return EmptyVersionSpace(row + 1, int(twins[0]) + 1 if len(twins) else None)
+
+    def describe(self, code: Code) -> str:
+        summary = None if self.targets is None else self.bound_likelihood.summary(code, self.x, self.y)
+        return super().describe(code) if summary is None else self.hypotheses.describe_fitted(code, summary)
+
+    def drawing(self, code: Code) -> Drawing:
+        summary = None if self.targets is None else self.bound_likelihood.summary(code, self.x, self.y)
+        return super().drawing(code) if summary is None else self.hypotheses.drawing(code, summary)
+
+    @property
+    def has_rows(self) -> bool:
+        return True
+
+    def select(self, rows: slice | Tensor) -> Self:
+        return replace(self, x=self.x[rows], targets=self.y[rows])
+
+    def observing(self, y: Tensor) -> Self:
+        """The same H and prior, with these encoded labels for the first rows."""
+        return replace(self, x=self.x[: len(y)], targets=y)
+
+    def with_prior(self, prior: Prior) -> Self:
+        """The same H and data under another prior."""
+        model = replace(self.model, prior=prior)
+        return replace(self, model=model, hypotheses=model.space.under(model.prior, self.hypotheses))
+
+    def with_positive(self, label: Hashable) -> Self:
+        """The same concept learning problem, with one of its two labels settled as the positive one."""
+        labels = narrow(self.labels, Classes)
+        swap = labels.classes[1] != label
+        return replace(
+            self,
+            model=replace(self.model, positive=label),
+            labels=replace(labels, classes=labels.classes[::-1] if swap else labels.classes, settled=True),
+            targets=1 - self.y if swap else self.y,
+        )
+
+
+def beside_plate(codes: Tensor) -> Tensor:
+    """An enumerated h has a last axis of length 1, which is where the plate puts its rows."""
+    return codes.squeeze(-2) if codes.dim() > 1 else codes
+
+
+def _checked_weights(prior: Prior, log_weight: LogWeight, codes: Tensor) -> Tensor:
+    weights = torch.as_tensor(log_weight(codes), dtype=torch.float64, device=codes.device)
+    if weights.shape != (len(codes),):
+        raise EpicurusError(
+            f"{type(prior).__name__} must give one log weight for each of the {len(codes):,} codes, "
+            f"but gave the shape {tuple(weights.shape)}"
+        )
+    return weights
