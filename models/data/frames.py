@@ -123,7 +123,9 @@ def _build_frame(table: Data | None) -> pd.DataFrame:
     except (TypeError, ValueError) as error:
         raise EpicurusError(f"x must be a table with one row per example: {error}") from None
     if isinstance(table, list | dict) and (rounded := _rounded_columns(frame)):
-        frame.isetitem(rounded, pd.DataFrame(table, dtype=object).iloc[:, rounded])
+        is_flat = isinstance(table, list) and not is_list_like(table[0])
+        cells = pd.DataFrame({0: table} if is_flat else table, dtype=object)
+        frame.isetitem(rounded, cells.iloc[:, rounded])
     return frame
 
 
