@@ -40,7 +40,7 @@ class Attribute:
     values: tuple[Hashable, ...] = ()
     cuts: tuple[Hashable, ...] | None = None
     ordered: bool = False
-    gaps: bool = False
+    has_missing: bool = False
     scale: Scale = NUMBERS
 
     @property
@@ -51,7 +51,7 @@ class Attribute:
     @property
     def levels(self) -> int:
         """The number of levels."""
-        return self.known + 1 if self.gaps else self.known
+        return self.known + 1 if self.has_missing else self.known
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """The level of each row."""
@@ -139,9 +139,9 @@ def read_attribute(column: pd.Series, bins: int, few: int = 0) -> Attribute:
     has_missing = len(values) < len(column)
     if len(rises) >= few or scale.kind != "numbers":
         cuts = quantile_cuts(scale, values, rises, bins)
-        return Attribute(column.name, cuts=cuts, ordered=True, gaps=has_missing, scale=scale)
+        return Attribute(column.name, cuts=cuts, ordered=True, has_missing=has_missing, scale=scale)
     distinct = np.concatenate([values[:1], values[rises]])
-    return Attribute(column.name, _as_codes(distinct), ordered=True, gaps=has_missing)
+    return Attribute(column.name, _as_codes(distinct), ordered=True, has_missing=has_missing)
 
 
 def _as_codes(numbers: np.ndarray) -> tuple[Hashable, ...]:
@@ -155,7 +155,7 @@ def _read_categories(column: pd.Series) -> Attribute:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         declared = tuple(python_values(dtype.categories))
-        return Attribute(column.name, declared, ordered=dtype.ordered, gaps=column.hasnans)
+        return Attribute(column.name, declared, ordered=dtype.ordered, has_missing=column.hasnans)
     codes, cells = distinct_cells(column)
     if len(cells) > MOST_CATEGORIES:
         raise OverBudget(
@@ -165,7 +165,7 @@ def _read_categories(column: pd.Series) -> Attribute:
     # A column joined from two sources can have both 1 and "1", which are one category.
     spellings = {show_value(cell) for cell in cells if not isinstance(cell, str)}
     categories = ordered(cell for cell in cells if cell not in spellings)
-    return Attribute(column.name, tuple(categories), gaps=bool((codes == MISSING).any()))
+    return Attribute(column.name, tuple(categories), has_missing=bool((codes == MISSING).any()))
 
 
 class Attributes(tuple[Attribute, ...]):

@@ -17,7 +17,7 @@ def _ranges_of(attribute: Attribute) -> list[tuple[int, int]]:
         first = 1 if attribute.levels == 2 else 0  # With two levels, either test is the other's negation.
         return [(level, level) for level in range(first, attribute.levels)]
     ranges = [(0, level) for level in range(attribute.known - 1)]
-    if attribute.gaps:
+    if attribute.has_missing:
         ranges.append((attribute.known, attribute.known))
     return ranges
 
@@ -62,4 +62,4 @@ class Tests:
             return f"{name} = {bound}" if passed else f"{name} != {bound}"
         if passed:
             return f"{name} <= {bound}"
-        return f"{name} > {bound} (or missing)" if attribute.gaps else f"{name} > {bound}"
+        return f"{name} > {bound} (or missing)" if attribute.has_missing else f"{name} > {bound}"

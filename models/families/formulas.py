@@ -75,7 +75,7 @@ class FormulaSet(Hypotheses):
 
     def _literal(self, j: int, passed: bool) -> str:
         attribute = self.tests.attributes[self.tests.ranges[j, 0]]
-        plain = attribute.values == (0, 1) and not attribute.gaps
+        plain = attribute.values == (0, 1) and not attribute.has_missing
         return f"{'' if passed else 'not '}{attribute.name}" if plain else self.tests.text(j, passed)
 
     @property

@@ -102,7 +102,7 @@ class Axis:
         return knots
 
     @property
-    def gaps(self) -> Tensor:
+    def spacings(self) -> Tensor:
         """The distances between the knots, over their mean. Even spacing comes out as exactly 1."""
         if len(self.knots) == 1:
             return torch.zeros(0, dtype=torch.float64)

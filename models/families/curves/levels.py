@@ -176,7 +176,7 @@ class CurveSet(Hypotheses):
         """The distance to each point after the first, in a direction's order."""
         if len(self.grid) > 1:
             return torch.ones(self.grid.points - 1, dtype=torch.float64)
-        return self.grid[0].gaps.flip(0) if self.directions[direction][0] < 0 else self.grid[0].gaps
+        return self.grid[0].spacings.flip(0) if self.directions[direction][0] < 0 else self.grid[0].spacings
 
     def below(self, point: int) -> list[int]:
         """The points one step lower along each input."""

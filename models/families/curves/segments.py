@@ -61,7 +61,7 @@ class SegmentSet(Hypotheses):
         self.settings = (1, len(self.strengths))
 
     def gaps(self, direction: int) -> Tensor:
-        return self.axis.gaps
+        return self.axis.spacings
 
     def rises(self, codes: Tensor) -> Tensor:
         return codes[:, 2:]
