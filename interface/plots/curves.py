@@ -3,19 +3,46 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 
 from epicurus.models.data.frames import as_frame
+from epicurus.models.data.printing import show_value
+from epicurus.models.data.scales import NumberScale
+from epicurus.models.data.times import DateScale
+from epicurus.models.families.curves.knots import Axis
 from epicurus.models.families.curves.levels import CurveSet
 from epicurus.models.families.curves.segments import SegmentSet
 
 from .style import BLUE, GREY, ORANGE, SKY, VERMILION, axes, panel_below, words
+
+TICKS = 5
+
+
+def _places(axis: Axis, values: pd.Index | pd.Series) -> np.ndarray:
+    """Values of x as matplotlib takes them. It knows text and dates, and the rest are drawn as their numbers."""
+    column = pd.Series(values)
+    if axis.scale is None:
+        return np.asarray(column.astype(str))
+    return np.asarray(axis.scale.read(column)) if isinstance(axis.scale, DateScale) else axis.scale.encode(column)
+
+
+def _label_ticks(ax: Axes, axis: Axis) -> None:
+    """Write durations, periods and the like under the numbers that stand for them."""
+    scale = axis.scale
+    if scale is None or isinstance(scale, NumberScale | DateScale):
+        return
+    places = np.unique(np.linspace(axis.knots[0], axis.knots[-1], TICKS))
+    margin = (np.ptp(places) or 1) / (4 * TICKS)  # Ticks may move this far to land on a round value.
+    values = [scale.rounded(place, margin) for place in places]
+    ax.set_xticks(scale.encode(pd.Series(values)), [show_value(value) for value in values])
 
 
 def _curve(posterior: Any, bands: Any, ax: Any, label: str) -> Any:
     """The data, the averaged curve with its band, and the MAP."""
     ax, problem = axes(ax), posterior.map().problem
     axis, (x, y) = problem.hypotheses.grid[0], posterior.data
-    places = np.asarray(bands.index.astype(str) if axis.categories else bands.index)
+    places = _places(axis, bands.index)
     seen = problem.y[:, 0] / problem.y[:, 1] if problem.y.dim() == 2 else problem.y
     x = as_frame(x).iloc[:, 0]
     ax.fill_between(places, bands["lower"], bands["upper"], color=SKY, alpha=0.4, linewidth=0, label=label)
@@ -25,11 +52,11 @@ def _curve(posterior: Any, bands: Any, ax: Any, label: str) -> Any:
         "markersize": 3,
         "rasterized": len(x) > 2000,
     }
-    ax.plot(x.astype(str) if axis.categories else np.asarray(x), seen, "o", label="data", **dots)
+    ax.plot(_places(axis, x), seen, "o", label="data", **dots)
     ax.plot(places, bands["mean"], color=BLUE, linewidth=2, label="average")
     best = getattr(posterior, "conditional_map", posterior.map)().predict(axis.labels().to_frame(index=False))
     ax.step(
-        axis.labels().astype(str) if axis.categories else np.asarray(axis.labels()),
+        _places(axis, axis.labels()),
         best.probs[:, 1] if posterior.classes else best.mean,
         where="mid",
         color=VERMILION,
@@ -46,6 +73,7 @@ def _curve(posterior: Any, bands: Any, ax: Any, label: str) -> Any:
         else name
     )
     ax.set(xlabel=words(axis.name, 60), ylabel=words(name))
+    _label_ticks(ax, axis)
     ax.legend(frameon=False, fontsize=9)
     return ax
 
@@ -75,7 +103,7 @@ def draw_segments(hypotheses: SegmentSet, posterior: Any, ax: Any) -> Any:
     ax, breaks = _curve(posterior, bands, ax, "90% band" + " (400 draws)" * (not exact)), posterior.marginals()
     below = panel_below(ax, 0.22)
     below.vlines(
-        breaks.index.astype(str) if hypotheses.axis.categories else np.asarray(breaks.index),
+        _places(hypotheses.axis, breaks.index),
         0,
         breaks,
         color=ORANGE,

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import epicurus as ep
 from epicurus.models.data.columns import scale_of
@@ -44,6 +45,16 @@ def test_knots_across_the_range_are_values_that_predict_takes(text):
     assert bands.index.is_unique
     assert bands.index.is_monotonic_increasing
     np.testing.assert_allclose(posterior.predict(bands.index.to_frame(index=False)).mean, bands["mean"])
+
+
+@pytest.mark.parametrize(
+    "text, first", [("2020-06", "2020-01"), ("05:00:00", "00:00:00"), ("0 days 07:30:00", "0 days")]
+)
+def test_a_plot_is_labelled_in_the_user_s_terms(text, first):
+    figure = Figure()
+    ep.infer(ep.Model(ep.Segments()), SERIES[text], STEP).plot(figure.subplots())
+    figure.draw_without_rendering()
+    assert first in [label.get_text() for ax in figure.axes for label in ax.get_xticklabels()]
 
 
 def test_even_samples_give_the_evidence_of_even_numbers():
