@@ -20,8 +20,8 @@ from epicurus.models.data.attributes import numbers_of
 from epicurus.models.data.frames import Data, as_frame, plain, with_columns
 from epicurus.models.data.labels import Classes
 from epicurus.models.errors import EpicurusError
-from epicurus.models.families.curves.levels import likelihood_for
 from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.likelihoods.automatic import likelihood_for
 from epicurus.models.likelihoods.base import Automatic, BoundLikelihood, Likelihood
 from epicurus.models.likelihoods.classes import OfClasses
 from epicurus.models.likelihoods.numeric import Bernoulli

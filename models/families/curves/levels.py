@@ -13,12 +13,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.frames import Data, as_frame, listing, plain
-from epicurus.models.data.labels import labels_in
+from epicurus.models.data.frames import Data, as_frame, listing
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.likelihoods.automatic import likelihood_for
 from epicurus.models.likelihoods.base import Automatic, Likelihood
-from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.runtime import once
@@ -33,14 +32,6 @@ SETTINGS = 3
 SIGNS = {"increasing": (1,), "decreasing": (-1,), "either": (1, -1)}
 GRID_DEFAULTS = {2: (6, 8), 3: (3, 5), 4: (2, 5), 5: (2, 3), 6: (2, 2)}
 """By the number of inputs: the knots on each, and the levels, that an exact sum reaches in seconds."""
-
-
-def likelihood_for(x: Any, y: Any) -> Likelihood:
-    if np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2:
-        return Binomial()
-    labels = labels_in(y)
-    numeric = all(isinstance(label, int | float) for label in labels[:3])
-    return Normal() if numeric and not set(labels[:3]) <= {0, 1} else Bernoulli()
 
 
 def one_input(x: Any, family: str) -> pd.Series:

@@ -13,13 +13,14 @@ from torch import Tensor
 from epicurus.models.data.frames import listing
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses, Summary, digits
+from epicurus.models.likelihoods.automatic import likelihood_for
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.priors.base import Prior
 from epicurus.models.settings import changed_settings, check_whole
 from epicurus.models.space import Space
 
 from .knots import Axis, KnotGrid
-from .levels import likelihood_for, one_input
+from .levels import one_input
 from .priors import Jumps, strength_names
 
 
