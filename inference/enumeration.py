@@ -301,7 +301,14 @@ class Unrefused(Enumeration[Inputs]):
 
 def failure(problem: Problem, survived: int) -> ImpossibleData:
     """The error for data that no hypothesis allows, given how many of its first rows some hypothesis does."""
-    return ImpossibleData() if survived == problem.rows else problem.emptied_at(survived)
+    if survived == problem.rows:
+        return ImpossibleData()
+    if problem.labels.predicted == "class":
+        return problem.emptied_at(survived)
+    return ImpossibleData(
+        f"every hypothesis gives probability zero to the first {survived + 1:,} labels together: "
+        "use a likelihood that allows them, or a larger space"
+    )
 
 
 def _by_weight(log_weights: Tensor, log_likelihoods: Tensor) -> Tensor:

@@ -263,6 +263,8 @@ def _run_in_pyro(problem: BoundModel | BoundUnion, x_query: Data | None, y_query
 
 def _query_pairs(problem: Problem, codes: Tensor, x: Data, y: Data | None) -> Pairs:
     """New pairs, in which each y is drawn from P(y | x, h, D)."""
+    if problem.labels.predicted == "row":
+        raise EpicurusError("a network's table has no query pair: use predict on its posterior")
     inputs = problem.encode(x)
 
     def p_y(h: Tensor, x: Tensor) -> Distribution:

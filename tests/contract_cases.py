@@ -1,4 +1,4 @@
-"""The members of the contract suite. One entry enrols a family, with one prior and one likelihood."""
+"""Settings and data that take each structured engine down its rarer paths: depth, ties, interventions, collinearity."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,7 +117,6 @@ CASES = {
     "weights, logistic": grid("layers", HIDDEN, None, None, NOISY),
     "weights, hinge": grid("layers", nn.Linear(2, 1), priors.Gaussian(2.0, bias_scale=np.inf), like.Hinge(0.5), NOISY),
     "weights, squashed mean": grid("layers", nn.Sequential(*HIDDEN, nn.ReLU()), priors.Laplace(), None, NUMBERS),
-    "weights, any prior": grid("enumerate", nn.Linear(2, 1), priors.Complexity(1.0), like.Normal(3.0), NUMBERS),
     "subsets": subsets(MEASURED.assign(kind=TABLE["colour"], same=1.0), None, forced=["z"]),
     "subsets, collinear": subsets(MEASURED.assign(total=MEASURED["z"] + MEASURED["round"]), priors.Complexity(0.3)),
     "subsets, more columns than rows": subsets(WIDE, priors.Uniform()),
@@ -144,13 +143,6 @@ CASES = {
     "segments of trials": curve("segments", ep.Segments(), priors.Uniform(), None, PAIRS),
     "segments of counts": curve("segments", ep.Segments(), priors.Jumps(0.3), like.Poisson(), COUNTS),
     "segments of numbers": curve("segments", ep.Segments(), None, None, NUMBERS),
-    "functions with unknown noise": Case(
-        "enumerate",
-        ep.Model(ep.Explicit({f"{k} x": lambda x, k=k: 4 + k * x / 9 for k in range(4)}), None, like.Normal()),
-        PLACES,
-        NUMBERS,
-        [2.5, 9],
-    ),
     "networks, BDeu": networks(ep.Networks(), None, None, TABLE, NEW.drop(columns="origin")),
     "networks, K2 and an expert": networks(ep.Networks(2), EXPERT, like.K2(), TABLE, NEW),
     "networks, interventions": networks(
@@ -188,15 +180,4 @@ CASES = {
     "table, unknown noise": table(SAYS, priors.Weights(np.arange(40.0)), like.LabelNoise(), NOISY[:6]),
     "table of probabilities": table(CHANCES, None, None, NOISY[:6]),
     "table of probabilities, noisy": table(CHANCES, priors.DescriptionLength(), like.LabelNoise(0.1), NOISY[:6]),
-    "functions of three classes": Case(
-        "enumerate",
-        ep.Model(
-            ep.Explicit({f"shift {k}": lambda n, k=k: "abc"[(n + k) // 2 % 3] for k in range(6)}),
-            None,
-            like.LabelNoise(),
-        ),
-        [0, 1, 2, 3, 4],
-        list("aabcc"),
-        [5, 6],
-    ),
 }

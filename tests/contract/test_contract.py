@@ -1,4 +1,4 @@
-"""What every family promises: each query equals enumeration, and enumeration equals stock Pyro."""
+"""On its rarer paths too, each structured engine equals enumeration, and enumeration equals stock Pyro."""
 
 import math
 import pickle
@@ -152,7 +152,7 @@ def test_samples_fit_the_posterior(fast, slow):
 def test_it_prints_and_pickles(case, fast):
     assert str(fast.map()) in repr(fast)
     assert "<table>" in fast._repr_html_()
-    if "<lambda>" not in repr(case.model.prior) and case.engine != "enumerate":
+    if "<lambda>" not in repr(case.model.prior):
         copy = pickle.loads(pickle.dumps(fast))
         assert copy.map() == fast.map()
         assert math.isclose(copy.entropy(), fast.entropy())
