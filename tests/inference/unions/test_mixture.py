@@ -18,13 +18,11 @@ from epicurus import priors
 def never_listed(monkeypatch):
     """Treat H as too large to list, so that an answer must come from the parts' best hypotheses."""
 
-    def refuse(solver, problem):
+    def refuse(engine):
         raise ep.OverBudget("too many")
 
     monkeypatch.setattr("epicurus.inference.unions.mixture.QUICKLY_LISTED", 0)
-    monkeypatch.setattr(
-        "epicurus.inference.unions.mixture.MixtureEngine._listed", property(lambda engine: refuse(0, 0))
-    )
+    monkeypatch.setattr("epicurus.inference.unions.mixture.MixtureEngine._listed", property(refuse))
 
 
 def test_the_map_of_the_sum_is_the_map_of_neither_part(never_listed):
@@ -55,9 +53,9 @@ def test_proved_answers_are_those_of_brute_force(never_listed, seed, nats, share
 def test_on_more_trees_than_could_ever_be_listed():
     x, y = ep.example("penguins")
     each = [priors.Cart(), priors.Complexity(6.0)]
-    posterior = ep.infer(ep.Model(ep.Trees(5), priors.Mixture(each, [1, 3])), x, y)
+    posterior = ep.infer(ep.Model(ep.Trees(5), priors.Mixture(each, [1, 9999])), x, y)
     alone = list(posterior.with_priors(each))
-    joints = torch.stack([part.log_evidence for part in alone]).exp().numpy() * [0.25, 0.75]
+    joints = torch.stack([part.log_evidence for part in alone]).exp().numpy() * [0.0001, 0.9999]
     weights = joints / joints.sum()
     assert posterior.size > 1e30
     assert 0.01 < weights[0] < 0.99
