@@ -474,11 +474,6 @@ class Posterior:
         4
         """
         origin = self._origin
-        for name, rows in (("x", x), ("y", y)):
-            if rows is not None and not (pd.api.types.is_list_like(rows) or hasattr(rows, "shape")):
-                raise EpicurusError(
-                    f"update takes sequences of rows and labels: for one example, give {name}=[{rows!r}]"
-                )
         return narrow(origin.solver.infer(origin.model, append_rows(origin.x, x), append_rows(origin.y, y)), type(self))
 
     def with_prior(self, prior: Prior) -> Self:

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Self, TypeVar
 
 import torch
@@ -30,7 +31,6 @@ class Settings:
         Returns
         -------
         Settings
-            The copy, or this very object if nothing in it can change.
 
         Examples
         --------
@@ -48,11 +48,14 @@ class Settings:
 
 def _with_copied_attributes(owner: Kind, copies: dict[int, object]) -> Kind:
     twin = copies[id(owner)] = copy.copy(owner)
-    attributes = {name: _copied(value, copies) for name, value in vars(owner).items()}
-    frozen = is_dataclass(owner) and getattr(owner, "__dataclass_params__").frozen  # noqa: B009
-    if frozen and all(value is vars(owner)[name] for name, value in attributes.items()):
-        return owner
-    vars(twin).update(attributes)
+    originals = dict(getattr(owner, "__dict__", {}))
+    if is_dataclass(owner):
+        # With slots, the fields are not in the instance's dict.
+        originals |= {field.name: getattr(owner, field.name) for field in fields(owner) if hasattr(owner, field.name)}
+    attributes = {name: _copied(value, copies) for name, value in originals.items()}
+    changed = {name: value for name, value in attributes.items() if value is not originals[name]}
+    for name, value in changed.items():
+        object.__setattr__(twin, name, value)
     return twin
 
 
@@ -64,7 +67,8 @@ def _copied(value: object, copies: dict[int, object]) -> object:
         return value.clone()
     if isinstance(value, Settings) and type(value).snapshot is not Settings.snapshot:
         return value.snapshot()
-    if isinstance(value, Settings | torch.nn.Module | torch.distributions.Distribution):
+    holder = isinstance(value, Settings | SimpleNamespace | torch.nn.Module | torch.distributions.Distribution)
+    if holder or (is_dataclass(value) and not isinstance(value, type)):
         # A deep copy of a module would cut its parameters off from their gradients.
         return _with_copied_attributes(value, copies)
     if isinstance(value, dict):
@@ -73,9 +77,9 @@ def _copied(value: object, copies: dict[int, object]) -> object:
         return twin
     if type(value) is list:
         return [_copied(item, copies) for item in value]
-    if type(value) is tuple:
-        items = tuple(_copied(item, copies) for item in value)
-        return value if all(new is old for new, old in zip(items, value)) else items
+    if isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_fields")):
+        # A named tuple's own constructor takes its fields one by one.
+        return tuple.__new__(type(value), [_copied(item, copies) for item in value])
     # Arrays, frames, sets and graphs all copy themselves.
     copy_itself = None if isinstance(value, type) else getattr(value, "copy", None)
     return copy_itself() if callable(copy_itself) else value

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -15,6 +15,9 @@ from epicurus.models.problem import Hypothesis, LogWeight, Problem
 from epicurus.models.settings import Parameter
 
 from .base import Prior
+
+MOST_REMEMBERED = 1 << 21
+"""Answers of a `Custom` prior that are kept, at about 300 bytes each."""
 
 
 def read_log_weights(values: object, logarithms: bool = False) -> Tensor:
@@ -111,7 +114,7 @@ class Custom(Prior):
 
     def bind(self, problem: Problem) -> LogWeight:
         # Each answer is kept, so that a posterior does not change when something that the function reads does.
-        @cache
+        @lru_cache(MOST_REMEMBERED)
         def weigh(code: Code) -> Parameter:
             return self._weigh(Hypothesis(problem, code))
 

@@ -12,7 +12,7 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue
 from epicurus.models.logspace import log_sum
 from epicurus.models.problem import LogWeight, Problem
-from epicurus.models.settings import Parameter, narrow
+from epicurus.models.settings import Parameter, narrow, redefined
 
 from .base import Prior
 from .listed import log_shares
@@ -53,6 +53,10 @@ class Mixture(Prior):
         return frozenset(need for prior in self.priors for need in prior.needs)
 
     def parts(self, hypotheses: Catalogue) -> list[tuple[Tensor, Prior]]:
+        # A subclass that weighs hypotheses in its own way is not the sum of its priors.
+        return super().parts(hypotheses) if redefined(self, Mixture) else self._terms(hypotheses)
+
+    def _terms(self, hypotheses: Catalogue) -> list[tuple[Tensor, Prior]]:
         shares = log_shares(self.weights, len(self.priors))
         return [
             (share + within, part)
@@ -63,7 +67,7 @@ class Mixture(Prior):
     def bind(self, problem: Problem) -> LogWeight:
         whole = narrow(problem, BoundModel)
         priors, offsets = [], []
-        for share, part in self.parts(whole.hypotheses):
+        for share, part in self._terms(whole.hypotheses):
             prior = replace(whole, model=replace(whole.model, prior=part)).bind_prior()
             total = log_total_weight(whole.hypotheses, prior)
             if total.isneginf():

@@ -191,10 +191,8 @@ def test_queries_say_what_an_own_space_lacks():
         ep.infer(ep.Model(with_method(tally=lambda self, codes, weights: weights.sum())), POINTS, INSIDE).marginals()
 
 
-@pytest.mark.parametrize(
-    "query", ["table(None)", "top(None)", "sample(None)", "after(None)", "top(1.5)", "update(5, 1)"]
-)
+@pytest.mark.parametrize("query", ["table(None)", "top(None)", "sample(None)", "after(None)", "top(1.5)"])
 def test_a_bad_argument_is_named(query):
     posterior = ep.infer(ep.Model(own.Slopes()), [1.0], [2.0])
-    with pytest.raises(ep.EpicurusError, match="whole number|sequences of rows"):
+    with pytest.raises(ep.EpicurusError, match="whole number"):
         eval(f"posterior.{query}", {"posterior": posterior})

@@ -3,6 +3,8 @@
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -32,7 +34,20 @@ class Learnt(ep.Prior):
         return lambda codes: -self.layer(problem.hypotheses.size(codes)[:, None])[:, 0]
 
 
+class Charges(NamedTuple):
+    each: torch.Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Slotted(ep.Prior):
+    charges: Charges
+
+    def bind(self, problem):
+        return lambda codes: -self.charges.each * problem.hypotheses.size(codes)
+
+
 MODELS = {
+    "in a slot": lambda value: (ep.Model(ep.Conjunctions(), Slotted(Charges(value))), X, Y),
     "a penalty": lambda value: (ep.Model(ep.Conjunctions(), priors.Complexity(value)), X, Y),
     "a noise rate": lambda value: (ep.Model(ep.Formulas(2), None, like.LabelNoise(value)), X, Y),
     "a tree's leaves": lambda value: (ep.Model(ep.Trees(2), priors.Cart(value), like.Dirichlet(value)), X, Y),

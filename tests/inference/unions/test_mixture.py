@@ -93,3 +93,14 @@ def test_gradients_reach_the_weights_and_the_priors():
 
     settings = torch.tensor([2.0, 1.0]).double().requires_grad_(), torch.tensor(0.5).double().requires_grad_()
     assert torch.autograd.gradcheck(log_evidence, settings)
+
+
+def test_a_subclass_that_changes_the_sum_is_taken_whole():
+    class Sharpened(priors.Mixture):
+        def bind(self, problem):
+            summed = super().bind(problem)
+            return lambda codes: 2 * summed(codes)
+
+    inner = Sharpened([priors.Weights([1, 3]), priors.Weights([1, 1])])  # (3, 5) / 8, squared: (9, 25) / 34.
+    model = ep.Model(ep.Explicit({"a": 0.5, "b": 0.5}), priors.Mixture([inner, priors.Uniform()]))
+    close(ep.infer(model, y=[1]).marginals(), [13 / 34, 21 / 34])
