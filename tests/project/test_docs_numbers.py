@@ -1,0 +1,170 @@
+"""The numbers that the manual prints, found again from their formulas with no engine, prior or likelihood of ours."""
+
+import itertools
+import math
+from functools import cache
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import betainc, betaln, gammaln, logsumexp
+
+import epicurus as ep
+
+ROOT = Path(__file__).parents[2]
+
+
+def shows(page, text):
+    """The text stands in the page, whatever the spacing."""
+    assert " ".join(text.split()) in " ".join((ROOT / page).read_text("utf-8").split())
+
+
+def normalised(weights):
+    return {key: weight / sum(weights.values()) for key, weight in weights.items()}
+
+
+def test_own_models():
+    x, y = [1, 2, 4, 5, 7, 9], [0, 1, 1, 1, 0, 0]
+
+    def posterior(prior, chance_of_yes):
+        def fit(low, high):
+            chances = [chance_of_yes[low <= each <= high] for each in x]
+            return math.prod(chance if label else 1 - chance for chance, label in zip(chances, y))
+
+        pairs = itertools.combinations_with_replacement(x, 2)
+        return normalised({(low, high): prior(high - low) * fit(low, high) for low, high in pairs})
+
+    noisy = posterior(lambda size: math.exp(-size / 2), (0.1, 0.9))
+    shows("docs/own-models.md", f"from 2 to 5 [{noisy[2, 5]:.3f}, {noisy[1, 2]:.3f}]")
+    shows("docs/own-models.md", f"RunningTotals {noisy[2, 5]:.3f}")
+    alarms = posterior(lambda size: (1 + size) ** -2, (0.2, 1.0))
+    covers = [sum(chance for (low, high), chance in alarms.items() if low <= new <= high) for new in (3, 8)]
+    shows("docs/own-models.md", f"{alarms[2, 5]:.3f} {np.round(0.2 + 0.8 * np.array(covers), 3)}")
+
+
+def test_unions():
+    rules = [set(range(2, 101, 2)), {n * n for n in range(1, 11)}, {2, 4, 8, 16, 32, 64}]
+    intervals = [set(range(low, high + 1)) for low in range(1, 31) for high in range(low, 31)]
+    concepts = [(2 / len(rules), each) for each in rules] + [(1 / len(intervals), each) for each in intervals]
+    for examples in ([16], [16, 8, 2], [16, 17, 19]):
+        weights = np.array([prior * (set(examples) <= each) / len(each) ** len(examples) for prior, each in concepts])
+        weights /= weights.sum()
+        covers = weights @ [18 in each for _, each in concepts]
+        shows("docs/unions.md", f"P(rule) = {weights[:3].sum():.2f}, P(18) = {covers:.2f}")
+
+
+def test_conjunctions_with_unknown_noise():
+    x, y = ep.example("enjoysport")
+    rules = list(itertools.product(*([None, *column.cat.categories] for _, column in x.items())))
+    says = [[all(want in (None, value) for want, value in zip(rule, row)) for row in x.to_numpy()] for rule in rules]
+    errors = (np.array([*says, [False] * 4]) != (y == "yes").to_numpy()).sum(1)
+    sizes = np.array([sum(want is not None for want in rule) for rule in rules] + [7])
+    fits = 2 * betainc(errors + 1, 5 - errors, 0.5) * np.exp(betaln(errors + 1, 5 - errors))
+    shows("docs/concepts.md", f"{fits[rules.index(('Sunny', *[None] * 5))] / fits.sum():.4f}")
+    priors = np.exp(-sizes) / np.exp(-sizes).sum()
+    best = np.argmax(priors * fits)
+    shows("docs/posterior.md", f"log evidence {math.log(priors @ fits):.4f}")
+    shows("docs/posterior.md", f"log likelihood {math.log(fits[best]):.4f} + log prior {math.log(priors[best]):.4f}")
+    shows("docs/posterior.md", f"probability {priors[best] * fits[best] / (priors @ fits):.4g}")
+
+
+def test_networks():
+    random = np.random.default_rng(0)
+    rain, sprinkler = random.random((2, 500)) < 0.3
+    table = pd.DataFrame({"rain": rain, "sprinkler": sprinkler, "wet": (rain | sprinkler) ^ (random.random(500) < 0.1)})
+
+    def log_cells(names):
+        counts, alpha = table.value_counts(names).to_numpy() if names else np.array([500]), 1 / 2 ** len(names)
+        return (gammaln(alpha + counts) - gammaln(alpha)).sum()
+
+    arrows, scores = list(itertools.permutations(table, 2)), {}
+    for edges in (chosen for size in range(4) for chosen in itertools.combinations(arrows, size)):
+        if nx.is_directed_acyclic_graph(nx.DiGraph(edges)):
+            parents = {child: [start for start, end in edges if end == child] for child in table}
+            scores[edges] = sum(log_cells([*own, child]) - log_cells(own) for child, own in parents.items())
+    chances = normalised({edges: math.exp(score - max(scores.values())) for edges, score in scores.items()})
+    for parent in table:
+        row = (sum(chance for edges, chance in chances.items() if (parent, child) in edges) for child in table)
+        shows("docs/networks.md", " ".join([parent, *(f"{chance:.2f}" for chance in row)]))
+
+
+def test_subsets():
+    table = np.random.default_rng(0).normal(size=(50, 4))
+    x, y = table[:, :3] - table[:, :3].mean(0), 2 * table[:, 0] + table[:, 3]
+    y, weights, slopes = y - y.mean(), {}, {}
+    for flags in itertools.product([0, 1], repeat=3):
+        slopes[flags] = np.linalg.lstsq(x * flags, y, rcond=None)[0]
+        unexplained = ((y - x @ slopes[flags]) ** 2).sum() / (y @ y)
+        factor = 51 ** ((49 - sum(flags)) / 2) * (1 + 50 * unexplained) ** (-49 / 2)
+        weights[flags] = factor / math.comb(3, sum(flags))
+    chances = normalised(weights)
+    means = sum(chance * slopes[flags] * 50 / 51 for flags, chance in chances.items())
+    included = sum(chance * np.array(flags) for flags, chance in chances.items())
+    lines = [line.split() for line in (ROOT / "docs/penalties.md").read_text("utf-8").splitlines()]
+    for name, mean, chance in zip("abc", means, included):
+        assert [name, f"{mean:.2f}", f"{chance:.2f}"] in [
+            [line[0], line[1], line[3]] for line in lines if len(line) == 4
+        ]
+
+
+def test_segments():
+    level = np.repeat([0.0, 2.0], 40) + np.random.default_rng(0).normal(size=80)
+    z = (level - level.mean()) / level.std()
+
+    @cache
+    def log_fit(start, stop):
+        rows, total = stop - start, z[start:stop].sum()
+        rate = 0.1 + ((z[start:stop] ** 2).sum() - total**2 / (0.1 + rows)) / 2
+        return (
+            gammaln(1.5 + rows / 2)
+            - gammaln(1.5)
+            + 1.5 * math.log(0.1)
+            - (1.5 + rows / 2) * math.log(rate)
+            + math.log(0.1 / (0.1 + rows)) / 2
+        )
+
+    @cache
+    def log_total(stop, breaks):
+        if not breaks:
+            return log_fit(0, stop)
+        terms = [log_total(start, breaks - 1) + log_fit(start, stop) for start in range(breaks, stop)]
+        return np.logaddexp.reduce(terms)
+
+    rates = np.array([count / (count + 79) for count in 0.5 * 2.5 ** np.arange(6)])
+    logs = [log_total(80, k) + logsumexp(k * np.log(rates) + (79 - k) * np.log1p(-rates)) for k in range(25)]
+    chances = np.exp(logs - logsumexp(logs))
+    shows(
+        "docs/curves.md",
+        str({**dict(enumerate(chances[:3].round(2).tolist())), "more": round(float(chances[3:].sum()), 2)}),
+    )
+
+
+def test_trees():
+    """Only the list of tests, which defines H, is taken from the package."""
+    x, y = ep.example("penguins")
+    problem = ep.Model(ep.Trees(1)).bind(x, y)
+    passes, labels = problem.hypotheses.tests.passes(problem.x), pd.get_dummies(y).to_numpy(float)
+
+    def log_leaf(counts):
+        return (gammaln(counts + 1 / 6) - gammaln(1 / 6)).sum(-1) - gammaln(counts.sum(-1) + 1 / 2) + gammaln(1 / 2)
+
+    def log_total(rows, depth, deepest):
+        counts, passing = labels[rows].sum(0), passes[:, rows] @ labels[rows]
+        valid = np.flatnonzero((passing.sum(1) > 0) & (passing.sum(1) < rows.sum()))
+        if not len(valid):
+            return log_leaf(counts)
+        if depth + 1 == deepest:
+            below = log_leaf(passing[valid]) + log_leaf(counts - passing[valid])
+        else:
+            below = [
+                sum(log_total(rows & side, depth + 1, deepest) for side in (test, ~test)) for test in passes[valid]
+            ]
+        split = 0.95 * (1 + depth) ** -0.25
+        return np.logaddexp(
+            math.log(1 - split) + log_leaf(counts), math.log(split / len(valid)) + np.logaddexp.reduce(below)
+        )
+
+    everything = np.ones(len(x), bool)
+    shows("docs/comparing.md", f"one split {log_total(everything, 0, 1):.2f}")
+    shows("docs/comparing.md", f"CART prior {log_total(everything, 0, 3):.2f}")
