@@ -2,95 +2,226 @@
 
 from __future__ import annotations
 
-import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from epicurus.models.data.attributes import kind_of
 from epicurus.models.data.frames import listing
 from epicurus.models.data.polarity import plain_positive
 from epicurus.models.errors import EpicurusError
 
-from .cells import Column, fold
-from .formats import SEPARATORS, WORKBOOKS, check_size, text_rows, workbook_rows
-from .layout import Layout
-
-_ID_NAME = re.compile(r"(|.*[ _.-])(id|uuid|index|key)|id[ _.-].*|unnamed.*|column 1|#|n[or]\.?|s\.? ?no\.?")
-_ROW_NAME = re.compile(r"example|day|row|case|sample|instance|record|item|obs\w*|name|number|subject|patient")
+from .formats import arff, delimited, parquet, workbooks
+from .formats.files import check_size, read_text
+from .frames import Contents, Request, Training, from_cells, from_typed
+from .layout import find_layout
+from .names import find_name
+from .roles import counts_rows, identifies_rows
+from .values.column import Conventions, Precedent
+from .values.kinds import Kind, kind_of_values
+from .values.numbers import whole_if_possible
 
 
 @dataclass(frozen=True)
 class FileTable:
-    """A file's `frame`, indexed by line number, and `notes` on how it was read."""
+    """A table that `read_table` has read.
+
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        The values, of shape (rows, columns). The index is each row's line in the file.
+    notes : tuple of str
+        A sentence for each choice that was made in reading it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "days.csv")
+    >>> _ = path.write_text("My days\\n\\nsky,wind,play\\nsun,3,yes\\nrain,7,no\\n")
+    >>> table = ep.read_table(path)
+    >>> table.frame.index.tolist(), table.notes[1]
+    ([4, 5], "Set aside line 1 as a title: 'My days'")
+    """
 
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
-    conventions: dict[str, Any] = field(default_factory=dict, repr=False)
+    _conventions: Conventions = field(default_factory=Conventions, repr=False)
+    _units: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def column(self, wanted: str) -> str:
-        """A column's name, given in any letter case."""
-        return _find(wanted, list(self.frame.columns))
+        """Find a column by its name, whatever the letter case and the marks between the words.
 
-    def without(self, ignore: Collection[str] = (), keep: Collection[str] = (), identifiers: bool = True) -> FileTable:
-        """The table less the columns to `ignore`, and less any empty column or row ID that is not one to `keep`."""
-        kept, reasons = set(map(self.column, keep)), dict.fromkeys(map(self.column, ignore), "as asked")
-        for position, (name, column) in enumerate(self.frame.items()):
-            if name not in kept and name not in reasons and len(column):
-                if column.isna().all():
-                    reasons[name] = "it is empty"
-                elif identifiers and _identifies(str(name), column, position):
-                    reasons[name] = "it identifies the rows; --keep uses it"
-        notes = (f"Set aside the column {name!r} ({reason})" for name, reason in reasons.items())
-        return replace(self, frame=self.frame.drop(columns=list(reasons)), notes=(*self.notes, *notes))
+        Parameters
+        ----------
+        wanted : str
+            The name as a user might type it.
+
+        Returns
+        -------
+        str
+            The name as it is in `frame`.
+
+        Examples
+        --------
+        >>> from epicurus.reading.table import FileTable
+        >>> FileTable(pd.DataFrame({"Air Temp": [20, 25]})).column("air_temp")
+        'Air Temp'
+        """
+        return find_name(wanted, list(self.frame.columns))
+
+    def identifiers(self, keep: Collection[str] = ()) -> list[str]:
+        """Name the columns that identify the rows, which `split` and `without` set aside.
+
+        Parameters
+        ----------
+        keep : collection of str
+            Columns that are in use, as inputs or as the target, and so do not count.
+
+        Returns
+        -------
+        list of str
+            The names, in the table's order.
+
+        Examples
+        --------
+        >>> from epicurus.reading.table import FileTable
+        >>> FileTable(pd.DataFrame({"id": [7, 3, 9], "age": [31, 45, 27]})).identifiers()
+        ['id']
+        """
+        kept = {self.column(name) for name in keep}
+        return [name for name in self.frame.columns if name not in kept and identifies_rows(name, self.frame)]
+
+    def without(self, ignore: Collection[str] = (), keep: Collection[str] = ()) -> FileTable:
+        """Set aside the columns that are not attributes: row IDs, empty columns and those asked for.
+
+        A column that seems to count how often each row occurs must be named in `ignore` or in `keep`.
+
+        Parameters
+        ----------
+        ignore : collection of str
+            Columns to set aside.
+        keep : collection of str
+            Columns to use, whatever they look like.
+
+        Returns
+        -------
+        FileTable
+            The same rows with the other columns, and a note for each column set aside.
+
+        Examples
+        --------
+        >>> from epicurus.reading.table import FileTable
+        >>> table = FileTable(pd.DataFrame({"id": [7, 3, 9], "age": [31, 45, 27], "town": list("aab")}))
+        >>> list(table.without(ignore=["town"]).frame)
+        ['age']
+        """
+        kept = {self.column(name) for name in keep}
+        reasons = {self.column(name): "as asked" for name in ignore}
+        identifiers = set(self.identifiers(keep))
+        for name in self.frame.columns:
+            if name in kept or name in reasons:
+                continue
+            if len(self.frame) and self.frame[name].isna().all():
+                reasons[name] = "it is empty"
+            elif name in identifiers:
+                reasons[name] = "it identifies the rows; --keep uses it"
+        rest = self.frame.drop(columns=list(reasons))
+        # A column that is ignored still tells the rows of a table of counts apart.
+        attributes = self.frame.drop(columns=list(identifiers))
+        for name in rest.columns:
+            if name not in kept and counts_rows(name, attributes):
+                raise EpicurusError(
+                    f"column {name!r} looks like a count of how often each row occurs, but each row is one example "
+                    f"here: repeat each row that many times, or pass --ignore {name} to drop the column, "
+                    f"or --keep {name} to use it as a predictor"
+                )
+        notes = [f"Set aside the column {name!r} ({reason})" for name, reason in reasons.items()]
+        return replace(self, frame=rest, notes=(*self.notes, *notes))
 
     def split(
         self, target: str | None = None, ignore: Collection[str] = (), keep: Collection[str] = ()
     ) -> tuple[pd.DataFrame, pd.Series, tuple[str, ...]]:
-        """The inputs, the labels and the notes. The target defaults to the last column that is not ignored."""
-        ignored = list(map(self.column, ignore))
-        others = [name for name in self.frame.columns if name not in ignored]
-        if len(others) < 2:
-            raise EpicurusError(f"a target and at least one other column are needed, but there is {listing(others)}")
-        name = others[-1] if target is None else self.column(target)
-        if name in ignored:
-            raise EpicurusError(f"the target {name!r} cannot also be ignored")
-        labelled = self.frame[name].notna()
-        if not labelled.any():
-            raise EpicurusError(f"no row has a value for the target {name!r}")
-        table = replace(self, frame=self.frame[labelled]).without(ignore, [*keep, name])
-        x, y = table.frame.drop(columns=name), table.frame[name]
-        notes = [*table.notes, f"Target: {name}" + " (the last column)" * (target is None)]
-        if not labelled.all():
-            lines = self.frame.index[~labelled]
-            notes.append(f"Set aside the rows with no {name}: line{'s' * (len(lines) > 1)} {listing(lines.tolist())}")
-            y = y.astype(np.int64) if y.dtype.kind == "f" and (y == y.round()).all() and y.abs().max() < 2**53 else y
-        if target is None and not _is_yes_or_no(y):
-            # An ID, then the label, then the attributes is the other usual layout.
-            answers = [other for other in x.columns if _is_yes_or_no(x[other])]
-            if others[0] not in x.columns and answers == others[1:2]:
-                raise EpicurusError(
-                    f"the target is ambiguous: {name!r} is the last column, but {answers[0]!r} follows the row ID and "
-                    "is the only yes/no column: choose with --target"
-                )
+        """Split the table into inputs and labels.
+
+        Columns are set aside as by `without`, and so are rows with no label. A lone column of numbers is a series,
+        whose input is the number of each row. Labels that are durations become numbers of days or of a smaller unit.
+
+        Parameters
+        ----------
+        target : str, optional
+            The column of labels. By default it is the last one that is not ignored.
+        ignore : collection of str
+            Columns to set aside.
+        keep : collection of str
+            Columns to use as inputs, whatever they look like.
+
+        Returns
+        -------
+        x : pandas.DataFrame
+            The inputs, of shape (rows, inputs), indexed by line.
+        y : pandas.Series
+            The labels, of shape (rows,), with the same index.
+        notes : tuple of str
+            The table's notes, and those on the split.
+
+        Examples
+        --------
+        >>> from epicurus.reading.table import FileTable
+        >>> table = FileTable(pd.DataFrame({"id": [7, 3, 9], "age": [31, 45, 27], "ill": ["no", "yes", "no"]}))
+        >>> x, y, notes = table.split()
+        >>> list(x), y.name
+        (['age'], 'ill')
+        """
+        ignored = {self.column(name) for name in ignore}
+        candidates = [name for name in self.frame.columns if name not in ignored]
+        name = self._target(target, candidates)
+        table = self.without(ignore, [*keep, name])
+        x = table.frame.drop(columns=name)
+        y = table.frame[name]
+        notes = [*table.notes, f"Target: {name} (the last column)" if target is None else f"Target: {name}"]
+        if len(candidates) == 1:
+            x = pd.DataFrame({"row": np.arange(1, len(y) + 1)}, index=y.index)
+            notes.append("The input is the number of each row, since there is no other column")
         if x.shape[1] == 0:
             raise EpicurusError(f"no column is left to learn from. {'. '.join(table.notes[1:])}")
+        if target is None:
+            _check_default_target(x, y, candidates)
+        if y.hasnans:
+            lines = y.index[y.isna()].tolist()
+            notes.append(f"Set aside the rows with no {name}: {'lines' if len(lines) > 1 else 'line'} {listing(lines)}")
+            x = x[y.notna()]
+            y = whole_if_possible(y.dropna())
+        if kind_of_values(y) is Kind.DURATIONS:
+            unit = _natural_unit(y)
+            y = whole_if_possible(y / pd.Timedelta(**{unit: 1}))
+            notes.append(f"Read {name} as a number of {unit}")
         return x, y, tuple(notes)
 
+    def _target(self, wanted: str | None, candidates: list[str]) -> str:
+        name = None if wanted is None else self.column(wanted)
+        if name is not None and name not in candidates:
+            raise EpicurusError(f"the target {name!r} cannot also be ignored")
+        if not candidates:
+            raise EpicurusError("every column is ignored: leave a target and at least one other")
+        name = name or candidates[-1]
+        if self.frame[name].isna().all():
+            raise EpicurusError(f"no row has a value for the target {name!r}")
+        if len(candidates) == 1 and kind_of_values(self.frame[name]) is not Kind.NUMBERS:
+            raise EpicurusError(f"a target and at least one other column are needed, but there is only {name!r}")
+        return name
 
-def _find(wanted: str, names: Sequence[Any]) -> Any:
-    def loose(name: Any) -> str:
-        return re.sub(r"[ _.-]", "", fold(str(name)))
+    def _as_training(self, keep: Collection[str]) -> Training:
+        columns = {name: Precedent(self.frame[name], self._units.get(name, "")) for name in self.frame.columns}
+        return Training(columns, self.identifiers(keep), self._conventions)
 
-    matches = [name for name in names if name == wanted] or [name for name in names if loose(name) == loose(wanted)]
-    if len(matches) != 1:
-        raise EpicurusError(f"there is no column {wanted!r}; there are {listing(names, 30)}")
-    return matches[0]
+
+def _natural_unit(durations: pd.Series) -> str:
+    """The largest unit that the longest of some durations reaches. A target is predicted as a number of them."""
+    longest = durations.abs().max()
+    return next((unit for unit in ("days", "hours", "minutes") if longest >= pd.Timedelta(**{unit: 1})), "seconds")
 
 
 def _is_yes_or_no(column: pd.Series) -> bool:
@@ -98,20 +229,16 @@ def _is_yes_or_no(column: pd.Series) -> bool:
     return len(values) == 2 and plain_positive(*values) is not None
 
 
-def _identifies(name: str, column: pd.Series, position: int) -> bool:
-    """Whether a column names the rows. Being all different is not enough in a small table, nor for numbers."""
-    rows, distinct, kind = len(column), column.nunique(), kind_of(column)
-    if rows < 3 or distinct < 0.9 * rows or kind == "dates" or isinstance(column.dtype, pd.CategoricalDtype):
-        return False
-    named = bool(_ID_NAME.fullmatch(fold(name)) or re.search(r"[a-z]I[Dd]$", name))
-    hinted = distinct == rows and bool(_ROW_NAME.fullmatch(fold(name)))
-    if kind == "numbers":
-        counts = column.dtype.kind in "iu" and column.min() in (0, 1) and column.max() - column.min() + 1 == rows
-        return bool(
-            (column % 1 == 0).all() if named and np.isfinite(column).all() else counts and (hinted or position == 0)
+def _check_default_target(x: pd.DataFrame, y: pd.Series, columns: list[str]) -> None:
+    """An ID, then the label, then the attributes is the other usual layout. Ask if the table looks like that."""
+    if len(columns) == 1 or columns[0] in x.columns or _is_yes_or_no(y):
+        return
+    answers = [name for name in x.columns if _is_yes_or_no(x[name])]
+    if answers == [columns[1]]:
+        raise EpicurusError(
+            f"the target is ambiguous: {y.name!r} is the last column, but {answers[0]!r} follows the row ID and "
+            "is the only yes/no column: choose with --target"
         )
-    numbered = distinct == rows and column.astype(str).str.replace(r"\d+", "", regex=True).nunique() == 1
-    return named or rows >= 12 or hinted or (numbered and position == 0)
 
 
 def read_table(
@@ -119,95 +246,94 @@ def read_table(
     *,
     sheet: str | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
     categorical: Collection[str] = (),
     like: FileTable | None = None,
+    keep: Collection[str] = (),
 ) -> FileTable:
-    """Read CSV, TSV (either may be gzipped), a workbook or Parquet. None means: tell from the file, or refuse.
+    """Read a table from a file, as people and spreadsheets save it.
 
-    `like` is the training table, whose column names, types and spellings a file of new rows then takes.
+    A setting that is left as None is told from the file. Where the file leaves it in doubt, the error names the line.
+
+    Parameters
+    ----------
+    path : str or pathlib.Path
+        CSV, TSV or ARFF (any of which may be gzipped), a workbook, or a Parquet file or folder.
+    sheet : str, optional
+        The sheet of a workbook. By default it is the one visible sheet that has a table.
+    header : bool, optional
+        Whether the table's first row has the column names.
+    encoding : str, optional
+        The encoding of a text file that is not in UTF-8, UTF-16 or Windows-1252, such as "shift_jis".
+    decimal : {".", ","}, optional
+        The decimal mark, for cells such as 1,234.
+    dayfirst : bool, optional
+        Whether the day comes before the month, for cells such as 01/02/2024.
+    categorical : collection of str
+        Columns to read as categories, whatever they look like.
+    like : FileTable, optional
+        The training table, if this file has new rows. They take its column names, types and spellings. Its
+        `identifiers`, and columns that it lacks, stay as they are written.
+    keep : collection of str
+        Columns of `like` that are inputs although they look like IDs, as in `FileTable.split`.
+
+    Returns
+    -------
+    FileTable
+        The `frame`, of shape (rows, columns) and indexed by line number, and `notes` on how it was read.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "flats.csv")
+    >>> _ = path.write_text("town;price;sold\\nBraga;1.200,50;yes\\nFaro;980,25;no\\n")
+    >>> x, y, notes = ep.read_table(path).split()
+    >>> x["price"].to_dict()
+    {2: 1200.5, 3: 980.25}
     """
+    if decimal not in (None, ".", ","):
+        raise EpicurusError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     path = Path(path)
-    usual_mark: str | None
+    request = Request(Conventions(decimal, dayfirst), categorical, None if like is None else like._as_training(keep))
     try:
         check_size(path, path.stat().st_size)
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(path, categorical, like)
-        if path.suffix.lower() in WORKBOOKS:
-            rows, name = workbook_rows(path, sheet)
-            form, usual_mark = f"sheet {name!r}", "."
-        else:
-            rows, separator = text_rows(path)
-            form, usual_mark = f"separated by {SEPARATORS[separator]}", None if separator == ";" else "."
+        contents, form, notes = _read(path, request, sheet, header, encoding)
     except (OSError, EOFError, zlib.error) as error:
-        raise EpicurusError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    layout = Layout(rows, header, [] if like is None else [fold(str(name)) for name in like.frame.columns])
-    lines = [line for line, _ in layout.body]
-    columns = _columns(layout, lines, like)
-    conventions = {"decimal": decimal, "dayfirst": dayfirst}
-    marks = {mark for column in columns if len(column.marks()) == 1 for mark in column.marks()}
-    for setting, value in [
-        ("decimal", marks.pop() if len(marks) == 1 else None),
-        *(like.conventions.items() if like else ()),
-        ("decimal", usual_mark),
-    ]:
-        conventions[setting] = value if conventions[setting] is None else conventions[setting]
-    forced = {_find(name, [column.name for column in columns]) for name in categorical}
-    frame = pd.DataFrame({each.name: _typed(each, each.name in forced, like, conventions) for each in columns})
-    shape = f"{len(frame):,} rows and {frame.shape[1]} columns"
-    notes = [f"Read {path.name}: {shape}, {form}, {'with a' if layout.names else 'no'} header", *layout.notes]
-    notes += [note for column in columns for note in column.notes]
-    return FileTable(frame.set_axis(pd.Index(lines, name="line")), tuple(notes), conventions)
+        reason = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise EpicurusError(f"cannot read {path}: {reason}") from None
+    rows, columns = contents.frame.shape
+    summary = f"Read {path.name}: {_counted(rows, 'row')} and {_counted(columns, 'column')}, {form}"
+    return FileTable(contents.frame, (summary, *notes, *contents.notes), contents.conventions, contents.units)
 
 
-def _like(name: Any, like: FileTable | None) -> Any:
-    try:
-        return name if like is None else like.column(name)
-    except EpicurusError:
-        return name
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _columns(layout: Layout, lines: list[int], like: FileTable | None) -> list[Column]:
-    cells = list(zip(*(cells for _, cells in layout.body))) or [()] * layout.width
-    named = [(name, list(column)) for name, column in zip(layout.names or [""] * layout.width, cells)]
-    named = [(name, column) for name, column in named if name or any(map(str.strip, column))]
-    names = [_like(name, like) or f"column {j + 1}" for j, (name, _) in enumerate(named)]
-    if like is not None and layout.names is None:
-        if len(named) not in (like.frame.shape[1], like.frame.shape[1] - 1):
-            raise EpicurusError(f"the new rows have no header, and {len(named)} columns: add the column names")
-        names = list(like.frame.columns)
-    for name in names:
-        if names.count(name) > 1:
-            raise EpicurusError(f"two columns are called {name!r}: rename one")
-    return [Column(name, column, lines) for name, (_, column) in zip(names, named)]
-
-
-def _typed(column: Column, forced: bool, like: FileTable | None, conventions: dict[str, Any]) -> pd.Series:
-    model = like.frame[column.name] if like is not None and column.name in like.frame else None
-    kind = "categories" if forced or (like is not None and model is None) else None if model is None else kind_of(model)
-    typed = column.numbers(conventions["decimal"], kind is not None) if kind in (None, "numbers") else None
-    if typed is None and kind in (None, "dates"):
-        typed = column.dates(conventions["dayfirst"], kind is not None)
-        conventions["dayfirst"] = conventions["dayfirst"] if column.dayfirst is None else column.dayfirst
-    if typed is not None:
-        return typed
-    known = [] if model is None else list(getattr(model.dtype, "categories", model.dropna().unique()))
-    spelt = {str(value): value for value in known}
-    words = column.categories(list(spelt))
-    return words if all(isinstance(value, str) for value in known) else words.map(lambda word: spelt.get(word, word))
-
-
-def _read_parquet(path: Path, categorical: Collection[str], like: FileTable | None) -> FileTable:
-    import pyarrow.parquet
-
-    try:
-        metadata = pyarrow.parquet.read_metadata(path)
-        check_size(path, 2 * metadata.num_rows * metadata.num_columns)
-        frame = pd.read_parquet(path)
-    except pyarrow.ArrowException as error:
-        raise EpicurusError(f"{path.name} cannot be read as Parquet: {error}") from None
-    frame = frame.rename(columns=lambda name: _like(str(name), like))
-    frame = frame.astype({_find(name, list(frame.columns)): "category" for name in categorical})
-    note = f"Read {path.name}: {len(frame):,} rows and {frame.shape[1]} columns, Parquet"
-    return FileTable(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="line")), (note,))
+def _read(
+    path: Path, request: Request, sheet: str | None, header: bool | None, encoding: str | None
+) -> tuple[Contents, str, list[str]]:
+    """The contents of a file, its form in words, and notes on what was found around the table."""
+    suffix = path.suffix.lower()
+    if suffix in parquet.SUFFIXES or path.is_dir():
+        return from_typed(parquet.read_parquet(path, request.categorical), request), "Parquet", []
+    if suffix in workbooks.SUFFIXES:
+        grid, sheet = workbooks.read_sheet(path, sheet)
+        separator = None
+        form = f"sheet {sheet!r}"
+        notes: list[str] = []
+    else:
+        text, notes = read_text(path, encoding)
+        if path.name.lower().removesuffix(".gz").endswith(arff.SUFFIX):
+            return from_typed(arff.read_arff(text), request), "ARFF", notes
+        dialect = delimited.find_dialect(text)
+        grid, notes_on_quotes = delimited.split_cells(text, dialect)
+        del text  # It takes up to four bytes a character, and the columns need the room.
+        separator = dialect.separator
+        form = dialect.describe()
+        notes += notes_on_quotes
+    layout = find_layout(grid, header, () if request.training is None else request.training.columns)
+    form += ", with a header" if layout.names else ", no header"
+    return from_cells(layout, request, separator), form, notes + layout.notes

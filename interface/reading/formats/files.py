@@ -1,0 +1,64 @@
+"""What all formats share: the limit on size, and the step from bytes to text."""
+
+import codecs
+import gzip
+from pathlib import Path
+
+from bs4 import UnicodeDammit
+
+from epicurus.models.errors import EpicurusError
+
+MOST_BYTES = 100_000_000
+
+_ANY_BYTES = "latin-1"
+"""Decodes everything, so that the library never goes on to guess. A file that gets this far is refused."""
+
+
+def check_size(path: Path, size: int) -> None:
+    """Refuse a file whose contents take more than `MOST_BYTES`."""
+    if size > MOST_BYTES:
+        raise EpicurusError(
+            f"{path.name} holds more than {MOST_BYTES // 10**6} MB, the limit for files: "
+            "take a sample of its rows, or load it yourself and call epicurus.infer"
+        )
+
+
+def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+    """A file's text, with "\\n" for every line end, and a note if its encoding had to be assumed."""
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        data = file.read(MOST_BYTES + 1)
+    check_size(path, len(data))
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        raise EpicurusError(f"{path.name} is empty")
+    notes = []
+    if encoding is None:
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", _ANY_BYTES])
+        text = decoded.unicode_markup
+        if text is None or decoded.original_encoding == _ANY_BYTES or "\0" in text:
+            raise EpicurusError(
+                f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252{_where_nul(text)}: "
+                "save it as CSV in UTF-8, or name its encoding with --encoding"
+            )
+        if decoded.original_encoding == "windows-1252":
+            notes.append(f"{path.name} is not in UTF-8, and was read as Windows-1252 (--encoding names another)")
+    else:
+        text = _decode(path, data, encoding)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text, notes
+
+
+def _where_nul(text: str | None) -> str:
+    if text is None or "\0" not in text:
+        return ""
+    line = text.count("\n", 0, text.index("\0")) + 1
+    return f" (line {line} has a NUL character)"
+
+
+def _decode(path: Path, data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise EpicurusError(f"there is no encoding {encoding!r}: use a name such as cp1251 or shift_jis") from None
+    except UnicodeError as error:
+        raise EpicurusError(f"{path.name} is not text in {encoding} ({error}): check --encoding") from None

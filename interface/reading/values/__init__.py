@@ -1,0 +1,1 @@
+"""From a column of cells to numbers, dates, times or categories."""
