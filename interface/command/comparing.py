@@ -1,9 +1,11 @@
 """`epicurus compare`: a line-up of models that suits the table."""
 
-from typing import Any
+from collections.abc import Hashable
 
+import click
 import pandas as pd
 
+from epicurus.inference.analysis.comparison import Comparison
 from epicurus.models.data.attributes import is_continuous, kind_of
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
@@ -14,54 +16,89 @@ from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
 from epicurus.models.priors.penalties import Complexity, DescriptionLength
 from epicurus.models.specification import Model
-from epicurus.solving import compare as compare_models
+from epicurus.solving import compare
 
-from .learning import strict
+from .inputs import limits, positive_label, read_new_rows, read_training
 from .options import Options
+from .predictions import guesses
+from .printing import print_compared
+from .results import Compared, Spread, as_json
+
+TREE_WORK = Trees.work / 10
+"""Trees get a tenth of their usual work, since each also has its leave-one-out score found."""
 
 
-def line_up(x: pd.DataFrame, y: pd.Series, regression: bool, positive: Any) -> dict[str, Model]:
-    """Trees get a tenth of their usual work, since each also has its leave-one-out score found."""
-    leaves, trees = Normal() if regression else Dirichlet(), Trees(work=Trees.work / 10)
-    parts: dict[str, tuple[Any, ...]] = {
-        "no inputs": (Trees(0), None, leaves),
-        "one split": (Trees(1), None, leaves),
-        "trees, CART prior": (trees, None, leaves),
-        "trees, description length": (trees, DescriptionLength(), leaves),
-    }
+def run(options: Options) -> None:
+    """Compare the models, and print the result."""
+    result = _compare(options)
+    if options.json:
+        click.echo(as_json(result))
+    else:
+        print_compared(result)
+
+
+def _compare(options: Options) -> Compared:
+    table = read_training(options)
+    keep = list(options.keep)
+    if table.frame.shape[1] == 2:  # A running number is the input if there is no other.
+        keep += list(table.frame.columns)
+    x, y, notes = table.split(options.target, options.ignore, keep)
+    new = read_new_rows(options, table)
+    regression = options.regression
+    if regression is None:
+        regression = is_continuous(y) and options.positive is None
+    positive = positive_label(options, y)
     concept = not regression and (positive is not None or y.nunique() <= 2)
+
+    models = _trees(regression, positive)
     if concept:
-        parts["conjunctions, uniform"] = (Conjunctions(),)
-        parts["conjunctions, 2 nats each"] = Conjunctions(), Complexity(2.0)
-        parts |= {"formulas": (Formulas(),)} if x.nunique().max() > 1 else {}
-    if (
-        (regression or concept)
-        and x.shape[1] == 1
-        and kind_of(x.iloc[:, 0]) != "categories"
-        and x.notna().all(axis=None)
-    ):
-        spaces = {"monotone": Monotone(direction="either"), "smooth": Smooth(), "segments": Segments()}
-        parts |= {name: (space, None, Normal() if regression else Bernoulli()) for name, space in spaces.items()}
-    return {name: Model(*each, positive=positive) for name, each in parts.items()}
+        models |= _concepts(x, positive)
+    if (regression or concept) and _is_one_ordered_input(x) and x.notna().all(axis=None):
+        models |= _curves(regression, positive)
+    comparison = compare(models, x, y, **limits(options))
+    solved = {name: repr(posterior.model) for name, posterior in comparison.average.parts.items()}
+    ranked = comparison.assign(model=solved).sort_values("log_evidence", ascending=False)
+    return Compared(notes, len(x), y.name, ranked, None if new is None else _spread(comparison, new.frame))
 
 
-def compare(options: Options) -> dict[str, Any]:
-    names = list(options.table.frame.columns)
-    x, y, notes = options.table.split(options.target, options.ignore, [*options.keep, *names[: 2 * (len(names) == 2)]])
-    new = options.new_rows() if options.predict else None
-    regression = is_continuous(y) and options.positive is None if options.regression is None else options.regression
-    table = compare_models(line_up(x, y, regression, options.positive_among(y)), x, y, **options.limits)
-    models = {name: repr(posterior.model) for name, posterior in table.average.parts.items()}
-    ranked = table.assign(model=models).sort_values("log_evidence", ascending=False)
-    result = {"notes": notes, "rows": len(x), "target": y.name, "models": ranked.to_dict("index")}
-    if new is not None:
-        average: Any = table.predict(new.frame)
-        spread, classes = table.spread(new.frame), table.average.classes
-        best = average.mean.numpy() if classes is None else [str(classes[k]) for k in average.probs.argmax(-1)]
-        shown = "The mean" if classes is None else f"P({classes[1]})" if len(classes) == 2 else "P(the likeliest class)"
-        spread.insert(0, "average", best)
-        result |= {
-            "predicted": f"{shown} by each model:",
-            "predictions": spread.set_axis(new.frame.index).reset_index().to_dict("records"),
-        }
-    return strict(result)
+def _trees(regression: bool, positive: Hashable) -> dict[str, Model]:
+    leaves = Normal() if regression else Dirichlet()
+    return {
+        "no inputs": Model(Trees(0), None, leaves, positive=positive),
+        "one split": Model(Trees(1), None, leaves, positive=positive),
+        "trees, CART prior": Model(Trees(work=TREE_WORK), None, leaves, positive=positive),
+        "trees, description length": Model(Trees(work=TREE_WORK), DescriptionLength(), leaves, positive=positive),
+    }
+
+
+def _concepts(x: pd.DataFrame, positive: Hashable) -> dict[str, Model]:
+    models: dict[str, Model] = {
+        "conjunctions, uniform": Model(Conjunctions(), positive=positive),
+        "conjunctions, 2 nats each": Model(Conjunctions(), Complexity(2.0), positive=positive),
+    }
+    if x.nunique().max() > 1:  # A formula needs something to test.
+        models["formulas"] = Model(Formulas(), positive=positive)
+    return models
+
+
+def _curves(regression: bool, positive: Hashable) -> dict[str, Model]:
+    likelihood = Normal() if regression else Bernoulli()
+    spaces = {"monotone": Monotone(direction="either"), "smooth": Smooth(), "segments": Segments()}
+    return {name: Model(space, None, likelihood, positive=positive) for name, space in spaces.items()}
+
+
+def _is_one_ordered_input(x: pd.DataFrame) -> bool:
+    return x.shape[1] == 1 and kind_of(x.iloc[:, 0]) != "categories"
+
+
+def _spread(comparison: Comparison, new: pd.DataFrame) -> Spread:
+    classes = comparison.average.classes
+    averages = [guess.value for guess in guesses(comparison.predict(new), classes)]
+    table = comparison.spread(new).set_axis(new.index)
+    if classes is None:
+        shown = "The mean"
+    else:
+        shown = f"P({classes[1]})" if len(classes) == 2 else "P(the likeliest class)"
+        averages = [str(label) for label in averages]
+    table.insert(0, "average", averages)
+    return Spread(f"{shown} by each model:", table.reset_index(names="line"))

@@ -1,136 +1,118 @@
-"""`epicurus learn`: from the options to a result made of plain data, which is printed as text or as JSON."""
+"""`epicurus learn`: the posterior of one family on one table."""
 
 import math
-from types import SimpleNamespace
-from typing import Any
 
-import numpy as np
+import click
 import pandas as pd
 
-from epicurus.command.families.recipes import RECIPES
-from epicurus.inference.posterior import Posterior, ties_if_countable
+from epicurus.inference.posterior import ties_if_countable
 from epicurus.models.data.attributes import kind_of
 from epicurus.models.data.frames import listing
-from epicurus.models.errors import EpicurusError, OverBudget, amount
-from epicurus.models.problem import Hypothesis
-from epicurus.solving import infer
+from epicurus.models.errors import EpicurusError, OverBudget
 
-from .options import Options
+from .declaring import declared
+from .families import RECIPES
+from .families.recipe import Recipe, Solved
+from .inputs import read_new_rows, read_training
+from .options import LearnOptions
 from .output import as_csv, check_destinations, write
+from .printing import print_learned
+from .results import Details, Learned, Ranked, as_json
 
-MOST_EXPLAINED = 10
 
-
-def learn(options: Options) -> dict[str, Any]:
-    family = options.family or ("trees" if options.noise is None else "conjunctions")
-    recipe = RECIPES[family]
-    for name in sorted({name for each in RECIPES.values() for name in each.options} - set(recipe.options)):
-        if getattr(options, name) is not None and getattr(options, name) != ():
-            raise EpicurusError(f"--{name.replace('_', '-')} does not apply to --family {family}")
-    if (options.explain or options.output) and not options.predict:
-        raise EpicurusError(f"--{'explain' if options.explain else 'output'} needs new rows: add --predict FILE")
+def run(options: LearnOptions) -> None:
+    """Learn, write the files that were asked for, and print the result."""
+    _check_options(options)
     check_destinations([options.report, options.output], [options.file, options.predict])
-    x, y, notes = recipe.data(options)
-    new = options.new_rows() if options.predict else None
-    posterior = infer(recipe.model(options, x, y), x, y, **options.limits)
-    fields, details = recipe.details(posterior, options)
-    target = None if y is None else pd.DataFrame(y).columns[0]
+    result = _learn(RECIPES[options.chosen_family](options, read_training(options)))
+    _write_files(result, options)
+    if options.json:
+        click.echo(as_json(result))
+    else:
+        print_learned(result)
+
+
+def _check_options(options: LearnOptions) -> None:
+    """Refuse an option that would have no effect."""
+    family = options.chosen_family
+    for field in declared(LearnOptions):
+        applies = field.option.families is None or family in field.option.families
+        if not applies and getattr(options, field.name) != field.default:
+            raise EpicurusError(f"{field.flags} does not apply to --family {family}")
+    if options.explain and options.predict is None:
+        raise EpicurusError("--explain needs new rows: add --predict FILE")
+    if options.output is not None and options.predict is None:
+        raise EpicurusError("--output needs new rows: add --predict FILE")
+
+
+def _learn(recipe: Recipe[Solved]) -> Learned:
+    options = recipe.options
+    examples = recipe.examples
+    new = read_new_rows(options, recipe.table)
+    posterior = recipe.solve()
+    details = recipe.details(posterior)
     try:
-        log_evidence, marginals = posterior.log_evidence.item(), recipe.marginals(posterior)
+        log_evidence = posterior.log_evidence.item()
+        marginals = recipe.marginals(posterior)
     except OverBudget as error:
-        log_evidence, marginals = math.nan, pd.DataFrame()
-        details.append(f"Only the best hypotheses are given, as {error}")
-    top = [_entry(posterior, h) for h in posterior.top(options.top)]
-    result = {
-        "family": family,
-        "model": repr(posterior.model),
-        "engine": posterior.engine,
-        "notes": [*notes, *_kinds(x)],
-        "rows": posterior.rows,
-        "target": target,
-        "attributes": list(x.columns),
-        "classes": posterior.classes,
-        "directions": posterior.directions,
-        "hypotheses": posterior.size if posterior.size < 10**1000 else None,
-        "hypotheses_text": amount(posterior.size),
-        "log_evidence": log_evidence,
-        "heading": recipe.heading.format(target=target, positive=(posterior.classes or [None])[-1]),
-        "map": top[0],
-        "ties": ties_if_countable(posterior),
-        "top": top,
-        "marginals": {"title": marginals.index.name, "values": marginals.to_dict("index")},
-        **fields,
-        "details": details,
-    }
+        log_evidence = math.nan
+        marginals = pd.DataFrame()
+        details = Details(details.fields, [*details.lines, f"Only the best hypotheses are given, as {error}"])
+    notes = [*examples.notes, *_notes_on_kinds(examples.x)]
+    predictions = None
     if new is not None:
-        result["notes"] += [*new.notes, *_unseen(x, new.frame)]
-        result["predictions"] = _predictions(posterior, new.frame, options.samples)
-        for position, row in enumerate(result["predictions"][:MOST_EXPLAINED] if options.explain else ()):
-            why = posterior.explain(new.frame.iloc[[position]])
-            row["explanation"] = {**vars(why), "rules": why.rules.to_dict("records"), "text": str(why)}
-    result = strict(result)
-    files = {options.output: as_csv(result["predictions"])} if options.output else {}
-    if options.report:
-        from epicurus.report.page import report
-
-        files[options.report] = report(result, posterior)
-    for name, text in files.items():
-        write(name, text)
-    return result
-
-
-def _entry(posterior: Posterior, h: Hypothesis) -> dict[str, Any]:
-    score = posterior.score(h)
-    numbers = {name: getattr(score, name) for name in ("log_likelihood", "log_prior", "log_joint", "probability")}
-    return {"text": str(h), "brief": h.brief, "score": str(score), "definition": h.definition, **numbers}
+        notes += [*new.notes, *_notes_on_unseen(examples.x, new.frame)]
+        predictions = recipe.predict(posterior, new.frame)
+    return Learned(
+        family=options.chosen_family,
+        examples=examples,
+        posterior=posterior,
+        notes=notes,
+        log_evidence=log_evidence,
+        heading=recipe.heading(posterior),
+        top=[Ranked(hypothesis, posterior.score(hypothesis)) for hypothesis in posterior.top(options.top)],
+        ties=ties_if_countable(posterior),
+        marginals=marginals,
+        details=details,
+        predictions=predictions,
+    )
 
 
-def _kinds(x: pd.DataFrame) -> list[str]:
+def _notes_on_kinds(x: pd.DataFrame) -> list[str]:
+    """Which columns were not read as categories, and how many cells are missing."""
     kinds = {name: kind_of(column) for name, column in x.items()}
-    groups = {kind: [name for name in kinds if kinds[name] == kind] for kind in ("numbers", "dates")}
-    notes = [f"Read as {kind}: {listing(names)}" for kind, names in groups.items() if names]
-    gaps = int(x.isna().sum().sum())
-    return notes + [f"{gaps:,} cell{'s are' if gaps > 1 else ' is'} missing"] * (gaps > 0)
-
-
-def _unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
     notes = []
-    for name in x.columns.intersection(new.columns):
-        if kind_of(x[name]) == "categories":
-            known = set(getattr(x[name].dtype, "categories", x[name].unique()))
-            unseen = [value for value in new[name].dropna().unique() if value not in known]
-            notes += [f"New values of {name}, which match no known one: {listing(unseen)}"] * bool(unseen)
+    for kind in ("numbers", "dates"):
+        names = [name for name in kinds if kinds[name] == kind]
+        if names:
+            notes.append(f"Read as {kind}: {listing(names)}")
+    missing = int(x.isna().to_numpy().sum())
+    if missing:
+        notes.append("1 cell is missing" if missing == 1 else f"{missing:,} cells are missing")
     return notes
 
 
-def _predictions(posterior: Any, frame: pd.DataFrame, samples: int | None) -> list[dict[str, Any]]:
-    best, columns = posterior.predict(frame, "map"), {"line": frame.index.tolist()}
-    classes = getattr(best, "classes", posterior.classes) if hasattr(best, "probs") else None
-    if samples is None:
-        average = posterior.predict(frame)
-    else:
-        estimate = posterior.monte_carlo(samples, seed=0).predict(frame)
-        average = SimpleNamespace(probs=estimate.value, mean=estimate.value, stddev=estimate.value * math.nan)
-        columns["monte_carlo_error"] = estimate.standard_error.reshape(len(frame), -1).amax(1).tolist()
-    for rule, prediction in (("map", best), ("average", average)):
-        if classes is None:
-            columns[rule], columns[f"{rule}_sd"] = prediction.mean.tolist(), prediction.stddev.tolist()
-        else:
-            columns[rule] = [classes[best] for best in prediction.probs.argmax(-1).tolist()]
-            columns[f"{rule}_probabilities"] = [dict(zip(classes, row)) for row in prediction.probs.tolist()]
-    return [dict(zip(columns, row)) for row in zip(*columns.values())]
+def _notes_on_unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
+    """The categories in the new rows that training did not have."""
+    notes = []
+    for name in x.columns.intersection(new.columns):
+        if kind_of(x[name]) != "categories":
+            continue
+        known = set(x[name].astype("category").cat.categories)
+        unseen = [value for value in new[name].dropna().unique() if value not in known]
+        if unseen:
+            notes.append(f"New values of {name}, which match no known one: {listing(unseen)}")
+    return notes
 
 
-def strict(value: Any) -> Any:
-    """Data that strict JSON can hold: text keys, and null for numbers that are not finite."""
-    if isinstance(value, dict):
-        return {str(key): strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if isinstance(value, frozenset):
-        return sorted(map(strict, value), key=str)
-    if isinstance(value, float):
-        return float(value) + 0.0 if math.isfinite(value) else None
-    if isinstance(value, np.generic):
-        return strict(value.item())
-    return value if value is None or isinstance(value, str | int) else str(value)
+def _write_files(result: Learned, options: LearnOptions) -> None:
+    """Every file's text is made before any is written, so that a failure in making one leaves them all."""
+    texts = {}
+    if options.output is not None and result.predictions is not None:
+        texts[options.output] = as_csv(result.predictions)
+    if options.report is not None:
+        from epicurus.report.page import report  # matplotlib takes a while to import.
+
+        texts[options.report] = report(result)
+    for name, text in texts.items():
+        write(name, text)

@@ -1,100 +1,162 @@
-"""The command's options, and the data and prior that they stand for."""
+"""Every option of the command. Nothing heavy is imported here, so that `--help` answers at once."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from enum import StrEnum, auto
+from typing import Annotated
 
-import pandas as pd
+from click import Choice, FloatRange, IntRange
 
-from epicurus.examples import example_table
-from epicurus.models.data.frames import listing
-from epicurus.models.data.labels import labels_in
-from epicurus.models.data.polarity import opposite, says_yes
-from epicurus.models.errors import EpicurusError
-from epicurus.models.priors.base import Prior
-from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
-from epicurus.reading.cells import fold
-from epicurus.reading.table import FileTable, read_table
+from .declaring import Option
+
+MOST_LISTED = 1000
+
+
+class Family(StrEnum):
+    """The choices of --family."""
+
+    TREES = auto()
+    CONJUNCTIONS = auto()
+    NETWORKS = auto()
+    MONOTONE = auto()
+    SMOOTH = auto()
+    SEGMENTS = auto()
+    SUBSETS = auto()
+    FORMULAS = auto()
+
+
+TREES = frozenset({Family.TREES})
+NETWORKS = frozenset({Family.NETWORKS})
+CONCEPTS = frozenset({Family.CONJUNCTIONS, Family.FORMULAS})
+CURVES = frozenset({Family.MONOTONE, Family.SMOOTH, Family.SEGMENTS})
+WITH_SIZE_PRIOR = frozenset(Family) - CURVES
+
+
+def _choice(*words: str) -> Choice[str]:
+    return Choice(words, case_sensitive=False)
 
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `compare`, which `learn` has too. None stands for "not given"."""
+
     file: str | None = None
-    example: str | None = None
-    target: str | None = None
-    positive: str | None = None
-    ignore: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    sheet: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    budget: float | None = None
-    memory: float | None = None
-    family: str | None = None
-    noise: float | None = None
-    prior: str | None = None
-    penalty: float | None = None
-    predict: str | None = None
-    report: str | None = None
-    output: str | None = None
-    top: int = 5
-    depth: int | None = None
-    thresholds: int | None = None
-    regression: bool | None = None
-    explain: bool | None = None
-    max_parents: int | None = None
-    interventions: str | None = None
-    score: str | None = None
-    ess: float | None = None
-    require: tuple[str, ...] = ()
-    forbid: tuple[str, ...] = ()
-    samples: int | None = None
-    input: tuple[str, ...] = ()
-    trials: str | None = None
-    likelihood: str | None = None
-    direction: str | None = None
-    order: int | None = None
-    force: tuple[str, ...] = ()
-    max_size: int | None = None
+    predict: Annotated[str | None, Option("New rows to predict.", "FILE")] = None
+    regression: Annotated[
+        bool | None,
+        Option("Whether the target is a number or a class.", flags="--regression/--no-regression", families=TREES),
+    ] = None
+    example: Annotated[str | None, Option("Use a built-in table in place of FILE: enjoysport or penguins.", "NAME")] = (
+        None
+    )
+    target: Annotated[str | None, Option("The column to predict.  [default: the last]", "COLUMN")] = None
+    positive: Annotated[
+        str | None, Option("The label that a concept describes.", "LABEL", families=TREES | CONCEPTS | CURVES)
+    ] = None
+    ignore: Annotated[tuple[str, ...], Option("Leave a column out.", "COLUMN")] = ()
+    keep: Annotated[tuple[str, ...], Option("Use a column that looks like a row ID.", "COLUMN")] = ()
+    categorical: Annotated[tuple[str, ...], Option("Read a column as categories.", "COLUMN")] = ()
+    sheet: Annotated[str | None, Option("The sheet of a workbook.", "NAME")] = None
+    header: Annotated[bool | None, Option("Whether the first row names the columns.", flags="--header/--no-header")] = (
+        None
+    )
+    decimal: Annotated[str | None, Option("The decimal mark, where 1,234 is ambiguous.", accepts=_choice(".", ","))] = (
+        None
+    )
+    dayfirst: Annotated[bool | None, Option("How to read 01/02/2024.", flags="--day-first/--month-first")] = None
+    budget: Annotated[float | None, Option("The most work a query may take.  [default: 2e11]", "OPERATIONS")] = None
+    memory: Annotated[float | None, Option("The most memory a query may take.  [default: 2.5e9]", "BYTES")] = None
+    json: Annotated[bool, Option("Print the result as JSON.")] = False
 
-    @cached_property
-    def table(self) -> FileTable:
-        if (self.file is None) == (self.example is None):
-            raise EpicurusError("give either a FILE or --example NAME")
-        if self.file is None:
-            frame = example_table(str(self.example))
-            note = f"Example {self.example}: {len(frame):,} rows and {frame.shape[1]} columns"
-            return FileTable(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), (note,))
-        settings = {name: getattr(self, name) for name in ("sheet", "header", "decimal", "dayfirst", "categorical")}
-        return read_table(self.file, **settings)
 
-    def new_rows(self) -> FileTable:
-        return read_table(str(self.predict), decimal=self.decimal, dayfirst=self.dayfirst, like=self.table)
+@dataclass(frozen=True)
+class LearnOptions(Options):
+    """The options of `learn`."""
+
+    family: Annotated[
+        Family | None,
+        Option(
+            "The hypothesis space.  [default: trees, or with --noise conjunctions]",
+            accepts=Choice(Family, case_sensitive=False),
+        ),
+    ] = None
+    noise: Annotated[
+        float | None, Option("The share of wrong labels, if known.", "RATE", FloatRange(0, 1), families=CONCEPTS)
+    ] = None
+    prior: Annotated[
+        str | None,
+        Option("The prior.", accepts=_choice("uniform", "complexity", "description-length"), families=WITH_SIZE_PRIOR),
+    ] = None
+    penalty: Annotated[
+        float | None,
+        Option("Use the complexity prior, with this charge per unit of size.", "NATS", families=WITH_SIZE_PRIOR),
+    ] = None
+    output: Annotated[str | None, Option("Write the predictions there too.", "FILE.csv")] = None
+    report: Annotated[str | None, Option("Write a page that works offline.", "FILE.html")] = None
+
+    explain: Annotated[bool, Option("Trees: show the rules behind the first 10 predictions.", families=TREES)] = False
+    depth: Annotated[
+        int | None, Option("Trees: the greatest depth.  [default: what a few seconds allow]", "D", families=TREES)
+    ] = None
+    thresholds: Annotated[
+        int | None, Option("Trees: the most thresholds for a numeric column.", "N", families=TREES)
+    ] = None
+
+    max_parents: Annotated[int | None, Option("Networks: the most parents of a variable.", "K", families=NETWORKS)] = (
+        None
+    )
+    interventions: Annotated[
+        str | None, Option("Networks: the column naming the variables set in each row.", "COLUMN", families=NETWORKS)
+    ] = None
+    score: Annotated[
+        str | None, Option("Networks: the likelihood.", accepts=_choice("bdeu", "k2", "bge"), families=NETWORKS)
+    ] = None
+    ess: Annotated[
+        float | None, Option("Networks: BDeu's equivalent sample size.  [default: 1]", families=NETWORKS)
+    ] = None
+    require: Annotated[
+        tuple[str, ...], Option("Networks: an edge that must be there.", "'A->B'", families=NETWORKS)
+    ] = ()
+    forbid: Annotated[
+        tuple[str, ...], Option("Networks: an edge that must not; * is any variable.", "'A->B'", families=NETWORKS)
+    ] = ()
+    samples: Annotated[
+        int | None, Option("Networks: predict from this many exact draws, with its error.", "N", families=NETWORKS)
+    ] = None
+
+    input: Annotated[tuple[str, ...], Option("Curves: the column to use as x.", "COLUMN", families=CURVES)] = ()
+    likelihood: Annotated[
+        str | None, Option("Curves.", accepts=_choice("bernoulli", "binomial", "poisson", "normal"), families=CURVES)
+    ] = None
+    trials: Annotated[
+        str | None,
+        Option("Curves: the number of trials, of which the target is the successes.", "COLUMN", families=CURVES),
+    ] = None
+    direction: Annotated[
+        str | None,
+        Option(
+            "Monotone.  [default: either]",
+            accepts=_choice("increasing", "decreasing", "either"),
+            families={Family.MONOTONE},
+        ),
+    ] = None
+    order: Annotated[
+        int | None,
+        Option(
+            "Smooth: penalise first or second differences.  [default: 1]",
+            accepts=IntRange(1, 2),
+            families={Family.SMOOTH},
+        ),
+    ] = None
+
+    force: Annotated[
+        tuple[str, ...], Option("Subsets: a column that is always in.", "COLUMN", families={Family.SUBSETS})
+    ] = ()
+    max_size: Annotated[int | None, Option("Formulas: the most literals.", "N", families={Family.FORMULAS})] = None
+    top: Annotated[int, Option("How many hypotheses to list.", "K", IntRange(1, MOST_LISTED))] = 5
 
     @property
-    def limits(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("budget", "memory") if getattr(self, name) is not None}
-
-    def chosen_prior(self) -> Prior | None:
-        if self.penalty is not None:
-            if self.prior not in (None, "complexity"):
-                raise EpicurusError(f"--penalty sets the complexity prior, so it cannot go with --prior {self.prior}")
-            return Complexity(self.penalty)
-        priors = {"uniform": Uniform(), "complexity": Complexity(), "description-length": DescriptionLength()}
-        return priors.get(str(self.prior))
-
-    def positive_among(self, y: pd.Series) -> Any:
-        """The label that --positive spells."""
-        if self.positive is None:
-            return None
-        labels = labels_in(y)
-        labels += [opposite(labels[0])] if len(labels) == 1 and opposite(labels[0]) is not None else []
-        wanted = fold(self.positive)
-        matches = [label for label in labels if str(label) == self.positive]
-        matches += [label for label in labels if wanted in (fold(str(label)), fold(str(label)).removesuffix(".0"))]
-        matches += [label for label in labels if says_yes(wanted) is not None and says_yes(label) == says_yes(wanted)]
-        if not matches and len(labels) > 1:
-            raise EpicurusError(f"--positive {self.positive} is not one of the labels {listing(labels)}")
-        return matches[0] if matches else self.positive
+    def chosen_family(self) -> Family:
+        """The family that was asked for, or else the default."""
+        if self.family is not None:
+            return self.family
+        return Family.TREES if self.noise is None else Family.CONJUNCTIONS

@@ -5,11 +5,15 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from epicurus.models.errors import EpicurusError
+
+from .predictions import Prediction
+from .results import strict
+
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def check_destinations(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
@@ -24,6 +28,7 @@ def check_destinations(outputs: Iterable[str | None], inputs: Iterable[str | Non
 
 
 def write(name: str, text: str) -> None:
+    """Put a finished draft in the file's place, in one step."""
     path = Path(name).resolve()
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -36,24 +41,31 @@ def write(name: str, text: str) -> None:
         raise EpicurusError(f"cannot write {name}: {error.strerror}") from None
 
 
-def as_csv(records: list[dict[str, Any]]) -> str:
-    """Nested fields become columns. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def as_csv(predictions: Sequence[Prediction]) -> str:
+    """A row for each prediction, and a column for each class's probability."""
+    records = [_columns(prediction) for prediction in predictions]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    if records:
+        writer.writerow(map(_cell, records[0]))
+    writer.writerows(map(_cell, record.values()) for record in records)
+    return text.getvalue()
 
-    def flat(record: dict[str, Any]) -> dict[str, Any]:
-        nested = {
-            f"{key} {inner}": value
-            for key, item in record.items()
-            if isinstance(item, dict)
-            for inner, value in item.items()
-        }
-        return {key: item for key, item in record.items() if not isinstance(item, dict)} | nested
 
-    def safe(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _columns(prediction: Prediction) -> dict[str, object]:
+    single: dict[str, object] = {}
+    by_class: dict[str, object] = {}
+    for name, value in prediction.fields().items():
+        if isinstance(value, dict):
+            by_class |= {f"{name} {label}": chance for label, chance in value.items()}
+        else:
+            single[name] = value
+    return single | by_class
 
-    rows, out = (
-        [flat({key: item for key, item in record.items() if key != "explanation"}) for record in records],
-        io.StringIO(),
-    )
-    csv.writer(out).writerows(map(safe, row) for row in [*rows[:1], *(row.values() for row in rows)])
-    return out.getvalue()
+
+def _cell(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    cell = strict(value)
+    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
+        return f"'{cell}"
+    return cell

@@ -1,27 +1,32 @@
-"""One HTML page for a result, which needs nothing else to open. Every number in it is computed here."""
+"""One HTML page for a result, which needs nothing else to open."""
 
 import base64
-import html
 import io
 import json
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
 
-import numpy as np
+from matplotlib import pyplot
+from scipy.special import softmax
 
-from epicurus.command.printing import number, prediction_table, rival_table
+from epicurus.command.predictions import Prediction
+from epicurus.command.results import Learned
+from epicurus.command.tables import Table, marginal_table, number, prediction_table, rival_table
 from epicurus.inference.concepts import ConceptPosterior
-from epicurus.inference.unions.posterior import UnionPosterior
-from epicurus.models.errors import EpicurusError
+from epicurus.inference.families.curves import CurvePosterior
+from epicurus.inference.posterior import Posterior
+from epicurus.models.errors import EpicurusError, amount
 from epicurus.models.families.curves.priors import Jumps, RandomWalk
 from epicurus.models.families.subsets import BetaBinomial
 from epicurus.models.families.trees import Cart
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
 
-PRIORS = (
+from .sliders import sliders
+
+USUAL_PRIORS = (
     Uniform(),
     Complexity(1.0),
     Complexity(3.0),
@@ -31,108 +36,102 @@ PRIORS = (
     Jumps(),
     RandomWalk(),
 )
-STRENGTHS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0)
-MOST_STEPS, MOST_BARS, MOST_ROWS = 12, 12, 500
+MOST_ROWS = 500
 
 
-def _text(value: Any) -> str:
-    return html.escape(str(value))
+def report(result: Learned) -> str:
+    """The page for a result of `learn`."""
+    posterior = result.posterior
+    title = result.family.capitalize()
+    if result.examples.target is not None:
+        title += f" for {result.examples.target}"
+    summary = (
+        f"The exact posterior over {amount(posterior.size)} hypotheses, given {posterior.rows:,} rows. "
+        f"Log evidence {number(result.log_evidence)}."
+    )
+    values = sliders(posterior) if isinstance(posterior, ConceptPosterior) else None
+    template = Template((files(__package__) / "report.html").read_text("utf-8"))
+    return template.substitute(
+        title=escape(title),
+        summary=escape(summary),
+        model=escape(repr(posterior.model)),
+        notes="".join(f"<li>{escape(note)}</li>" for note in result.notes),
+        sections="".join(f"<h2>{heading}</h2>{body}" for heading, body in _sections(result).items()),
+        values=json.dumps(values).replace("<", "\\u003c"),  # A user's "</script>" must not end the script.
+    )
 
 
-def _table(head: Sequence[Any], rows: Iterable[Sequence[Any]], words: Iterable[int]) -> str:
-    """The columns in `words` hold text, and the others numbers."""
+def _sections(result: Learned) -> dict[str, str]:
+    """The HTML under each heading."""
+    sections = {"The most probable hypothesis": _best(result), "Its rivals": _table(rival_table(result.top))}
+    if result.details.lines:
+        sections["Details"] = _preformatted("\n".join(result.details.lines))
+    if len(result.marginals):
+        sections["Marginals"] = _table(marginal_table(result.marginals, MOST_ROWS))
+    if result.predictions is not None:
+        sections["Predictions"] = _predictions(result.predictions)
+    sections["Other priors"] = _priors(result.posterior)
+    return sections
 
-    def line(cells: Sequence[Any], tag: str) -> str:
-        opening = (f'<{tag} class="{"words" if j in words else "number"}">' for j in range(len(cells)))
-        return "<tr>" + "".join(f"{start}{_text(cell)}</{tag}>" for start, cell in zip(opening, cells)) + "</tr>"
 
-    return f'<div class="scrolls"><table>{line(head, "th")}{"".join(line(row, "td") for row in rows)}</table></div>'
+def _best(result: Learned) -> str:
+    best = result.top[0]
+    text = _paragraph(result.heading) + _preformatted(str(best.hypothesis)) + _paragraph(str(best.score))
+    if isinstance(result.posterior, ConceptPosterior):  # The sliders are its picture.
+        return text
+    # A picture needs the sum over H, and any family but curves has no marginals if that is over the budget.
+    is_summed = len(result.marginals) > 0 or isinstance(result.posterior, CurvePosterior)
+    return text + _figure(result.posterior) if is_summed else text
 
 
-def _figure(posterior: Any) -> str:
-    from matplotlib import pyplot
-
+def _figure(posterior: Posterior) -> str:
     pyplot.switch_backend("agg")
-    figure, image = posterior.plot().figure, io.BytesIO()
+    figure = posterior.plot().figure
+    image = io.BytesIO()
     figure.savefig(image, format="svg", bbox_inches="tight")
     pyplot.close(figure)
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<div class="scrolls"><img alt="A picture of the posterior" src="{source}"></div>'
 
 
-def _priors(posterior: Any) -> str:
-    """The same space and likelihood under each usual prior that fits."""
-    model, solved = posterior.model, {f"{posterior.model.prior} (the one used)": posterior}
-    others = [prior for prior in PRIORS if prior.needs <= model.space.supplies and prior != model.prior]
+def _predictions(predictions: Sequence[Prediction]) -> str:
+    table = _table(replace(prediction_table(predictions[:MOST_ROWS]), words=[1, 2]))
+    if len(predictions) > MOST_ROWS:
+        return _paragraph(f"The first {MOST_ROWS} rows; --output writes them all.") + table
+    return table
+
+
+def _priors(posterior: Posterior) -> str:
+    """The same space and likelihood under each usual prior that fits, all being equally probable beforehand."""
+    model = posterior.model
+    others = [prior for prior in USUAL_PRIORS if prior.needs <= model.space.supplies and prior != model.prior]
+    solved = {f"{model.prior} (the one used)": posterior}
     try:
         solved |= zip(map(str, others), posterior.with_priors(others))
-        weights = UnionPosterior._of(solved).weights
+        log_evidences = [each.log_evidence.item() for each in solved.values()]
     except EpicurusError as error:
-        return f"<p>The priors were not compared: {_text(error)}</p>"
-    rows = (
-        [name, f"{each.log_evidence.item():.2f}", f"{weights[name]:.3g}", each.map().brief]
-        for name, each in solved.items()
-    )
-    return _table(["prior", "log evidence", "probability", "MAP"], rows, [0, 3])
-
-
-def slider_values(posterior: Any) -> dict[str, Any]:
-    """The probabilities of a few hypotheses, by the examples seen and the strength of a complexity prior."""
-    seen = np.unique(
-        np.round(
-            [0, *np.geomspace(1, max(posterior.rows, 1), MOST_STEPS)]
-            if posterior.rows > MOST_STEPS
-            else range(posterior.rows + 1)
-        )
-    )
-    best, prior = posterior.map(), posterior.model.prior
-    own = float(getattr(prior, "nats", 0))
-    if isinstance(prior, DescriptionLength):  # Its charge for the MAP's last unit of size, near enough.
-        own = round(math.log(2) * best.problem.hypotheses.bits(best.codes).item() / max(best.size, 1), 1)
-    strengths = sorted({*STRENGTHS, own})
-    priors = [Complexity(nats) for nats in strengths]
-    rivals = [h for each in posterior.with_priors([priors[0], priors[-1]]) for h in each.top(3)]
-    shown = list(dict.fromkeys([*posterior.top(8), *rivals, *posterior.after(posterior.rows // 2).top(MOST_BARS)]))[
-        :MOST_BARS
+        return _paragraph(f"The priors were not compared: {error}")
+    rows = [
+        [name, number(log_evidence, ".2f"), number(probability, ".3g"), each.map().brief]
+        for (name, each), log_evidence, probability in zip(solved.items(), log_evidences, softmax(log_evidences))
     ]
-    chances = [
-        [[each.score(h).probability for h in shown] for each in posterior.after(int(rows)).with_priors(priors)]
-        for rows in seen
-    ]
-    return {
-        "seen": seen.astype(int).tolist(),
-        "strengths": strengths,
-        "start": strengths.index(own),
-        "names": [h.brief for h in shown],
-        "chances": chances,
-    }
+    return _table(Table(["prior", "log evidence", "probability", "MAP"], rows, words=[0, 3]))
 
 
-def report(result: dict[str, Any], posterior: Any) -> str:
-    best, marginals, sliders = result["map"], result["marginals"], isinstance(posterior, ConceptPosterior)
-    sections = {
-        "The most probable hypothesis": f"<p>{_text(result['heading'])}</p><pre>{_text(best['text'])}</pre>"
-        f"<p>{_text(best['score'])}</p>"
-        + ("" if sliders else _figure(posterior) if marginals["values"] or "curve" in result else ""),
-        "Its rivals": _table(*rival_table(result["top"]), [3]),
-        "Details": f"<pre>{_text(chr(10).join(result['details']))}</pre>" if result["details"] else "",
-    }
-    if marginals["values"]:
-        values = sorted(marginals["values"].items(), key=lambda item: -sum(item[1].values()))[:MOST_ROWS]
-        rows = ([name, *(number(value, ".3f") for value in row.values())] for name, row in values)
-        sections["Marginals"] = _table([marginals["title"], *values[0][1]], rows, [0])
-    if "predictions" in result:
-        cut = f"<p>The first {MOST_ROWS} rows; --output writes them all.</p>" * (len(result["predictions"]) > MOST_ROWS)
-        sections["Predictions"] = cut + _table(*prediction_table(result["predictions"][:MOST_ROWS]), [1, 2])
-    sections["Other priors"] = _priors(posterior)
-    return Template((files(__package__) / "report.html").read_text("utf-8")).substitute(
-        title=_text(f"{result['family'].capitalize()}" + (f" for {result['target']}" if result["target"] else "")),
-        summary=_text(
-            f"The exact posterior over {result['hypotheses_text']} hypotheses, given {result['rows']:,} rows. "
-            f"Log evidence {number(result['log_evidence'])}."
-        ),
-        model=_text(result["model"]),
-        notes="".join(f"<li>{_text(note)}</li>" for note in result["notes"]),
-        sections="".join(f"<h2>{title}</h2>{body}" for title, body in sections.items() if body),
-        values=json.dumps(slider_values(posterior) if sliders else None).replace("<", "\\u003c"),
-    )
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def _preformatted(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
+
+
+def _table(table: Table) -> str:
+    kinds = ["words" if j in table.words else "number" for j in range(len(table.head))]
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        tagged = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells))
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    body = "".join(line(row, "td") for row in table.rows)
+    return f'<div class="scrolls"><table>{line(table.head, "th")}{body}</table></div>'

@@ -1,1 +1,22 @@
 """What the command does for each family."""
+
+from epicurus.command.options import Family
+
+from .conjunctions import ConjunctionRecipe
+from .curves import MonotoneRecipe, SegmentRecipe, SmoothRecipe
+from .formulas import FormulaRecipe
+from .networks import NetworkRecipe
+from .recipe import Recipe
+from .subsets import SubsetRecipe
+from .trees import TreeRecipe
+
+RECIPES: dict[Family, type[Recipe]] = {
+    Family.TREES: TreeRecipe,
+    Family.CONJUNCTIONS: ConjunctionRecipe,
+    Family.NETWORKS: NetworkRecipe,
+    Family.MONOTONE: MonotoneRecipe,
+    Family.SMOOTH: SmoothRecipe,
+    Family.SEGMENTS: SegmentRecipe,
+    Family.SUBSETS: SubsetRecipe,
+    Family.FORMULAS: FormulaRecipe,
+}

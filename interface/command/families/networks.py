@@ -1,63 +1,104 @@
-"""The command for Bayes-net structures."""
+"""The command for the structures of Bayes networks."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import pandas as pd
 
-from epicurus.command.options import Options
+from epicurus.command.inputs import Examples, chosen_prior
+from epicurus.command.predictions import Guess, Prediction, class_guesses, guesses
+from epicurus.command.results import Details
+from epicurus.inference.families.networks import NetworkPosterior
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.networks.edges import Edges
 from epicurus.models.families.networks.scores import K2, BDeu, BGe
 from epicurus.models.families.networks.space import Networks
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Complexity
 from epicurus.models.specification import Model
 
-from .recipe import Data, Details, Recipe
+from .recipe import Recipe
+
+SCORES: dict[str, Likelihood] = {"bdeu": BDeu(), "k2": K2(), "bge": BGe()}
 
 
-def _whole_table(options: Options) -> Data:
-    """Every column is a variable. A target is put last, where `predict` looks by default."""
-    last = [options.table.column(name) for name in (options.target, options.interventions) if name is not None]
-    table = options.table.without(options.ignore, [*options.keep, *last])
-    return table.frame[[*table.frame.columns.drop(last), *last]], None, table.notes
+class NetworkRecipe(Recipe[NetworkPosterior]):
+    """Every column is a variable. Adds the MAP's equivalence class, and lists the edges as the marginals."""
 
+    posterior_type = NetworkPosterior
+    title = "MAP graph:"
 
-def _networks(options: Options, x: pd.DataFrame, y: None) -> Model:
-    def edges(texts: tuple[str, ...]) -> list[tuple[str | None, ...]]:
-        pairs = [[name.strip() for name in text.split("->")] for text in texts]
-        if any(len(pair) != 2 for pair in pairs):
+    @property
+    def _interventions(self) -> str | None:
+        """The column that says which variables were set."""
+        return None if self.options.interventions is None else self.table.column(self.options.interventions)
+
+    def choose_examples(self) -> Examples:
+        options = self.options
+        # A target is put last, where `predict` looks by default.
+        last = [self.table.column(name) for name in (options.target, options.interventions) if name is not None]
+        table = self.table.without(options.ignore, [*options.keep, *last])
+        return Examples(table.frame[[*table.frame.columns.drop(last), *last]], None, table.notes)
+
+    def model(self) -> Model:
+        return Model(Networks(self.options.max_parents, self._interventions), self._prior(), self._likelihood())
+
+    def _prior(self) -> Prior | None:
+        options = self.options
+        prior = chosen_prior(options)
+        if not options.require and not options.forbid:
+            return prior
+        return Edges(
+            required=[self._edge(text) for text in options.require],
+            forbidden=[self._edge(text) for text in options.forbid],
+            penalty=prior.nats if isinstance(prior, Complexity) else 0.0,
+        )
+
+    def _edge(self, text: str) -> tuple[str | None, str | None]:
+        ends = [name.strip() for name in text.split("->")]
+        if len(ends) != 2:
             raise EpicurusError("an edge is written PARENT->CHILD, in quotation marks; * stands for any variable")
-        return [tuple(None if name == "*" else options.table.column(name) for name in pair) for pair in pairs]
+        parent, child = (None if name == "*" else self.table.column(name) for name in ends)
+        return parent, child
 
-    prior = options.chosen_prior()
-    if options.require or options.forbid:
-        penalty = 0.0 if prior is None else getattr(prior, "nats", 0.0)
-        prior = Edges(required=edges(options.require), forbidden=edges(options.forbid), penalty=penalty)
-    if options.ess is not None and options.score not in (None, "bdeu"):
-        raise EpicurusError("--ess belongs to --score bdeu")
-    likelihood = (
-        {"bdeu": BDeu(), "k2": K2(), "bge": BGe()}.get(str(options.score)) if options.ess is None else BDeu(options.ess)
-    )
-    column = None if options.interventions is None else options.table.column(options.interventions)
-    return Model(Networks(options.max_parents, column), prior, likelihood)
+    def _likelihood(self) -> Likelihood | None:
+        """None leaves it to the columns."""
+        options = self.options
+        if options.ess is None:
+            return None if options.score is None else SCORES[options.score]
+        if options.score not in (None, "bdeu"):
+            raise EpicurusError("--ess belongs to --score bdeu")
+        return BDeu(options.ess)
 
+    def details(self, posterior: NetworkPosterior) -> Details:
+        equivalent = posterior.equivalence_class()
+        edges = {"directed": equivalent.directed, "undirected": equivalent.undirected}
+        return Details({"equivalence_class": edges}, [f"Equivalence class of the MAP: {equivalent}"])
 
-def _equivalence(posterior: Any, options: Options) -> Details:
-    found = posterior.equivalence_class()
-    return {"equivalence_class": vars(found)}, [f"Equivalence class of the MAP: {found}"]
+    def marginals(self, posterior: NetworkPosterior) -> pd.DataFrame:
+        edges = posterior.marginals().stack()
+        chances = {f"{parent} -> {child}": chance for (parent, child), chance in edges.items() if parent != child}
+        return pd.Series(chances, name="probability", dtype=float).rename_axis("edge").to_frame()
 
+    @property
+    def _variables(self) -> list[Hashable]:
+        return [name for name in self.examples.x.columns if name != self._interventions]
 
-def _edge_list(posterior: Any) -> pd.DataFrame:
-    chances = {f"{a} -> {b}": chance for (a, b), chance in posterior.marginals().stack().items() if a != b}
-    return pd.Series(chances, name="probability", dtype=float).rename_axis("edge").to_frame()
+    def _predicted(self, new: pd.DataFrame) -> Hashable:
+        """The variable that the new rows lack, or else the last."""
+        absent = [name for name in self._variables if name not in new.columns]
+        return (absent or self._variables)[-1]
 
-
-NETWORKS = {
-    "networks": Recipe(
-        _networks,
-        ("prior", "penalty", "max_parents", "interventions", "score", "ess", "require", "forbid", "samples"),
-        "MAP graph:",
-        _equivalence,
-        _whole_table,
-        _edge_list,
-    ),
-}
+    def predict(self, posterior: NetworkPosterior, new: pd.DataFrame) -> list[Prediction]:
+        states = posterior.states(self._predicted(new))
+        best = guesses(posterior.predict(new, "map"), states)
+        if self.options.samples is None:
+            return list(map(Prediction, new.index, best, guesses(posterior.predict(new), states)))
+        estimate = posterior.monte_carlo(self.options.samples, seed=0).predict(new)
+        if states is None:
+            average = [Guess(mean) for mean in estimate.value.tolist()]
+            errors = estimate.standard_error
+        else:
+            average = class_guesses(estimate.value, states)
+            errors = estimate.standard_error.amax(1)
+        return list(map(Prediction, new.index, best, average, errors.tolist()))

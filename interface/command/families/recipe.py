@@ -1,32 +1,78 @@
 """What the command needs to know of a family."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
 
 import pandas as pd
 
-from epicurus.command.options import Options
+from epicurus.command.inputs import Examples, chosen_prior, limits, positive_label
+from epicurus.command.options import LearnOptions
+from epicurus.command.predictions import Prediction, guesses
+from epicurus.command.results import Details
+from epicurus.inference.posterior import Posterior
+from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
+from epicurus.models.settings import narrow
+from epicurus.models.space import Space
 from epicurus.models.specification import Model
+from epicurus.reading.table import FileTable
+from epicurus.solving import infer
 
-Details = tuple[dict[str, Any], list[str]]
-"""Fields for the JSON, and the same in words."""
-
-
-Data = tuple[pd.DataFrame, Any, tuple[str, ...]]
+Solved = TypeVar("Solved", bound=Posterior)
 
 
-def _labelled(options: Options) -> Data:
-    return options.table.split(options.target, options.ignore, options.keep)
+class Recipe(ABC, Generic[Solved]):
+    """One family on one table: the rows and the model that the options ask for, and what to say of the posterior."""
+
+    posterior_type: type[Solved]
+    title: ClassVar[str]
+    """What stands before the MAP. It may name the {target} and the {positive} label."""
+
+    def __init__(self, options: LearnOptions, table: FileTable) -> None:
+        self.options = options
+        self.table = table
+        self.examples = self.choose_examples()
+
+    def choose_examples(self) -> Examples:
+        """The inputs and the labels."""
+        return Examples(*self.table.split(self.options.target, self.options.ignore, self.options.keep))
+
+    @abstractmethod
+    def model(self) -> Model:
+        """The model that the options ask for."""
+
+    @abstractmethod
+    def details(self, posterior: Solved) -> Details:
+        """The answers to the family's own queries."""
+
+    def solve(self) -> Solved:
+        """The posterior of the model, given the examples."""
+        posterior = infer(self.model(), self.examples.x, self.examples.y, **limits(self.options))
+        return narrow(posterior, self.posterior_type)
+
+    def heading(self, posterior: Solved) -> str:
+        """The `title`, filled in."""
+        positive = posterior.classes[-1] if posterior.classes else None
+        return self.title.format(target=self.examples.target, positive=positive)
+
+    def marginals(self, posterior: Solved) -> pd.DataFrame:
+        """The marginals that are worth listing, a row for each."""
+        return pd.DataFrame(posterior.marginals())
+
+    def predict(self, posterior: Solved, new: pd.DataFrame) -> list[Prediction]:
+        """A prediction for each new row."""
+        best = guesses(posterior.predict(new, "map"), posterior.classes)
+        average = guesses(posterior.predict(new), posterior.classes)
+        return list(map(Prediction, new.index, best, average))
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """`options` are those, of the ones that only some families take, that this one does."""
+class ConceptRecipe(Recipe[Solved]):
+    """A family whose hypotheses say yes or no, and whose labels may be wrong."""
 
-    model: Callable[[Options, pd.DataFrame, Any], Model]
-    options: tuple[str, ...]
-    heading: str
-    details: Callable[[Any, Options], Details] = lambda posterior, options: ({}, [])
-    data: Callable[[Options], Data] = _labelled
-    marginals: Callable[[Any], pd.DataFrame] = lambda posterior: pd.DataFrame(posterior.marginals())
+    @abstractmethod
+    def space(self) -> Space:
+        """The hypotheses."""
+
+    def model(self) -> Model:
+        options = self.options
+        likelihood = NoiseFree() if options.noise == 0 else LabelNoise(options.noise)
+        return Model(self.space(), chosen_prior(options), likelihood, positive=positive_label(options, self.examples.y))

@@ -1,0 +1,65 @@
+"""The command for decision trees."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from epicurus.command.inputs import chosen_prior, positive_label
+from epicurus.command.predictions import Prediction
+from epicurus.command.results import Details
+from epicurus.inference.families.trees import TreePosterior
+from epicurus.models.families.trees import Trees
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import Dirichlet
+from epicurus.models.likelihoods.numeric import Normal
+from epicurus.models.specification import Model
+
+from .recipe import Recipe
+
+MOST_EXPLAINED = 10
+
+
+class TreeRecipe(Recipe[TreePosterior]):
+    """Says which choices the data made, and with --explain why the first new rows get their predictions."""
+
+    posterior_type = TreePosterior
+    title = "MAP tree for {target}:"
+
+    def model(self) -> Model:
+        options = self.options
+        space = Trees(options.depth, options.thresholds)
+        positive = positive_label(options, self.examples.y)
+        return Model(space, chosen_prior(options), self._likelihood(), positive=positive)
+
+    def _likelihood(self) -> Likelihood | None:
+        """None leaves it to the labels."""
+        if self.options.regression:
+            return Normal()
+        if self.options.regression is False or self.options.positive:
+            return Dirichlet()
+        return None
+
+    def details(self, posterior: TreePosterior) -> Details:
+        lines = []
+        if self.options.depth is None:
+            lines.append(
+                f"Depth {posterior.depth} is the deepest that fits the work budget or adds any tree; --depth sets it"
+            )
+        if posterior.classes is None and self.options.regression is None:
+            lines.append("The target is read as a number; --no-regression reads it as classes")
+        return Details({"max_depth": posterior.depth}, lines)
+
+    def predict(self, posterior: TreePosterior, new: pd.DataFrame) -> list[Prediction]:
+        predictions = super().predict(posterior, new)
+        if not self.options.explain:
+            return predictions
+        for position, prediction in enumerate(predictions[:MOST_EXPLAINED]):
+            why = posterior.explain(new.iloc[[position]])
+            explanation = {
+                "rules": why.rules.to_dict("records"),
+                "uncertainty": why.uncertainty,
+                "from_tree": why.from_tree,
+                "text": str(why),
+            }
+            predictions[position] = replace(prediction, explanation=explanation)
+        return predictions

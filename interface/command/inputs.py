@@ -1,0 +1,103 @@
+"""The tables and the settings that the options stand for."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from epicurus.examples import example_table
+from epicurus.inference.solver import Limits
+from epicurus.models.data.frames import listing
+from epicurus.models.data.labels import labels_in
+from epicurus.models.data.polarity import opposite, says_yes
+from epicurus.models.errors import EpicurusError
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
+from epicurus.reading.cells import fold
+from epicurus.reading.table import FileTable, read_table
+
+from .options import LearnOptions, Options
+
+PRIORS: dict[str, Prior] = {"uniform": Uniform(), "complexity": Complexity(), "description-length": DescriptionLength()}
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows to learn from, indexed by their lines in the file, and notes on how they were chosen.
+
+    A network has no y. Successes out of trials are a y of two columns.
+    """
+
+    x: pd.DataFrame
+    y: pd.Series | pd.DataFrame | None
+    notes: tuple[str, ...]
+
+    @property
+    def target(self) -> Hashable:
+        """The name of the column to predict, or None for a network."""
+        return None if self.y is None else pd.DataFrame(self.y).columns[0]
+
+
+def read_training(options: Options) -> FileTable:
+    """The table in FILE, or the built-in example."""
+    if options.file is not None and options.example is None:
+        return read_table(
+            options.file,
+            sheet=options.sheet,
+            header=options.header,
+            decimal=options.decimal,
+            dayfirst=options.dayfirst,
+            categorical=options.categorical,
+        )
+    if options.example is not None and options.file is None:
+        frame = example_table(options.example)
+        note = f"Example {options.example}: {len(frame):,} rows and {frame.shape[1]} columns"
+        return FileTable(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), (note,))
+    raise EpicurusError("give either a FILE or --example NAME")
+
+
+def read_new_rows(options: Options, training: FileTable) -> FileTable | None:
+    """The table that --predict names, read in the training table's terms."""
+    if options.predict is None:
+        return None
+    return read_table(options.predict, decimal=options.decimal, dayfirst=options.dayfirst, like=training)
+
+
+def limits(options: Options) -> Limits:
+    """The limits that were given. The others keep the library's defaults."""
+    given = Limits()
+    if options.budget is not None:
+        given["budget"] = options.budget
+    if options.memory is not None:
+        given["memory"] = options.memory
+    return given
+
+
+def chosen_prior(options: LearnOptions) -> Prior | None:
+    """The prior that --prior and --penalty ask for, or None for the family's own."""
+    if options.penalty is None:
+        return None if options.prior is None else PRIORS[options.prior]
+    if options.prior not in (None, "complexity"):
+        raise EpicurusError(f"--penalty sets the complexity prior, so it cannot go with --prior {options.prior}")
+    return Complexity(options.penalty)
+
+
+def positive_label(options: Options, y: pd.Series) -> Hashable:
+    """The label that --positive spells, or None if it is not given."""
+    typed = options.positive
+    if typed is None:
+        return None
+    labels = labels_in(y)
+    if len(labels) == 1 and opposite(labels[0]) is not None:
+        labels.append(opposite(labels[0]))
+    wanted = fold(typed)
+    # The closest matches come first: as typed, then in any letter case, then any other word for yes or for no.
+    matches = [label for label in labels if str(label) == typed]
+    matches += [label for label in labels if wanted in (fold(str(label)), fold(str(label)).removesuffix(".0"))]
+    if says_yes(wanted) is not None:
+        matches += [label for label in labels if says_yes(label) == says_yes(wanted)]
+    if matches:
+        return matches[0]
+    if len(labels) > 1:
+        raise EpicurusError(f"--positive {typed} is not one of the labels {listing(labels)}")
+    return typed

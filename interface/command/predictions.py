@@ -1,0 +1,56 @@
+"""What the MAP and the average say of each new row."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.distributions import Categorical, Distribution
+
+from epicurus.models.settings import narrow
+
+
+@dataclass(frozen=True)
+class Guess:
+    """One rule's answer for one row: the likeliest class with every class's probability, or a mean with its sd."""
+
+    value: Hashable
+    probabilities: dict[Hashable, float] | None = None
+    sd: float = math.nan
+
+    def fields(self, rule: str) -> dict[str, object]:
+        """The guess under the names that it has in JSON."""
+        if self.probabilities is None:
+            return {rule: self.value, f"{rule}_sd": self.sd}
+        return {rule: self.value, f"{rule}_probabilities": self.probabilities}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Everything that is said of one new row."""
+
+    line: int
+    map: Guess
+    average: Guess
+    monte_carlo_error: float | None = None
+    explanation: dict[str, object] | None = None
+
+    def fields(self) -> dict[str, object]:
+        """The prediction under the names that it has in JSON, but for its explanation."""
+        fields: dict[str, object] = {"line": self.line}
+        if self.monte_carlo_error is not None:
+            fields["monte_carlo_error"] = self.monte_carlo_error
+        return fields | self.map.fields("map") | self.average.fields("average")
+
+
+def class_guesses(probabilities: Tensor, classes: Sequence[Hashable]) -> list[Guess]:
+    """A guess for each row of `probabilities`, which is rows × classes."""
+    likeliest = probabilities.argmax(-1).tolist()
+    return [Guess(classes[best], dict(zip(classes, row))) for best, row in zip(likeliest, probabilities.tolist())]
+
+
+def guesses(prediction: Distribution, classes: Sequence[Hashable] | None) -> list[Guess]:
+    """A guess for each row of a prediction. `classes` is None if it is of numbers."""
+    if classes is not None:
+        return class_guesses(narrow(prediction, Categorical).probs, classes)
+    return [Guess(mean, sd=sd) for mean, sd in zip(prediction.mean.tolist(), prediction.stddev.tolist())]

@@ -1,0 +1,151 @@
+"""What `learn` and `compare` find, which is then printed, written as JSON or put in a report."""
+
+import json
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from epicurus.inference.posterior import Posterior
+from epicurus.inference.score import Score
+from epicurus.models.errors import amount
+from epicurus.models.problem import Hypothesis
+
+from .inputs import Examples
+from .options import Family
+from .predictions import Prediction
+
+LARGEST_JSON_COUNT = 10**1000
+"""Readers of JSON, Python's among them, refuse a number with thousands of digits."""
+
+
+@dataclass(frozen=True)
+class Details:
+    """What one family adds to a result: fields for the JSON, and the same in words."""
+
+    fields: dict[str, object] = field(default_factory=dict)
+    lines: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One of the most probable hypotheses."""
+
+    hypothesis: Hypothesis
+    score: Score
+
+    def fields(self) -> dict[str, object]:
+        """The hypothesis under the names that it has in JSON."""
+        return {
+            "text": str(self.hypothesis),
+            "brief": self.hypothesis.brief,
+            "score": str(self.score),
+            "definition": self.hypothesis.definition,
+            "log_likelihood": self.score.log_likelihood,
+            "log_prior": self.score.log_prior,
+            "log_joint": self.score.log_joint,
+            "probability": self.score.probability,
+        }
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The result of `learn`. Where only the search is within the budget, the evidence is NaN and `marginals` empty."""
+
+    family: Family
+    examples: Examples
+    posterior: Posterior
+    notes: Sequence[str]
+    log_evidence: float
+    heading: str
+    top: Sequence[Ranked]
+    ties: int | None
+    marginals: pd.DataFrame
+    details: Details
+    predictions: Sequence[Prediction] | None
+
+    def fields(self) -> dict[str, object]:
+        """The result under the names that it has in JSON."""
+        posterior = self.posterior
+        top = [ranked.fields() for ranked in self.top]
+        fields = {
+            "family": self.family,
+            "model": repr(posterior.model),
+            "engine": posterior.engine,
+            "notes": self.notes,
+            "rows": posterior.rows,
+            "target": self.examples.target,
+            "attributes": list(self.examples.x.columns),
+            "classes": posterior.classes,
+            "directions": posterior.directions,
+            "hypotheses": posterior.size if posterior.size < LARGEST_JSON_COUNT else None,
+            "hypotheses_text": amount(posterior.size),
+            "log_evidence": self.log_evidence,
+            "heading": self.heading,
+            "map": top[0],
+            "ties": self.ties,
+            "top": top,
+            "marginals": {"title": self.marginals.index.name, "values": self.marginals.to_dict("index")},
+            **self.details.fields,
+            "details": self.details.lines,
+        }
+        if self.predictions is not None:
+            fields["predictions"] = [_with_explanation(prediction) for prediction in self.predictions]
+        return fields
+
+
+def _with_explanation(prediction: Prediction) -> dict[str, object]:
+    if prediction.explanation is None:
+        return prediction.fields()
+    return {**prediction.fields(), "explanation": prediction.explanation}
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The average's prediction for each new row, beside each model's. `heading` says what the models' numbers are."""
+
+    heading: str
+    table: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Compared:
+    """The result of `compare`. `models` has a row for each model, the highest evidence first."""
+
+    notes: Sequence[str]
+    rows: int
+    target: Hashable
+    models: pd.DataFrame
+    spread: Spread | None
+
+    def fields(self) -> dict[str, object]:
+        """The result under the names that it has in JSON."""
+        fields = {"notes": self.notes, "rows": self.rows, "target": self.target, "models": self.models.to_dict("index")}
+        if self.spread is not None:
+            fields["predicted"] = self.spread.heading
+            fields["predictions"] = self.spread.table.to_dict("records")
+        return fields
+
+
+def as_json(result: Learned | Compared) -> str:
+    """A result as strict JSON."""
+    return json.dumps(strict(result.fields()), allow_nan=False, indent=2)
+
+
+def strict(value: object) -> object:
+    """Data that strict JSON can hold: keys are text, and a number that is not finite is None."""
+    if isinstance(value, dict):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, frozenset):
+        return sorted(map(strict, value), key=str)
+    if isinstance(value, float):
+        return float(value) + 0.0 if math.isfinite(value) else None  # Adding zero turns -0.0 into 0.0.
+    if isinstance(value, np.generic):
+        return strict(value.item())
+    if value is None or isinstance(value, str | int):
+        return value
+    return str(value)

@@ -1,0 +1,124 @@
+"""The tables of a result, as cells of text. The terminal and the report each lay them out."""
+
+import math
+import textwrap
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import pandas as pd
+
+from .predictions import Prediction
+from .results import Ranked
+
+LEAST_SHOWN = 5e-4
+"""A smaller probability would print as 0.000."""
+MAP_WIDTH = 60
+"""The characters of each model's MAP that a comparison has room for."""
+SAME_TO_PLACES = 9
+"""Marginals that differ only by rounding keep the order of the user's columns."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`words` has the positions of the columns that are set to the left. The others hold numbers."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: Collection[int] = (0,)
+
+
+def number(value: float, layout: str = ".4f") -> str:
+    """A number in a layout of `format`, or a dash if it is not known."""
+    return format(value + 0.0, layout) if math.isfinite(value) else "-"
+
+
+def rival_table(top: Sequence[Ranked]) -> Table:
+    """The most probable hypotheses with their scores."""
+    rows = []
+    for ranked in top:
+        score = ranked.score
+        numbers = [number(score.probability, ".4g"), number(score.log_likelihood), number(score.log_prior)]
+        rows.append([*numbers, ranked.hypothesis.brief])
+    return Table(["probability", "log likelihood", "log prior", "hypothesis"], rows, words=[3])
+
+
+def marginal_table(marginals: pd.DataFrame, most: int, least: float = 0.0) -> Table:
+    """The `most` largest marginals, less any row whose probabilities are all below `least`."""
+    totals = marginals.sum(axis=1).round(SAME_TO_PLACES).to_numpy()
+    largest = marginals.iloc[(-totals).argsort(kind="stable")[:most]]
+    rows = [
+        [str(name), *(number(chance, ".3f") for chance in chances)]
+        for name, *chances in largest.itertuples()
+        if max(chances) >= least
+    ]
+    return Table([str(marginals.index.name), *map(str, marginals.columns)], rows)
+
+
+def prediction_table(predictions: Sequence[Prediction]) -> Table:
+    """The MAP's prediction for each new row, beside the average's."""
+    cells = [_prediction_cells(prediction) for prediction in predictions]
+    head = list(cells[0]) if cells else ["line", "MAP", "average", "its sd"]
+    return Table(head, [list(row.values()) for row in cells], words=[0, 1, 2])
+
+
+def _prediction_cells(prediction: Prediction) -> dict[str, str]:
+    """One row of the table, by the headings of its columns."""
+    cells = {"line": str(prediction.line)}
+    probabilities = prediction.average.probabilities
+    if probabilities is None:
+        cells["MAP"] = _cell(prediction.map.value, ".5g")
+        cells["average"] = _cell(prediction.average.value, ".5g")
+        cells["its sd"] = number(prediction.average.sd, ".5g")
+    else:
+        cells["MAP"] = str(prediction.map.value)
+        cells["average"] = str(prediction.average.value)
+        labels = list(probabilities)
+        shown = labels[1:] if len(labels) == 2 else labels  # One probability of two gives the other.
+        cells |= {f"P({label})": number(probabilities[label], ".3f") for label in shown}
+    if prediction.monte_carlo_error is not None:
+        cells["Monte Carlo error"] = number(prediction.monte_carlo_error, ".2g")
+    return cells
+
+
+def comparison_table(models: pd.DataFrame) -> Table:
+    """Each model's scores and its MAP."""
+    rows = [
+        [
+            model.Index,
+            number(model.log_evidence, ".2f"),
+            number(model.probability, ".3g"),
+            number(model.loo, ".2f"),
+            number(model.loo_se, ".2f"),
+            number(model.entropy, ".2f"),
+            "" if pd.isna(model.map) else textwrap.shorten(model.map, MAP_WIDTH),
+        ]
+        for model in models.itertuples()
+    ]
+    head = ["model", "log evidence", "probability", "leave-one-out", "+/- to best", "entropy", "MAP"]
+    return Table(head, rows, words=[0, 6])
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    """A frame of estimates, with whatever else names its rows."""
+    rows = [[_cell(value, ".4g") for value in row] for row in frame.itertuples(index=False)]
+    return Table([str(name) for name in frame.columns], rows)
+
+
+def _cell(value: object, layout: str) -> str:
+    return number(value, layout) if isinstance(value, float) else str(value)
+
+
+def aligned(table: Table) -> str:
+    """A table as lines of text. A cell may itself have several lines."""
+    rows = [[cell.splitlines() or [""] for cell in row] for row in [table.head, *table.rows]]
+    widths = [max(len(line) for cell in column for line in cell) for column in zip(*rows)]
+    lines = []
+    for row in rows:
+        for parts in zip_longest(*row, fillvalue=""):
+            padded = (
+                part.ljust(width) if j in table.words else part.rjust(width)
+                for j, (part, width) in enumerate(zip(parts, widths))
+            )
+            lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
