@@ -1,49 +1,67 @@
-"""What all pictures share: colours that colour-blind readers can tell apart, and users' words as plain text."""
+"""What all pictures share: colours that colour-blind readers can tell apart, and users' words as they were written."""
 
 import textwrap
-from typing import Any
+from collections.abc import Iterable
 
-BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, YELLOW = COLOURS = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442",
-)  # fmt: skip
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+VERMILION = "#D55E00"
+SKY = "#56B4E9"
+PURPLE = "#CC79A7"
+YELLOW = "#F0E442"
+COLOURS = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, YELLOW)
+"""Okabe and Ito's palette."""
 GREY = "#666666"
 
+TITLE_SIZE = 11
+LABEL_SIZE = 9
+SMALL_SIZE = 8
+WIDTH = 7
+"""Of a new figure, in inches, as all lengths are."""
+MARGIN_AROUND_BARS = 1.2
+SPACE_BETWEEN_BARS = 0.12
+HEIGHT_OF_A_LINE = 0.17
 
-def words(text: Any, width: int = 40, lines: int = 3) -> str:
-    """Wrapped, cut short if very long, and never read as mathematics."""
+
+def words(text: object, width: int = 40, lines: int = 3) -> str:
+    """Text that is wrapped, cut short if very long, and never read as mathematics."""
     parts = (textwrap.fill(part, width, max_lines=lines, placeholder=" ...") for part in str(text).splitlines())
     return "\n".join(parts).replace("$", r"\$")
 
 
-def axes(ax: Any, width: float = 7, height: float = 4) -> Any:
+def axes(ax: Axes | None, width: float = WIDTH, height: float = 4) -> Axes:
     """The axes given, or those of a new figure of this size."""
     if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def panel_below(ax: Any, share: float) -> Any:
+def panel_below(ax: Axes, share: float) -> Axes:
     """Give the lower part of the axes' place to new ones with the same x."""
-    if ax.get_subplotspec() is None:
+    place = ax.get_subplotspec()
+    if place is None:  # Axes that were placed by hand have no cell of a grid to divide.
         return ax.twinx()
-    places = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[1 - share, share])
-    ax.set_subplotspec(places[0])
+    upper, lower = place.subgridspec(2, 1, height_ratios=[1 - share, share])
+    ax.set_subplotspec(upper)
     ax.tick_params(labelbottom=False)
-    return axes(ax.figure.add_subplot(places[1], sharex=ax))
+    return axes(ax.figure.add_subplot(lower, sharex=ax))
 
 
-def bars(ax: Any, names: Any, values: Any, label: str, colours: Any = BLUE) -> Any:
+def bars(ax: Axes | None, names: Iterable[object], values: Iterable[float], label: str, title: str) -> Axes:
     """Horizontal bars with their values, the first on top."""
-    names = [words(name) for name in names]
-    ax = axes(
-        ax, 7, 1.2 + 0.12 * len(names) + 0.17 * len(names) * max((name.count("\n") + 1 for name in names), default=1)
-    )
-    drawn = ax.barh(range(len(names)), values, color=colours)
-    ax.bar_label(drawn, fmt="%.3g", padding=3, fontsize=9)
-    ax.set_yticks(range(len(names)), names, fontsize=9)
-    ax.set(xlabel=label, ylim=(len(names) - 0.4, -0.6))
+    texts = [words(name) for name in names]
+    lines = max((text.count("\n") + 1 for text in texts), default=1)
+    ax = axes(ax, height=MARGIN_AROUND_BARS + len(texts) * (SPACE_BETWEEN_BARS + lines * HEIGHT_OF_A_LINE))
+    places = range(len(texts))
+    drawn = ax.barh(places, list(values), color=BLUE)
+    ax.bar_label(drawn, fmt="%.3g", padding=3, fontsize=LABEL_SIZE)
+    ax.set_yticks(places, texts, fontsize=LABEL_SIZE)
+    ax.set(xlabel=label, ylim=(len(texts) - 0.4, -0.6))
     ax.margins(x=0.15)
+    ax.set_title(title, fontsize=TITLE_SIZE)
     return ax

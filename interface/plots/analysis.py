@@ -1,0 +1,70 @@
+"""The pictures of a comparison and of a penalty path."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from epicurus.inference.analysis.comparison import Comparison
+from epicurus.inference.analysis.path import PenaltyPath
+
+from .style import BLUE, GREY, LABEL_SIZE, VERMILION, axes, panel_below, words
+
+MARGIN = 1.6
+INCHES_A_MODEL = 0.5
+OFFSET = 0.13
+"""A model's two marks stand this far above and below its line, so that neither hides the other."""
+PAST_THE_LAST_CHANGE = 1.5
+EXTRA_PENALTIES = 8
+PENALTY_TICKS = (0, 0.5, 1, 2, 5, 10, 20, 50, 100, 1000)
+
+
+def draw_comparison(comparison: Comparison, ax: Axes | None) -> Axes:
+    """Each model's log evidence and leave-one-out score, below the best."""
+    solved = comparison[np.isfinite(comparison["log_evidence"])]
+    evidence = solved["log_evidence"] - solved["log_evidence"].max()
+    loo = solved["loo"] - solved["loo"].max()
+    lines = np.arange(len(solved))
+    ax = axes(ax, height=MARGIN + INCHES_A_MODEL * len(solved))
+    ax.plot(evidence, lines - OFFSET, "s", color=BLUE, label="log evidence")
+    label = "leave-one-out, with its standard error"
+    ax.errorbar(loo, lines + OFFSET, xerr=solved["loo_se"], fmt="o", color=VERMILION, label=label)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(lines, [words(name, width=30, lines=2) for name in solved.index])
+    ax.set(xlabel="nats relative to the best", ylim=(len(solved) - 0.5, -0.5))
+    ax.legend(frameon=False, fontsize=LABEL_SIZE, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def draw_path(path: PenaltyPath, ax: Axes | None) -> Axes:
+    """The size of the MAP above, and the evidence below."""
+    table = path.table()
+    starts = table["from"].tolist()
+    sizes = table["size"].tolist()
+    evidence = _evidence_up_to(path, PAST_THE_LAST_CHANGE * max(starts))
+    end = evidence.index.max()
+
+    ax = axes(ax, height=5)
+    ax.step([*starts, end], [*sizes, sizes[-1]], where="post", color=BLUE, linewidth=2)
+    ax.plot(starts[1:], sizes[1:], "o", color=BLUE, markersize=4)
+    ax.set_xscale("symlog", linthresh=1)
+    ax.set(ylabel="size of the MAP", xlim=(0, end))
+    ax.locator_params(axis="y", integer=True)
+
+    below = panel_below(ax, share=0.45)
+    below.plot(evidence, color=VERMILION)
+    below.axvline(evidence.idxmax(), color=GREY, linestyle=":", label=f"highest at {evidence.idxmax():.2g}")
+    below.set(xlabel="λ, nats per unit of size", ylabel="log evidence")
+    below.xaxis.set_major_formatter("{x:g}")
+    below.set_xticks([tick for tick in PENALTY_TICKS if tick <= end])
+    below.legend(frameon=False, fontsize=LABEL_SIZE)
+    return ax
+
+
+def _evidence_up_to(path: PenaltyPath, end: float) -> pd.Series:
+    """The log evidence at the path's usual penalties, and at a few more if those stop short of `end`."""
+    evidence = path.log_evidence()
+    last = evidence.index.max()
+    if last >= end:
+        return evidence
+    further = np.geomspace(last, end, EXTRA_PENALTIES + 1)[1:]
+    return pd.concat([evidence, path.log_evidence(further.tolist())])
