@@ -1,25 +1,18 @@
 """Likelihoods: how labels arise from a hypothesis."""
 
-from epicurus.models.families.networks.scores import K2, BDeu, BGe
-from epicurus.models.families.subsets import GPrior
-from epicurus.models.families.weight_grid import Hinge
-from epicurus.models.likelihoods.classes import Dirichlet, LabelNoise, NoiseFree, SizePrinciple
-from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
-from epicurus.models.likelihoods.own import Custom
+from epicurus.models.families.networks.scores import K2 as K2
+from epicurus.models.families.networks.scores import BDeu as BDeu
+from epicurus.models.families.networks.scores import BGe as BGe
+from epicurus.models.families.subsets import GPrior as GPrior
+from epicurus.models.families.weight_grid import Hinge as Hinge
+from epicurus.models.likelihoods.classes import Dirichlet as Dirichlet
+from epicurus.models.likelihoods.classes import LabelNoise as LabelNoise
+from epicurus.models.likelihoods.classes import NoiseFree as NoiseFree
+from epicurus.models.likelihoods.classes import SizePrinciple as SizePrinciple
+from epicurus.models.likelihoods.numeric import Bernoulli as Bernoulli
+from epicurus.models.likelihoods.numeric import Binomial as Binomial
+from epicurus.models.likelihoods.numeric import Normal as Normal
+from epicurus.models.likelihoods.numeric import Poisson as Poisson
+from epicurus.models.likelihoods.own import Custom as Custom
 
-__all__ = [
-    "K2",
-    "BDeu",
-    "BGe",
-    "Bernoulli",
-    "Binomial",
-    "Custom",
-    "Dirichlet",
-    "GPrior",
-    "Hinge",
-    "LabelNoise",
-    "NoiseFree",
-    "Normal",
-    "Poisson",
-    "SizePrinciple",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]
