@@ -1,69 +1,106 @@
 """scikit-learn estimators. Each fits one exact posterior, kept as `posterior_`."""
 
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.model_selection import cross_val_predict
-from sklearn.utils import get_tags
+from sklearn.model_selection import BaseCrossValidator, cross_val_predict
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
+from torch.distributions import Categorical, Distribution
 
-from epicurus.models.data.frames import plain
+from epicurus.inference.families.subsets import SubsetPosterior
+from epicurus.models.data.frames import Data, plain
 from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets import GPrior, Subsets
 from epicurus.models.families.trees import Trees
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
 from epicurus.models.priors.base import Prior
+from epicurus.models.settings import narrow
 from epicurus.models.specification import Model
 from epicurus.solving import infer
 
+Rule = Literal["average", "map"]
 
-class _Estimator(BaseEstimator):
-    """Frames reach the encoder as they are, with their strings, categories and gaps."""
 
-    rule: str
+class _Estimator(BaseEstimator, ABC):
+    """What all share. Frames reach the encoder as they are, with their strings, categories and missing values."""
 
+    rule: Rule
+
+    @abstractmethod
     def _model(self) -> Model:
-        raise NotImplementedError
+        """The model that the parameters stand for."""
 
-    def _labels(self, y: np.ndarray) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _labels(self, y: np.ndarray) -> Data:
+        """y, checked as scikit-learn does, in the form that the model takes."""
 
-    def _inputs(self, X: Any, reset: bool) -> Any:
-        X = plain(X)
-        if not isinstance(X, pd.DataFrame):
-            mixed = isinstance(X, list) and np.asarray(X).dtype.kind in "US"
-            X = check_array(np.array(X, object) if mixed else X, dtype=None, ensure_all_finite=False, estimator=self)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return X if reset or not isinstance(X, pd.DataFrame) or hasattr(self, "feature_names_in_") else X.to_numpy()
+    def _inputs(self, X: Data, reset: bool) -> Data:
+        """X, checked as scikit-learn does. With `reset` its columns are recorded, and otherwise held to the record."""
+        table = plain(X)
+        if isinstance(table, list) and np.asarray(table).dtype.kind in "US":
+            table = np.array(table, object)  # NumPy would turn the numbers beside a word into text.
+        if not isinstance(table, pd.DataFrame):
+            table = check_array(table, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        if not reset and isinstance(table, pd.DataFrame) and not hasattr(self, "feature_names_in_"):
+            return table.to_numpy()  # The training columns had no names, so these are matched by position.
+        return table
 
-    def _scores(self, X: Any, y: np.ndarray | None = None) -> Any:
-        """What the model takes as x. The labels are given when fitting."""
-        return X
+    def _training_rows(self, X: Data, y: np.ndarray) -> tuple[Data, Data]:
+        """The x and the y that the model is given."""
+        inputs = self._inputs(X, reset=True)
+        check_consistent_length(inputs, y)
+        return inputs, self._labels(y)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def _new_rows(self, X: Data) -> Data:
+        """The x that the posterior predicts from."""
+        return self._inputs(X, reset=False)
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Find the exact posterior, and keep it as `posterior_`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            A frame may have text, categories and dates.
+        y : sequence of shape (rows,)
+            The labels.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> ep.BayesianTreeClassifier(max_depth=1).fit(*ep.example("penguins")).posterior_.rows
+        344
+        """
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X, y = self._inputs(X, reset=True), column_or_1d(plain(y), warn=True)
-        check_consistent_length(X, y)
-        labels = self._labels(y)
-        self.posterior_ = infer(self._model(), self._scores(X, y), labels, progress=False)
+        inputs, labels = self._training_rows(X, column_or_1d(plain(y), warn=True))
+        self.posterior_ = infer(self._model(), inputs, labels, progress=False)
         return self
 
-    def _predict(self, X: Any) -> Any:
+    def _predict(self, X: Data) -> Distribution:
         check_is_fitted(self)
-        return self.posterior_.predict(self._scores(self._inputs(X, reset=False)), self.rule)
+        return self.posterior_.predict(self._new_rows(X), self.rule)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
 
 class _Classifier(ClassifierMixin, _Estimator):
+    """An estimator whose labels are classes."""
+
     def _labels(self, y: np.ndarray) -> pd.Categorical:
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         self.classes_ = np.unique(y)
@@ -71,30 +108,112 @@ class _Classifier(ClassifierMixin, _Estimator):
             raise ValueError("y has only one class, and at least two are needed")
         return pd.Categorical(y, self.classes_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        probabilities, classes = self._predict(X).probs.numpy(), self.posterior_.classes
-        return probabilities[:, [classes.index(label) for label in self.classes_.tolist()]]
+    def predict_proba(self, X: Data) -> np.ndarray:
+        """The probability of each class for each row.
 
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> x, y = ep.example("penguins")
+        >>> ep.BayesianTreeClassifier(max_depth=1).fit(x, y).predict_proba(x[:2]).shape
+        (2, 3)
+        """
+        probabilities = narrow(self._predict(X), Categorical).probs.numpy()
+        # The posterior puts a concept's positive class last, wherever it sorts.
+        columns = pd.Index(self.posterior_.classes).get_indexer(self.classes_)
+        return probabilities[:, columns]
+
+    def predict(self, X: Data) -> np.ndarray:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> x, y = ep.example("penguins")
+        >>> ep.BayesianTreeClassifier(max_depth=1).fit(x, y).predict(x[:2]).tolist()
+        ['Adelie', 'Adelie']
+        """
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
 
 
 class _Regressor(RegressorMixin, _Estimator):
+    """An estimator whose labels are numbers."""
+
     def _labels(self, y: np.ndarray) -> np.ndarray:
         return check_array(y, ensure_2d=False, dtype=float, input_name="y")
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean, and with `return_std` the predictive standard deviation, noise included."""
+    def predict(self, X: Data, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """The predictive mean of each row.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        return_std : bool, default False
+            Whether to give the predictive standard deviation too, which includes the noise.
+
+        Returns
+        -------
+        mean : ndarray of shape (rows,)
+        std : ndarray of shape (rows,)
+            Only with `return_std`.
+
+        Examples
+        --------
+        >>> x = np.arange(20.0).reshape(-1, 1)
+        >>> fitted = ep.BayesianTreeRegressor(max_depth=1).fit(x, [0] * 10 + [1] * 10)
+        >>> fitted.predict([[2], [17]]).round().tolist()
+        [0.0, 1.0]
+        """
         prediction = self._predict(X)
-        return (prediction.mean.numpy(), prediction.stddev.numpy()) if return_std else prediction.mean.numpy()
+        if return_std:
+            return prediction.mean.numpy(), prediction.stddev.numpy()
+        return prediction.mean.numpy()
 
 
 class BayesianTreeClassifier(_Classifier):
-    """The exact average over all trees up to `max_depth`, or with `rule="map"` the most probable tree.
+    """The exact average over all decision trees up to a depth, for classes.
 
-    `max_depth`, `thresholds` and `work` are as in `Trees`; `prior` defaults to `Cart()`; `concentration` is the
-    Dirichlet prior count of each class in a leaf.
+    Parameters
+    ----------
+    max_depth : int, optional
+        By default, the deepest that `work` allows.
+    prior : Prior, optional
+        By default `Cart()`.
+    concentration : float, optional
+        The prior count of each class in a leaf, as in `Dirichlet`.
+    thresholds : int, optional
+        The most thresholds for a numeric column.
+    work : float
+        The operations to spend where `max_depth` is left open, as in `Trees`.
+    rule : {"average", "map"}
+        Whether to predict by the average or by the most probable tree.
+
+    Attributes
+    ----------
+    posterior_ : TreePosterior
+    classes_ : ndarray of shape (classes,)
+
+    Examples
+    --------
+    >>> x, y = ep.example("penguins")
+    >>> bool(ep.BayesianTreeClassifier(max_depth=2).fit(x, y).score(x, y) > 0.95)
+    True
     """
 
     def __init__(
@@ -105,17 +224,47 @@ class BayesianTreeClassifier(_Classifier):
         concentration: float | None = None,
         thresholds: int | None = None,
         work: float = Trees.work,
-        rule: str = "average",
+        rule: Rule = "average",
     ) -> None:
-        self.max_depth, self.prior, self.concentration = max_depth, prior, concentration
-        self.thresholds, self.work, self.rule = thresholds, work, rule
+        self.max_depth = max_depth
+        self.prior = prior
+        self.concentration = concentration
+        self.thresholds = thresholds
+        self.work = work
+        self.rule = rule
 
     def _model(self) -> Model:
         return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, Dirichlet(self.concentration))
 
 
 class BayesianTreeRegressor(_Regressor):
-    """As `BayesianTreeClassifier`, for numbers. `likelihood` defaults to `Normal()`."""
+    """The exact average over all decision trees up to a depth, for numbers.
+
+    Parameters
+    ----------
+    max_depth : int, optional
+        By default, the deepest that `work` allows.
+    prior : Prior, optional
+        By default `Cart()`.
+    likelihood : Normal, optional
+        The labels in a leaf. By default `Normal()`.
+    thresholds : int, optional
+        The most thresholds for a numeric column.
+    work : float
+        The operations to spend where `max_depth` is left open, as in `Trees`.
+    rule : {"average", "map"}
+        Whether to predict by the average or by the most probable tree.
+
+    Attributes
+    ----------
+    posterior_ : TreePosterior
+
+    Examples
+    --------
+    >>> x = pd.DataFrame({"hour": range(20)})
+    >>> ep.BayesianTreeRegressor(max_depth=1).fit(x, [3] * 10 + [8] * 10).posterior_.map().size
+    1
+    """
 
     def __init__(
         self,
@@ -125,51 +274,94 @@ class BayesianTreeRegressor(_Regressor):
         likelihood: Normal | None = None,
         thresholds: int | None = None,
         work: float = Trees.work,
-        rule: str = "average",
+        rule: Rule = "average",
     ) -> None:
-        self.max_depth, self.prior, self.likelihood = max_depth, prior, likelihood
-        self.thresholds, self.work, self.rule = thresholds, work, rule
+        self.max_depth = max_depth
+        self.prior = prior
+        self.likelihood = likelihood
+        self.thresholds = thresholds
+        self.work = work
+        self.rule = rule
 
     def _model(self) -> Model:
         return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, self.likelihood or Normal())
 
 
 class MonotoneClassifier(_Classifier):
-    """The probability of the second class as a monotone function of the inputs. It is never exactly 0 or 1.
+    """The probability of the second of two classes as a monotone function. It is never exactly 0 or 1.
 
-    As a calibrator, give it one column of scores; or give it an `estimator`, whose scores on `cv` held-out folds it
-    calibrates, and which it then refits on all the rows.
+    As a calibrator, give it one column of scores, or an `estimator` whose scores it is to calibrate.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        It is calibrated on the rows that `cv` holds out, and then fitted to all the rows.
+    direction : {"increasing", "decreasing", "either"}, or a list with one for each column
+    cv : int, splitter or iterable of (train, test), default 5
+        As in scikit-learn. It is used only with an `estimator`.
+    rule : {"average", "map"}
+        Whether to predict by the average or by the most probable curve.
+
+    Attributes
+    ----------
+    posterior_ : CurvePosterior
+    classes_ : ndarray of shape (2,)
+    estimator_ : classifier
+        The fitted copy of `estimator`, if there is one.
+
+    Examples
+    --------
+    >>> calibrator = ep.MonotoneClassifier().fit([0.1, 0.2, 0.3, 0.7, 0.8, 0.9], [0, 0, 0, 1, 1, 1])
+    >>> calibrator.predict([0.15, 0.85]).tolist()
+    [0, 1]
     """
 
-    estimator_: Any
-
     def __init__(
-        self, estimator: Any = None, *, direction: Any = "increasing", cv: Any = 5, rule: str = "average"
+        self,
+        estimator: BaseEstimator | None = None,
+        *,
+        direction: str | Sequence[str] = "increasing",
+        cv: int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]] = 5,
+        rule: Rule = "average",
     ) -> None:
-        self.estimator, self.direction, self.cv, self.rule = estimator, direction, cv, rule
+        self.estimator = estimator
+        self.direction = direction
+        self.cv = cv
+        self.rule = rule
 
     def _model(self) -> Model:
         return Model(Monotone(direction=self.direction), None, Bernoulli(), positive=self.classes_.tolist()[1])
 
-    def _inputs(self, X: Any, reset: bool) -> Any:
-        return super()._inputs(
-            np.reshape(plain(X), (-1, 1)) if self.estimator is None and np.ndim(X) == 1 else X, reset
-        )
-
-    def _scores(self, X: Any, y: np.ndarray | None = None) -> Any:
-        if y is not None and len(self.classes_) > 2:
+    def _labels(self, y: np.ndarray) -> pd.Categorical:
+        labels = super()._labels(y)
+        if len(self.classes_) > 2:
             raise ValueError("Only binary classification is supported.")
+        return labels
+
+    def _inputs(self, X: Data, reset: bool) -> Data:
+        is_scores = self.estimator is None and np.ndim(plain(X)) == 1
+        return super()._inputs(np.reshape(plain(X), (-1, 1)) if is_scores else X, reset)
+
+    def _training_rows(self, X: Data, y: np.ndarray) -> tuple[Data, Data]:
+        inputs, labels = super()._training_rows(X, y)
         if self.estimator is None:
-            return X
-        method = "decision_function" if hasattr(self.estimator, "decision_function") else "predict_proba"
-        if y is None:
-            scores = getattr(self.estimator_, method)(X)
-        else:
-            self.estimator_ = clone(self.estimator).fit(X, y)
-            scores = cross_val_predict(clone(self.estimator), X, y, cv=self.cv, method=method)
+            return inputs, labels
+        self.estimator_ = clone(self.estimator).fit(inputs, y)
+        scores = cross_val_predict(clone(self.estimator), inputs, y, cv=self.cv, method=self._method)
+        return scores.reshape(len(scores), -1)[:, -1], labels
+
+    def _new_rows(self, X: Data) -> Data:
+        inputs = super()._new_rows(X)
+        if self.estimator is None:
+            return inputs
+        scores = getattr(self.estimator_, self._method)(inputs)
         return scores.reshape(len(scores), -1)[:, -1]
 
-    def __sklearn_tags__(self) -> Any:
+    @property
+    def _method(self) -> str:
+        return "decision_function" if hasattr(self.estimator, "decision_function") else "predict_proba"
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = self.estimator is not None and get_tags(self.estimator).input_tags.allow_nan
@@ -179,26 +371,59 @@ class MonotoneClassifier(_Classifier):
 class BayesianSubsetRegressor(_Regressor):
     """The exact average over the linear regressions on every subset of the columns, under the g-prior.
 
-    `prior` defaults to `BetaBinomial()`, and `g` to the number of rows; `forced` names columns that are always in.
+    Parameters
+    ----------
+    prior : Prior, optional
+        By default `BetaBinomial()`.
+    g : float, optional
+        As in `GPrior`. By default, the number of rows.
+    forced : list of column names
+        The columns that are always in.
+    rule : {"average", "map"}
+        Whether to predict by the average or by the most probable regression.
+
+    Attributes
+    ----------
+    posterior_ : SubsetPosterior
+    intercept_ : float
+    coef_ : ndarray of shape (terms,)
+    inclusion_ : ndarray of shape (columns,)
+        The probability that each column is in the regression.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(50, 3))
+    >>> (ep.BayesianSubsetRegressor().fit(x, 2 * x[:, 1]).inclusion_ > 0.5).tolist()
+    [False, True, False]
     """
 
     def __init__(
-        self, *, prior: Prior | None = None, g: float | None = None, forced: Any = (), rule: str = "average"
+        self,
+        *,
+        prior: Prior | None = None,
+        g: float | None = None,
+        forced: Sequence[Hashable] = (),
+        rule: Rule = "average",
     ) -> None:
-        self.prior, self.g, self.forced, self.rule = prior, g, forced, rule
+        self.prior = prior
+        self.g = g
+        self.forced = forced
+        self.rule = rule
 
     def _model(self) -> Model:
         return Model(Subsets(self.forced), self.prior, GPrior(self.g))
 
-    def fit(self, X: Any, y: Any) -> Self:
-        posterior = super().fit(X, y).posterior_
+    def fit(self, X: Data, y: Data) -> Self:
+        posterior = narrow(super().fit(X, y).posterior_, SubsetPosterior)
         if posterior.rows < 2:
             raise ValueError("a regression needs more than 1 sample")
         means = posterior.coefficients(posterior.map() if self.rule == "map" else None)["mean"].to_numpy()
-        self.intercept_, self.coef_, self.inclusion_ = means[0], means[1:], posterior.marginals().to_numpy()
+        self.intercept_ = means[0]
+        self.coef_ = means[1:]
+        self.inclusion_ = posterior.marginals().to_numpy()
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = False
         return tags

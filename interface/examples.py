@@ -25,15 +25,15 @@ def _enjoysport() -> pd.DataFrame:
         "Rainy Cold High Strong Warm Change no",
         "Sunny Warm High Strong Cool Change yes",
     ]
-    columns = zip(*map(str.split, days))
-    return pd.DataFrame({name: pd.Categorical(column, domains[name]) for name, column in zip(domains, columns)})
+    table = pd.DataFrame([day.split() for day in days], columns=list(domains))
+    return table.astype({name: pd.CategoricalDtype(values) for name, values in domains.items()})
 
 
 def _penguins() -> pd.DataFrame:
-    """Gorman's 344 penguins from the Palmer Archipelago, with their gaps. The credit is beside the file."""
+    """Gorman's 344 penguins from the Palmer Archipelago, missing values included. The credit is beside the file."""
     with (files(__package__) / "data" / "penguins.csv").open() as file:
         table = pd.read_csv(file).drop(columns="year")
-    return table[[*table.columns[1:], "species"]]
+    return table[[*table.columns.drop("species"), "species"]]
 
 
 EXAMPLES: dict[str, Callable[[], pd.DataFrame]] = {"enjoysport": _enjoysport, "penguins": _penguins}
@@ -47,6 +47,26 @@ def example_table(name: str) -> pd.DataFrame:
 
 
 def example(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """The inputs and the labels of an example."""
+    """A small built-in table to learn from.
+
+    Parameters
+    ----------
+    name : {"enjoysport", "penguins"}
+        "enjoysport" is Mitchell's four days, with six attributes and a label of yes or no. "penguins" is 344 penguins
+        of three species, with numbers, categories and missing values.
+
+    Returns
+    -------
+    x : DataFrame
+        The inputs, of shape (rows, attributes).
+    y : Series
+        The labels, of shape (rows,).
+
+    Examples
+    --------
+    >>> x, y = ep.example("enjoysport")
+    >>> x.shape, y.tolist()
+    ((4, 6), ['yes', 'yes', 'no', 'yes'])
+    """
     table = example_table(name)
     return table.iloc[:, :-1], table.iloc[:, -1]
