@@ -1,7 +1,10 @@
 """Prediction and leave-one-out for yes-or-no hypotheses whose likelihood depends only on their number of errors."""
 
 import math
+import sys
 from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,11 +15,31 @@ from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
-from epicurus.models.logspace import entropy_of
+from epicurus.models.logspace import double, entropy_of
 from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
+
+LOWEST = -sys.float_info.max
+"""It stands in for a largest log term of -inf, since subtracting -inf from itself gives NaN."""
+WIDEST_RANGE = 650
+"""Nats from a sum's largest term down to the smallest total that matters. With 37 more for that total's digits, it is
+still within the 708 nats that float64 holds at full precision."""
+RAREST_LABEL = -600
+"""A label whose log probability may be below this is treated as one that may be impossible."""
 
 
-class ErrorCounting(Engine):
+class ErrorCounts(NamedTuple):
+    """Hypotheses' errors, and the labels on which they were counted."""
+
+    labels: Tensor
+    errors: Tensor
+
+    def on(self, y: Tensor) -> Tensor:
+        """The errors on the same labels, or on their opposites, which turn each right answer into an error."""
+        return self.errors if torch.equal(self.labels, y) else len(y) - self.errors
+
+
+class ErrorCounting(Engine[Tensor]):
     """Adding or removing one label moves each hypothesis along the table of likelihoods by errors.
 
     So both queries are sums over the hypotheses that do and do not cover a row, which `split_by_errors` gives.
@@ -30,59 +53,73 @@ class ErrorCounting(Engine):
         """The errors of each hypothesis, or of each group of hypotheses that cover the same rows."""
 
     @abstractmethod
-    def split_by_errors(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
-        """log Σ weight(h) · exp(log_table[errors(h)]) over the h that say no to each row, and that say yes: 2 × rows.
+    def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
+        """For each table, log Σ weight(h) · exp(table[errors(h)]) over the h that say no to a row, and that say yes.
 
-        The weights are the prior's, not normalised. Errors under 1e-16 of exp(log_floor) do not matter.
+        Each result is 2 × rows. The weights are the prior's, not normalised. A result need only be right to within
+        1e-16 of exp(log_floor).
         """
 
     @once
     def errors(self) -> Tensor:
-        """Counted once for related problems. Swapping the two labels turns each right answer into an error."""
+        """`count_errors`, done once for all the problems that share this H and these rows."""
         y = self.problem.y
-        key = Key[tuple[Tensor, Tensor]](("errors", self.name))
-        counted_on, errors = self.resources.cache.get(key, lambda: (y, self.count_errors()))
-        return errors if torch.equal(counted_on, y) else len(y) - errors
+        key = Key[ErrorCounts](("errors", self.name, self.size))
+        return self.resources.cache.get(key, lambda: ErrorCounts(y, self.count_errors())).on(y)
 
     @property
     def noise(self) -> Noise:
-        return self.problem.bound_likelihood  # type: ignore[return-value]
+        """The likelihood."""
+        return narrow(self.problem.bound_likelihood, Noise)
 
     @once
     def by_errors(self) -> Tensor:
+        """The log likelihood of a hypothesis with 0, 1, ... errors on the training rows."""
         return self.noise.by_errors(self.problem.rows)
 
     @property
-    def _log_total(self) -> float:
+    def log_joint_total(self) -> float:
+        """log Σ weight(h) · P(y | x, h)."""
         return self.log_evidence.item() + self.log_normaliser
 
-    def scale(self, log_largest: float, log_floor: float) -> float:
-        """What to divide by before summing outside log space, where nothing that matters underflows."""
-        if log_largest - log_floor > 650 and log_floor > -math.inf:
-            raise OverBudget("the terms of this sum span too wide a range for the fast engine: use engine='enumerate'")
-        return max(log_largest, -1e300)
+    def _by_label(self, if_right: Tensor, if_wrong: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        """Rows × labels: the sum of `if_right` over the h that say that label, and of `if_wrong` over the others."""
+        right, wrong = self.split_by_errors([if_right, if_wrong], x, log_floor)
+        return right.logaddexp(wrong.flip(0)).T
 
-    def _mixed(self, right: Tensor, wrong: Tensor, x: Tensor, log_floor: float) -> Tensor:
-        """For each row and label, the sum of `right` where h says that label, and of `wrong` where it does not."""
-        return self.split_by_errors(right, x, log_floor).logaddexp(self.split_by_errors(wrong, x, log_floor).flip(0)).T
+    def _with_one_more_label(self) -> tuple[Tensor, Tensor]:
+        """By errors so far, the log likelihood with a new label that the hypothesis gets right, and gets wrong."""
+        table = self.noise.by_errors(self.problem.rows + 1)
+        return table[:-1], table[1:]
 
     def predict(self, inputs: Tensor) -> Tensor:
-        then = self.noise.by_errors(self.problem.rows + 1)
-        right, wrong = then[:-1], then[1:]
+        if_right, if_wrong = self._with_one_more_label()
         possible = self.by_errors > -math.inf
-        least = (torch.minimum(right, wrong) - self.by_errors)[possible].min().item()
-        log_floor = self._log_total + least if least > -600 else -math.inf
-        return self._mixed(right, wrong, inputs, log_floor) - self._log_total
+        # No hypothesis gives a label less than this, so neither does their average.
+        log_rarest = (torch.minimum(if_right, if_wrong) - self.by_errors)[possible].min().item()
+        log_floor = self.log_joint_total + log_rarest if log_rarest > RAREST_LABEL else -math.inf
+        return self._by_label(if_right, if_wrong, inputs, log_floor) - self.log_joint_total
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
-        then = self.noise.by_errors(self.problem.rows + 1)
+        """A hypothesis is equally unsure of every row's label, so one row answers for all."""
+        log_chances = torch.stack(self._with_one_more_label(), -1) - self.by_errors[:, None]
         possible = self.by_errors > -math.inf
-        entropies = entropy_of(torch.stack([then[:-1], then[1:]], -1) - self.by_errors[:, None])
-        table = torch.where(possible, self.by_errors + entropies.log(), -math.inf)
-        total = self.split_by_errors(table, inputs[:1], self._log_total).logsumexp(0)
-        return (total - self._log_total).exp().expand(len(inputs))
+        table = torch.where(possible, self.by_errors + entropy_of(log_chances).log(), -math.inf)
+        (sums,) = self.split_by_errors([table], inputs[:1], self.log_joint_total)
+        return (sums.logsumexp(0) - self.log_joint_total).exp().expand(len(inputs))
 
     def log_evidence_without(self) -> Tensor:
-        fewer, never = self.noise.by_errors(self.problem.rows - 1), torch.tensor([-math.inf], dtype=torch.float64)
-        sums = self._mixed(torch.cat([fewer, never]), torch.cat([never, fewer]), self.problem.x, self._log_total)
+        """Leaving out a row keeps a hypothesis's errors if it had that row right, and otherwise removes one."""
+        fewer = self.noise.by_errors(self.problem.rows - 1)
+        never = double([-math.inf])
+        if_right = torch.cat([fewer, never])
+        if_wrong = torch.cat([never, fewer])
+        sums = self._by_label(if_right, if_wrong, self.problem.x, self.log_joint_total)
         return sums.gather(1, self.problem.y[:, None])[:, 0] - self.log_normaliser
+
+
+def common_scale(log_largest: float, log_floor: float) -> float:
+    """The log of what to divide terms by, so that they can be summed outside log space with no harmful underflow."""
+    if log_floor > -math.inf and log_largest - log_floor > WIDEST_RANGE:
+        raise OverBudget("the terms of this sum span too wide a range for the fast engine: use engine='enumerate'")
+    return max(log_largest, LOWEST)

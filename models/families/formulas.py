@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,177 +13,228 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.attributes import Attribute, Attributes, read_attribute
-from epicurus.models.data.frames import as_frame
+from epicurus.models.data.frames import Data, as_frame
 from epicurus.models.data.questions import Tests
 from epicurus.models.errors import EpicurusError, OverBudget, amount
-from epicurus.models.hypotheses import Hypotheses
+from epicurus.models.hypotheses import Code, Hypotheses
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import LabelNoise
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import DescriptionLength
 from epicurus.models.runtime import once
-from epicurus.models.settings import changed_settings, check_whole
+from epicurus.models.settings import check_whole
 from epicurus.models.space import Space
 
-AND, OR, LITERAL = 1, 2, 3
-"""The symbols of a code. Input j is LITERAL + 2j, and its negation one more; 0 pads the end."""
+PADDING = 0
+AND = 1
+OR = 2
+LITERAL = 3
+"""The symbols of a code. Input j is LITERAL + 2j, and its negation one more."""
+OPERATORS = {AND: "and", OR: "or"}
+
+LARGEST_SIZE = 24
+BINS = 4
+"""A numeric column is cut into this many intervals, which gives three inputs."""
+MOST_SYMBOLS = 1 << 27
+"""In the list of all the formulas, which only enumeration needs."""
+QUICKLY_LISTED = 200_000
+"""Formulas that can be visited in a few seconds, even if a user's Python function is called on each."""
+
+Formula: TypeAlias = "str | tuple[str, Formula, Formula]"
+"""A literal's text, or ("and" or "or", formula, formula)."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Formulas(Space):
-    """Every formula of at most `max_size` literals. By default: 16 for up to four inputs, or what a few seconds allow.
+    """Every formula of AND, OR and negated inputs, up to a number of literals.
 
-    A column of two values is one input. Any other gives one for each of its values, or each of three thresholds.
+    A column of two values is one input. Any other gives one for each of its values, or for each of three thresholds.
+    A hypothesis's `definition` is a literal's text, or a tuple ("and" or "or", formula, formula). The default prior is
+    `DescriptionLength()`, and the default likelihood `LabelNoise()`.
+
+    Parameters
+    ----------
+    max_size : int, optional
+        The most literals. By default, 16 for up to four inputs, and otherwise what a few seconds allow. Where every
+        formula must be visited, as under a prior of your own, that is about 4. The posterior's `model` has the choice.
+
+    Examples
+    --------
+    >>> x = pd.DataFrame({"a": [0, 0, 1, 1] * 3, "b": [0, 1, 0, 1] * 3})
+    >>> ep.infer(ep.Model(ep.Formulas(3)), x, x["a"] > x["b"]).map().definition
+    ('and', 'a', 'not b')
     """
 
     max_size: int | None = None
     supplies = frozenset({"label", "size", "bits"})
 
     def __post_init__(self) -> None:
-        check_whole("max_size", self.max_size, 1, 24)
+        check_whole("max_size", self.max_size, 1, LARGEST_SIZE)
 
     def defaults(self) -> tuple[Prior, Likelihood]:
         return DescriptionLength(), LabelNoise()
 
-    def hypotheses(self, x: Any) -> FormulaSet:
-        def read(column: pd.Series) -> Attribute:
-            return (
-                Attribute(column.name, (0, 1))
-                if column.astype(object).isin([0, 1]).all()
-                else read_attribute(column, 4)
-            )
-
-        tests = Tests(Attributes(read(column) for _, column in as_frame(x).items()))
+    def hypotheses(self, x: Data) -> FormulaSet:
+        """With no `max_size`, those that can be listed. Inference then takes as many as its engine can afford."""
+        tests = Tests(Attributes(_read_column(column) for _, column in as_frame(x).items()))
         if not len(tests):
             raise EpicurusError("a formula needs at least one column that varies")
-        return FormulaSet(tests, self.max_size)
+        return FormulaSet(tests, self.max_size or _listable_size(len(tests)))
 
-    def __repr__(self) -> str:
-        return changed_settings(self)
+
+def _read_column(column: pd.Series) -> Attribute:
+    """A column of zeros and ones is an input as it stands, even if the training rows show only one of the two."""
+    is_binary = column.astype(object).isin([0, 1]).all()
+    return Attribute(column.name, (0, 1)) if is_binary else read_attribute(column, BINS)
+
+
+def count_formulas(inputs: int, size: int) -> int:
+    """The formulas of just so many literals: shapes of tree (a Catalan number) × operators × literals."""
+    shapes = math.comb(2 * size - 2, size - 1) // size
+    return shapes * 2 ** (size - 1) * (2 * inputs) ** size
+
+
+def _count_up_to(inputs: int, max_size: int) -> int:
+    return sum(count_formulas(inputs, size) for size in range(1, max_size + 1))
+
+
+def _listable_size(inputs: int) -> int:
+    size = 1
+    while _count_up_to(inputs, size + 1) <= QUICKLY_LISTED:
+        size += 1
+    return size
 
 
 class FormulaSet(Hypotheses):
-    """A code is the formula in prefix order. The size is the number of literals.
+    """A code is the formula in prefix order, padded at the end. The size is the number of literals.
 
     The prefix code spends a bit on whether each node is a literal, a bit on each AND or OR, and log2(2 · inputs) bits
-    on each literal.
+    on each literal. Each input is one of `tests`.
     """
 
-    def __init__(self, tests: Tests, max_size: int | None) -> None:
-        self.tests, self.inputs, self._max_size = tests, len(tests), max_size
+    def __init__(self, tests: Tests, max_size: int) -> None:
+        self.tests = tests
+        self.attributes = tests.attributes
+        self.inputs = len(tests)
+        self.max_size = max_size
+        self.width = 2 * max_size - 1
+        self.effort = max_size
         self.literals = [self._literal(j, passed) for j in range(self.inputs) for passed in (True, False)]
 
+    @property
+    def column_of_input(self) -> Tensor:
+        """The number of the column that each input tests."""
+        return self.tests.ranges[:, 0]
+
     def _literal(self, j: int, passed: bool) -> str:
-        attribute = self.tests.attributes[self.tests.ranges[j, 0]]
-        plain = attribute.values == (0, 1) and not attribute.has_missing
-        return f"{'' if passed else 'not '}{attribute.name}" if plain else self.tests.text(j, passed)
-
-    @property
-    def max_size(self) -> int:
-        if self._max_size is None:
-            raise EpicurusError("only infer can choose a size: give Formulas a max_size")
-        return self._max_size
-
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        return 2 * self.max_size - 1
-
-    @property
-    def effort(self) -> int:  # type: ignore[override]
-        return self.max_size
-
-    def count_of(self, size: int) -> int:
-        return math.comb(2 * size - 2, size - 1) // size * 2 ** (size - 1) * (2 * self.inputs) ** size
+        attribute = self.attributes[int(self.column_of_input[j])]
+        if attribute.values != (0, 1) or attribute.has_missing:
+            return self.tests.text(j, passed)
+        return str(attribute.name) if passed else f"not {attribute.name}"
 
     @property
     def count(self) -> int:
-        return sum(map(self.count_of, range(1, self.max_size + 1)))
+        return _count_up_to(self.inputs, self.max_size)
+
+    def padded(self, symbols: Sequence[int]) -> Code:
+        """The code of a formula, from its symbols in prefix order."""
+        return (*symbols, *[PADDING] * (self.width - len(symbols)))
 
     @once
-    def _listed(self) -> Tensor:
-        if self.count * self.width > 1 << 27:
+    def _listed(self) -> np.ndarray:
+        """Every formula's code, shortest first."""
+        if self.count * self.width > MOST_SYMBOLS:
             raise OverBudget(f"{amount(self.count)} formulas are too many to list: use a smaller max_size")
-        by_size = [np.zeros((0, 0), np.int16), np.arange(LITERAL, LITERAL + 2 * self.inputs, dtype=np.int16)[:, None]]
+        by_size = {1: np.arange(LITERAL, LITERAL + len(self.literals), dtype=np.uint16)[:, None]}
         for size in range(2, self.max_size + 1):
-            parts = []
-            for left, right in zip(by_size[1:size], by_size[size - 1 : 0 : -1]):
+            joined = []
+            for left_size in range(1, size):
+                left = by_size[left_size]
+                right = by_size[size - left_size]
                 pairs = np.hstack([left.repeat(len(right), 0), np.tile(right, (len(left), 1))])
-                parts += [np.pad(pairs, ((0, 0), (1, 0)), constant_values=symbol) for symbol in (AND, OR)]
-            by_size.append(np.vstack(parts))
-        return torch.from_numpy(
-            np.vstack([np.pad(each, ((0, 0), (0, self.width - each.shape[1]))) for each in by_size[1:]])
-        )
+                joined += [np.insert(pairs, 0, operator, axis=1) for operator in OPERATORS]
+            by_size[size] = np.vstack(joined)
+        padded = [np.pad(codes, ((0, 0), (0, self.width - codes.shape[1]))) for codes in by_size.values()]
+        return np.vstack(padded)
 
     def decode(self, index: Tensor) -> Tensor:
-        return self._listed[index.cpu()].to(index.device, torch.int64)
+        codes = self._listed[index.cpu().numpy()]
+        return torch.from_numpy(codes.astype(np.int64)).to(index.device)
 
-    def encode(self, x: Any) -> Tensor:
-        return torch.from_numpy(self.tests.passes(self.tests.attributes.encode(x))).T
+    def encode(self, x: Data) -> Tensor:
+        return torch.from_numpy(self.tests.passes(self.attributes.encode(x))).T
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        """A stack machine, from the last symbol to the first."""
+        """A stack machine, from the last symbol to the first. Padding only joins the empty stack's own entries."""
         literals = torch.stack([x.T, ~x.T], 1).flatten(0, 1)
-        stack = x.new_zeros(len(codes), self.max_size + 2, len(x))
-        for symbol in codes.T.flip(0)[:, :, None, None]:
-            pushed = torch.cat([literals[(symbol[:, 0] - LITERAL).clamp(min=0)], stack[:, :-1]], 1)
-            joined = torch.where(symbol == AND, stack[:, :1] & stack[:, 1:2], stack[:, :1] | stack[:, 1:2])
-            stack = torch.where(symbol >= LITERAL, pushed, torch.cat([joined, stack[:, 2:], stack[:, -1:]], 1))
+        stack = x.new_zeros(len(codes), self.max_size + 2, len(x))  # Hypotheses × depth × rows, with its top first.
+        for symbols in codes.T.flip(0):
+            literal = literals[(symbols - LITERAL).clamp(min=0)]
+            pushed = torch.cat([literal[:, None], stack[:, :-1]], 1)
+            left = stack[:, :1]
+            right = stack[:, 1:2]
+            result = torch.where(symbols[:, None, None] == AND, left & right, left | right)
+            joined = torch.cat([result, stack[:, 2:], stack[:, -1:]], 1)
+            stack = torch.where(symbols[:, None, None] >= LITERAL, pushed, joined)
         return stack[:, 0]
 
     def size(self, codes: Tensor) -> Tensor:
         return (codes >= LITERAL).sum(1).double()
 
     def bits_of(self, size: Tensor) -> Tensor:
-        return size * (3 + math.log2(2 * self.inputs)) - 2
+        """The code length at s literals: 2s - 1 bits for the nodes, s - 1 for the operators, and the literals' own."""
+        return size * (3 + math.log2(len(self.literals))) - 2
 
     def bits(self, codes: Tensor) -> Tensor:
+        """Each formula's length in the prefix code."""
         return self.bits_of(self.size(codes))
 
-    def definition(self, code: tuple[int, ...]) -> Any:
-        """A literal's text, or ("and" or "or", formula, formula)."""
+    def definition(self, code: Code) -> Formula:
+        return self._read(iter(code))
 
-        def read(symbols: Iterator[int]) -> Any:
-            symbol = next(symbols)
-            return (
-                self.literals[symbol - LITERAL]
-                if symbol >= LITERAL
-                else ("and" if symbol == AND else "or", read(symbols), read(symbols))
-            )
+    def _read(self, symbols: Iterator[int]) -> Formula:
+        symbol = next(symbols)
+        if symbol >= LITERAL:
+            return self.literals[symbol - LITERAL]
+        return OPERATORS[symbol], self._read(symbols), self._read(symbols)
 
-        return read(iter(code))
-
-    def find(self, definition: Any) -> tuple[int, ...]:
-        def symbols(formula: Any) -> list[int]:
-            if isinstance(formula, str) and formula in self.literals:
-                return [LITERAL + self.literals.index(formula)]
-            if not isinstance(formula, tuple | list) or len(formula) != 3 or formula[0] not in ("and", "or"):
-                raise EpicurusError(
-                    f"{formula!r} is neither a literal, such as {self.literals[1]!r}, nor ('and' or 'or', a, b)"
-                )
-            return [AND if formula[0] == "and" else OR, *symbols(formula[1]), *symbols(formula[2])]
-
-        code = symbols(definition)
-        if len(code) > self.width:
+    def find(self, definition: object) -> Code:
+        symbols = self._symbols(definition)
+        if len(symbols) > self.width:
             raise EpicurusError(f"the formula has more literals than max_size={self.max_size}")
-        return (*code, *[0] * (self.width - len(code)))
+        return self.padded(symbols)
 
-    def describe(self, code: tuple[int, ...]) -> str:
-        def text(formula: Any, outer: str | None = None) -> str:
-            if isinstance(formula, str):
-                return formula
-            joined = f"{text(formula[1], formula[0])} {formula[0]} {text(formula[2], '')}"
-            return joined if outer in (None, formula[0]) else f"({joined})"
-
-        return text(self.definition(code))
-
-    def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
-        column = torch.cat([torch.full((LITERAL,), -1), self.tests.ranges[:, 0].repeat_interleave(2)]).to(codes.device)[
-            codes
-        ]
-        return (
-            weights
-            @ (column[..., None] == torch.arange(len(self.tests.attributes), device=codes.device)).any(1).double()
+    def _symbols(self, formula: object) -> list[int]:
+        match formula:
+            case str() if formula in self.literals:
+                return [LITERAL + self.literals.index(formula)]
+            case ("and", left, right):
+                return [AND, *self._symbols(left), *self._symbols(right)]
+            case ("or", left, right):
+                return [OR, *self._symbols(left), *self._symbols(right)]
+        raise EpicurusError(
+            f"{formula!r} is neither a literal, such as {self.literals[1]!r}, nor ('and' or 'or', a, b)"
         )
 
+    def describe(self, code: Code) -> str:
+        return _text(self.definition(code))
+
+    def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
+        no_column = torch.full((LITERAL,), -1)
+        column_of_symbol = torch.cat([no_column, self.column_of_input.repeat_interleave(2)]).to(codes.device)
+        columns = torch.arange(len(self.attributes), device=codes.device)
+        is_used = (column_of_symbol[codes][..., None] == columns).any(1)
+        return weights @ is_used.double()
+
     def tabulate(self, tally: Tensor) -> pd.Series:
-        return pd.Series(tally.numpy(), pd.Index(self.tests.attributes.names, name="column"), name="P(used)")
+        return pd.Series(tally.numpy(), pd.Index(self.attributes.names, name="column"), name="P(used)")
+
+
+def _text(formula: Formula) -> str:
+    """Operators group from the left, so only a left side with the same operator goes without brackets."""
+    if isinstance(formula, str):
+        return formula
+    operator, left, right = formula
+    left_text = _text(left) if isinstance(left, str) or left[0] == operator else f"({_text(left)})"
+    right_text = right if isinstance(right, str) else f"({_text(right)})"
+    return f"{left_text} {operator} {right_text}"

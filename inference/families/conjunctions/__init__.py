@@ -2,7 +2,10 @@
 
 from epicurus.inference.family import Family
 
-from .engine import ConjunctionGrid, Covers
+from .covers import Covers
+from .grid import ConjunctionGrid
 from .posterior import ConjunctionPosterior
+
+__all__ = ["CONJUNCTIONS", "ConjunctionPosterior"]
 
 CONJUNCTIONS = Family((Covers, ConjunctionGrid), ConjunctionPosterior)

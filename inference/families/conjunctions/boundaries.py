@@ -5,67 +5,96 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from epicurus.inference.algorithms.bit_sets import as_int
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.errors import OverBudget
+from epicurus.models.families.conjunctions import FREE, empty_concept
 from epicurus.models.hypotheses import Code
 
 MOST_GENERAL = 5000
+"""The general boundary can grow exponentially, and each new rule is compared with the others."""
 
 
 def find_s(x: np.ndarray, y: np.ndarray) -> Code:
     """The most specific conjunction that covers the positive rows."""
     positives = x[y == 1]
     if not len(positives):
-        return (1,) + (0,) * x.shape[1]
-    return (0, *np.where((positives == positives[0]).all(0), positives[0] + 1, 0).tolist())
+        return empty_concept(x.shape[1])
+    is_shared = (positives == positives[0]).all(0)
+    return (0, *np.where(is_shared, positives[0] + 1, FREE).tolist())
 
 
 def covered_negatives(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The negative rows that Find-S's answer covers. There are none exactly when the version space is not empty."""
-    empty, *choices = find_s(x, y)
-    used = np.flatnonzero(choices)
-    return np.flatnonzero((y == 0) & (not empty) & (x[:, used] + 1 == np.array(choices, int)[used]).all(1))
+    is_empty, *choices = find_s(x, y)
+    if is_empty:
+        return np.zeros(0, np.int64)
+    constrained = np.flatnonzero(choices)
+    is_covered = (x[:, constrained] + 1 == np.array(choices, int)[constrained]).all(1)
+    return np.flatnonzero(is_covered & (y == 0))
 
 
 def emptying_row(x: np.ndarray, y: np.ndarray) -> int | None:
     """The first row, from 0, that leaves no consistent conjunction."""
 
-    def emptied(row: int) -> bool:
+    def is_empty_after(row: int) -> bool:
         return len(covered_negatives(x[: row + 1], y[: row + 1])) > 0
 
-    return bisect.bisect_left(range(len(x)), True, key=emptied) if emptied(len(x) - 1) else None
+    if not is_empty_after(len(x) - 1):
+        return None
+    return bisect.bisect_left(range(len(x)), True, key=is_empty_after)
 
 
 def general_boundary(x: np.ndarray, y: np.ndarray, radices: Sequence[int]) -> list[Code]:
-    """The consistent conjunctions from which no constraint can be dropped, shortest first.
+    """The members of a version space that is not empty from which no constraint can be dropped, shortest first.
 
-    A conjunction is a bit set of constraints that the positive rows allow, and must hold one that each negative row
+    A rule is a bit set of the constraints that the positive rows allow, and must hold one that each negative row
     fails: a minimal hitting set, found by specialising against one negative row at a time.
     """
-    if len(covered_negatives(x, y)):
-        return []
-    empty, *specific = find_s(x, y)
-    allowed = [(j, c) for j, radix in enumerate(radices) for c in range(1, radix) if empty or specific[j] == c]
-    attribute, choice = np.array(allowed, int).reshape(-1, 2).T
-    rivals = [_bit_set(attribute == j) for j in attribute]
-    fails = distinct_rows(distinct_rows(x[y == 0])[0][:, attribute] + 1 != choice)[0]
-    boundary = [0]
-    for failed in sorted(map(_bit_set, fails), key=int.bit_count):
-        kept = [rule for rule in boundary if rule & failed]
-        covering = [rule for rule in boundary if not rule & failed]
-        boundary = list(kept)
-        for bit in (bit for bit in range(len(allowed)) if covering and failed >> bit & 1):
-            blockers = [rule ^ (1 << bit) for rule in kept if rule >> bit & 1]
-            free = (rule for rule in covering if not rule & rivals[bit])
-            boundary += [rule | 1 << bit for rule in free if all(other & ~rule for other in blockers)]
-            if len(boundary) > MOST_GENERAL:
-                raise OverBudget(f"the general boundary passes {MOST_GENERAL:,} rules: look at top(k) instead")
+    allowed = _allowed_constraints(find_s(x, y), radices)
+    attributes, choices = np.array(allowed, int).reshape(-1, 2).T
+    same_attribute = [as_int(attributes == j) for j in attributes]
+    negatives, _ = distinct_rows(x[y == 0])
+    failures, _ = distinct_rows(negatives[:, attributes] + 1 != choices)
+    rules = [0]
+    # Rows that fail few constraints leave few ways to specialise, so they come first.
+    for failed in sorted(map(as_int, failures), key=int.bit_count):
+        rules = _specialised(rules, failed, same_attribute)
+    if not rules:
+        return [empty_concept(len(radices))]
     codes = []
-    for rule in boundary:
-        chosen = dict(pair for bit, pair in enumerate(allowed) if rule >> bit & 1)
-        codes.append((0, *(chosen.get(j, 0) for j in range(len(radices)))))
-    return sorted(codes, key=lambda code: (np.count_nonzero(code), [-c for c in code])) or [(1, *specific)]
+    for rule in rules:
+        chosen = dict(allowed[bit] for bit in _members(rule))
+        codes.append((0, *(chosen.get(j, FREE) for j in range(len(radices)))))
+    return sorted(codes, key=lambda code: (np.count_nonzero(code), [-choice for choice in code]))
 
 
-def _bit_set(flags: np.ndarray) -> int:
-    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+def _allowed_constraints(specific: Code, radices: Sequence[int]) -> list[tuple[int, int]]:
+    """The (attribute, choice) pairs that reject no positive row: those of Find-S's answer, or with no such row, all."""
+    is_empty, *choices = specific
+    if is_empty:
+        return [(j, choice) for j, radix in enumerate(radices) for choice in range(1, radix)]
+    return [(j, choice) for j, choice in enumerate(choices) if choice != FREE]
+
+
+def _specialised(rules: list[int], failed: int, same_attribute: list[int]) -> list[int]:
+    """The general boundary after one more negative row, which fails the constraints in `failed`."""
+    rejecting = [rule for rule in rules if rule & failed]
+    covering = [rule for rule in rules if not rule & failed]
+    if not covering:
+        return rules
+    boundary = list(rejecting)
+    for bit in _members(failed):
+        constraint = 1 << bit
+        # Only a rule that has the new constraint can be more general than a rule that has just gained it.
+        rivals = [rule ^ constraint for rule in rejecting if rule & constraint]
+        for rule in covering:
+            if not rule & same_attribute[bit] and all(rival & ~rule for rival in rivals):
+                boundary.append(rule | constraint)
+        if len(boundary) > MOST_GENERAL:
+            raise OverBudget(f"the general boundary passes {MOST_GENERAL:,} rules: look at top(k) instead")
+    return boundary
+
+
+def _members(bit_set: int) -> list[int]:
+    return [bit for bit in range(bit_set.bit_length()) if bit_set >> bit & 1]

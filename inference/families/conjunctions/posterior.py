@@ -1,56 +1,122 @@
 """The questions that are particular to conjunctions: the boundaries of the version space, and Find-S."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.models.errors import EmptyVersionSpace
+from epicurus.models.families.conjunctions import ConjunctionSet
 from epicurus.models.problem import Hypothesis
+from epicurus.models.runtime import computing
+from epicurus.models.settings import narrow
 
-from .boundaries import (
-    covered_negatives,
-    emptying_row,
-    find_s,
-    general_boundary,
-)
+from .boundaries import covered_negatives, emptying_row, find_s, general_boundary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FindS(Hypothesis):
-    """Find-S's answer. It never looks at negative rows, so it may cover some: their numbers, from 1, are `covers`."""
+    """Find-S's answer. It never looks at negative rows, so it may cover some.
+
+    Attributes
+    ----------
+    covers : tuple of int
+        The negative rows that it covers, counting from 1.
+
+    Examples
+    --------
+    >>> rule = ep.find_s(["red", "blue", "green"], ["yes", "yes", "no"])
+    >>> rule, rule.covers
+    (always (inconsistent: it covers 1 negative row), (3,))
+    """
 
     covers: tuple[int, ...] = ()
 
     @property
     def consistent(self) -> bool:
+        """Whether it gets every training row right."""
         return not self.covers
 
     def __repr__(self) -> str:
-        rows = f"{len(self.covers):,} negative row{'s' * (len(self.covers) > 1)}"
-        return super().__repr__() + ("" if self.consistent else f" (inconsistent: it covers {rows})")
+        rule = super().__repr__()
+        if self.consistent:
+            return rule
+        rows = "row" if len(self.covers) == 1 else "rows"
+        return f"{rule} (inconsistent: it covers {len(self.covers):,} negative {rows})"
 
 
 class ConjunctionPosterior(ConceptPosterior):
-    """A posterior over conjunctions."""
+    """A posterior over conjunctions. Its own queries are of the version space, whatever the prior and the noise.
+
+    Examples
+    --------
+    >>> posterior = ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport"))
+    >>> posterior.find_s().consistent, posterior.version_space_size()
+    (True, 6)
+    """
 
     @property
-    def _data(self) -> tuple[np.ndarray, np.ndarray]:
+    def _examples(self) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.x.numpy(), self._problem.y.numpy()
 
+    @computing()
     def find_s(self) -> FindS:
-        """The most specific conjunction that covers every positive row."""
-        return FindS(self._problem, find_s(*self._data), tuple((covered_negatives(*self._data) + 1).tolist()))
+        """The most specific conjunction that covers every positive row.
 
+        Returns
+        -------
+        FindS
+            A hypothesis that also says whether it is `consistent` with the negative rows.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).find_s()
+        Sky = Sunny and AirTemp = Warm and Wind = Strong
+        """
+        covered = covered_negatives(*self._examples) + 1
+        return FindS(self._problem, find_s(*self._examples), tuple(covered.tolist()))
+
+    @computing()
     def emptied(self) -> EmptyVersionSpace | None:
-        """Where the version space became empty, if it did."""
-        row = emptying_row(*self._data)
+        """Where the version space became empty, if it did.
+
+        Returns
+        -------
+        EmptyVersionSpace or None
+            The error that `NoiseFree()` would raise. Its `row` counts from 1.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), ["red", "blue", "red"], ["yes", "no", "no"]).emptied().row
+        3
+        """
+        row = emptying_row(*self._examples)
         return None if row is None else self._problem.emptied_at(row)
 
+    @computing()
     def boundaries(self) -> tuple[list[Hypothesis], list[Hypothesis]]:
-        """S and G: the most specific and the most general members of the version space. An error if it is empty."""
+        """S and G of candidate elimination. The version space is everything between them.
+
+        Returns
+        -------
+        specific : list of Hypothesis
+            Its one most specific member.
+        general : list of Hypothesis
+            Its most general members, shortest first.
+
+        Raises
+        ------
+        EmptyVersionSpace
+            If no conjunction fits.
+        OverBudget
+            If G passes 5,000 rules.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).boundaries()
+        ([Sky = Sunny and AirTemp = Warm and Wind = Strong], [Sky = Sunny, AirTemp = Warm])
+        """
         if error := self.emptied():
             raise error
-        hypotheses: Any = self._problem.hypotheses
-        return self._wrap([find_s(*self._data)]), self._wrap(general_boundary(*self._data, hypotheses.radices))
+        radices = narrow(self._problem.hypotheses, ConjunctionSet).radices
+        return self._wrap([find_s(*self._examples)]), self._wrap(general_boundary(*self._examples, radices))

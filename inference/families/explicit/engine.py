@@ -1,12 +1,13 @@
 """A large table of hypotheses × inputs, scored straight from its memory."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from epicurus.inference.algorithms.error_counts import ErrorCounting
+from epicurus.inference.algorithms.error_counts import ErrorCounting, common_scale
 from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
@@ -88,9 +89,12 @@ class LabelTable(ErrorCounting, TableEngine):
         log_weights = self.log_prior_weights(self.codes(torch.arange(start, stop)))
         return log_weights, self.by_errors[self.errors[start:stop]]
 
-    def split_by_errors(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
+    def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
+        return [self._split_one(log_table, x, log_floor) for log_table in log_tables]
+
+    def _split_one(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
         log_weights = self.log_prior_weights(self.codes(torch.arange(self.size))) + log_table[self.errors]
-        scale = self.scale(log_weights.max().item(), log_floor)
+        scale = common_scale(log_weights.max().item(), log_floor)
         return self.split((log_weights - scale).exp(), x).log() + scale
 
 

@@ -2,6 +2,10 @@
 
 from epicurus.inference.family import Family
 
-from .engine import FormulaEngine, FormulaPosterior, settle
+from .engine import FormulaEngine
+from .posterior import FormulaPosterior
+from .sizing import settle
+
+__all__ = ["FORMULAS", "FormulaPosterior"]
 
 FORMULAS = Family(FormulaEngine, FormulaPosterior, settle)

@@ -1,188 +1,211 @@
-"""How many formulas of each size behave in each way on a set of points. A behaviour is a set of bits, one a point.
+"""How many formulas of each size behave in each way on a set of points.
+
+A *point* is a value for each input. A *behaviour* is what a formula says of every point, as a row of packed bits.
+With count[s][f] the number of formulas of s literals that have the behaviour f,
+
+    conjunctions[s][f] = Σ count[a][g] · count[s - a][h], over 0 < a < s and all g and h with g & h = f
+    count[s][f]        = conjunctions[s][f] + conjunctions[s][not f]
+
+The second line holds because negating every literal and swapping AND with OR negates a formula.
 
 Counts are exact. Each is kept twice: modulo 2^64, and as a float, which says how many times it has wrapped.
-Negating every literal and swapping AND with OR negates a formula, so only conjunctions need to be worked out.
 """
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
-from epicurus.inference.algorithms.averaging import draw
+from epicurus.inference.algorithms.bit_sets import WORD_BITS, pack
 from epicurus.inference.algorithms.subset_tables import zeta
-from epicurus.inference.families.trees.cells import pack
 from epicurus.inference.resources import spans
-from epicurus.models.families.formulas import AND, LITERAL, OR
+from epicurus.models.data.attributes import distinct_rows
 
 MOST_DENSE = 16
 """Up to this many points, every behaviour has a place in one table."""
 MOST_COUNTED = 2**108
 """Up to this many formulas, the floats are close enough to restore the counts."""
+WRAP = 2.0**WORD_BITS
+UNPACKED_AT_ONCE = 1 << 21
+
+# What one more size costs, in operations of about a nanosecond and in bytes: by table, or by pair of behaviours.
+OPERATIONS_AN_ENTRY = 100.0
+BYTES_A_TABLE = 1e6
+OPERATIONS_A_PAIR = 120
+OPERATIONS_A_WORD = 150
+BYTES_A_PAIR = 100
+BYTES_A_WORD = 50
+
+
+class Cost(NamedTuple):
+    operations: float
+    memory: float
 
 
 @dataclass(frozen=True)
 class Level:
-    """The behaviours that some formula of one size has."""
+    """The behaviours that some formula of one size has (behaviours × words), and the number of formulas with each."""
 
     bits: np.ndarray
     wrapped: np.ndarray
     counts: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.bits)
+
     def exact(self, chosen: np.ndarray) -> int:
+        """The number of formulas with the chosen behaviours."""
         pairs = zip(self.wrapped[chosen].tolist(), self.counts[chosen].tolist())
-        return sum(low + (round((rough - low) / 2**64) << 64) for low, rough in pairs)
+        return sum(wrapped + (round((rough - wrapped) / WRAP) << WORD_BITS) for wrapped, rough in pairs)
 
 
-def distinct(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different rows of words, and each row's position among them."""
-    position = np.zeros(len(bits), np.int64)
-    for w, word in enumerate(bits.T):
-        codes = pd.factorize(word)[0]
-        position = pd.factorize(position * len(bits) + codes)[0] if w else codes
-    first = np.empty(position.max(initial=-1) + 1, np.int64)
-    first[position] = np.arange(len(bits))
-    return bits[first], position
+class SupersetSums(NamedTuple):
+    """For every behaviour, the formulas of one size that say yes wherever it does: modulo 2^64, and as floats."""
+
+    wrapped: Tensor
+    rough: Tensor
 
 
-def _merged(bits: np.ndarray, wrapped: np.ndarray, counts: np.ndarray) -> Level:
-    bits, position = distinct(bits)
-    total = np.zeros(len(bits), np.int64)
-    np.add.at(total, position, wrapped)
-    return Level(bits, total, np.bincount(position, counts, len(bits)))
+def packed(says: np.ndarray) -> np.ndarray:
+    """Rows of what is said of each point, as behaviours. Even with no points, a behaviour has one word."""
+    return pack(says) if says.shape[1] else np.zeros((len(says), 1), np.uint64)
 
 
+def distinct_behaviours(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different rows of words, in the order in which they first occur, and each row's position among them."""
+    position, _ = pd.factorize(bits[:, 0])
+    for word in bits.T[1:]:
+        codes, _ = pd.factorize(word)
+        position, _ = pd.factorize(position * len(bits) + codes)
+    example = np.empty(position.max(initial=-1) + 1, np.int64)
+    example[position] = np.arange(len(bits))
+    return bits[example], position
+
+
+def _merged(parts: Sequence[Level]) -> Level:
+    """One level, in which equal behaviours have their counts added up."""
+    bits, position = distinct_behaviours(np.concatenate([part.bits for part in parts]))
+    wrapped = np.zeros(len(bits), np.int64)
+    np.add.at(wrapped, position, np.concatenate([part.wrapped for part in parts]))
+    counts = np.bincount(position, np.concatenate([part.counts for part in parts]), len(bits))
+    return Level(bits, wrapped, counts)
+
+
+@dataclass(frozen=True, eq=False)
 class Behaviours:
-    """`points` is inputs × points. `levels[s]` is for formulas of s literals."""
+    """The levels from one literal up to `max_size`. It never changes, so threads can share it."""
 
-    def __init__(self, points: np.ndarray) -> None:
-        self.points, self.dense = points, points.shape[1] <= MOST_DENSE
-        self.full = pack(np.ones((1, points.shape[1]), bool))[0] if points.shape[1] else np.zeros(1, np.uint64)
-        passing = pack(points) if points.shape[1] else np.zeros((len(points), 1), np.uint64)
-        self.literals = np.stack([passing, passing ^ self.full], 1).reshape(-1, len(self.full))
-        ones = np.ones(len(self.literals))
-        self.levels = [
-            _merged(self.literals[:0], ones[:0].astype(np.int64), ones[:0]),
-            _merged(self.literals, ones.astype(np.int64), ones),
-        ]
-        self._supersets: dict[int, list[torch.Tensor]] = {}
-        self.work = 0.0
+    points: np.ndarray  # Points × inputs.
+    always: np.ndarray  # The behaviour that says yes everywhere. An exclusive or with it negates a behaviour.
+    literals: np.ndarray  # The behaviour of each input, and after it that of its negation.
+    levels: tuple[Level, ...]
+    superset_sums: tuple[SupersetSums, ...] = ()  # With few points: those of all the levels but the last.
+    work: float = 0.0  # The operations that it has taken.
 
-    def next_cost(self) -> tuple[float, float]:
-        """The operations and bytes for one more size."""
-        size = len(self.levels)
-        if self.dense:
-            return 100.0 * 2 ** self.points.shape[1], 1e6
-        pairs = sum(len(self.levels[a].bits) * len(self.levels[size - a].bits) for a in range(1, size // 2 + 1))
-        return pairs * (120 + 150 * len(self.full)), pairs * (100 + 50 * len(self.full))
+    @staticmethod
+    def of_literals(points: np.ndarray) -> Behaviours:
+        """The first level alone."""
+        always = packed(np.ones((1, len(points)), bool))[0]
+        inputs = packed(points.T)
+        literals = np.stack([inputs, inputs ^ always], 1).reshape(-1, len(always))
+        each_once = Level(literals, np.ones(len(literals), np.int64), np.ones(len(literals)))
+        return Behaviours(points, always, literals, (_merged([each_once]),))
 
-    def grow(self) -> None:
-        size, self.work = len(self.levels), self.work + self.next_cost()[0]
-        both = self._dense_conjunctions(size) if self.dense else self._conjunctions(size)
-        self.levels.append(
-            _merged(np.vstack([both.bits, both.bits ^ self.full]), np.tile(both.wrapped, 2), np.tile(both.counts, 2))
+    @property
+    def max_size(self) -> int:
+        return len(self.levels)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether a behaviour's one word can serve as its index in a table."""
+        return len(self.points) <= MOST_DENSE
+
+    def level(self, size: int) -> Level:
+        """The level of formulas with so many literals."""
+        return self.levels[size - 1]
+
+    def _sides(self) -> list[tuple[Level, Level]]:
+        """The pairs of levels whose sizes add up to the next size, with the smaller first."""
+        size = self.max_size + 1
+        return [(self.level(left), self.level(size - left)) for left in range(1, size // 2 + 1)]
+
+    def next_cost(self) -> Cost:
+        """What `grown` takes."""
+        if self.is_dense:
+            return Cost(OPERATIONS_AN_ENTRY * 2 ** len(self.points), BYTES_A_TABLE)
+        pairs = sum(len(left) * len(right) for left, right in self._sides())
+        words = len(self.always)
+        return Cost(
+            pairs * (OPERATIONS_A_PAIR + OPERATIONS_A_WORD * words), pairs * (BYTES_A_PAIR + BYTES_A_WORD * words)
         )
 
-    def _conjunctions(self, size: int) -> Level:
-        parts = []
-        for a in range(1, size // 2 + 1):
-            left, right, orders = self.levels[a], self.levels[size - a], 1 + (2 * a != size)
-            bits = (left.bits[:, None] & right.bits).reshape(-1, len(self.full))
-            parts.append(
-                (
-                    bits,
-                    orders * np.outer(left.wrapped, right.wrapped).ravel(),
-                    orders * np.outer(left.counts, right.counts).ravel(),
-                )
-            )
-        return _merged(*map(np.concatenate, zip(*parts)))
-
-    def _dense_conjunctions(self, size: int) -> Level:
-        """Summed over supersets, the counts of conjunctions are products."""
-        last = self.levels[size - 1]
-        tables = [torch.zeros(1 << self.points.shape[1], dtype=kind) for kind in (torch.int64, torch.float64)]
-        for table, values in zip(tables, (last.wrapped, last.counts)):
-            table[last.bits[:, 0].astype(np.int64)] = torch.from_numpy(values)
-        self._supersets[size - 1] = [zeta(table, torch.add, supersets=True) for table in tables]
-        products = (
-            sum(self._supersets[a][kind] * self._supersets[size - a][kind] for a in range(1, size)) for kind in (0, 1)
+    def grown(self) -> Behaviours:
+        """The same with one more size."""
+        if self.is_dense:
+            superset_sums = (*self.superset_sums, self._summed_over_supersets(self.levels[-1]))
+            conjunctions = _conjunctions_by_table(superset_sums)
+        else:
+            superset_sums = ()
+            conjunctions = self._conjunctions_by_pairs()
+        disjunctions = replace(conjunctions, bits=conjunctions.bits ^ self.always)
+        return replace(
+            self,
+            levels=(*self.levels, _merged([conjunctions, disjunctions])),
+            superset_sums=superset_sums,
+            work=self.work + self.next_cost().operations,
         )
-        wrapped, rough = (zeta(table, torch.sub, supersets=True).numpy() for table in products)  # type: ignore[arg-type]
-        counts = wrapped + np.round((rough - wrapped) / 2.0**64) * 2.0**64
-        present = np.flatnonzero(counts)
-        return Level(present.astype(np.uint64)[:, None], wrapped[present], counts[present])
 
-    def says(self, bits: np.ndarray) -> np.ndarray:
-        """Behaviours × points."""
-        return np.unpackbits(
-            np.ascontiguousarray(bits).view(np.uint8), axis=1, count=self.points.shape[1], bitorder="little"
-        ).view(bool)
-
-
-class Speller:
-    """The formulas that have a given size and behaviour, as lists of symbols."""
-
-    def __init__(self, behaviours: Behaviours) -> None:
-        self.behaviours, self.full = behaviours, behaviours.full
-        self._splits = lru_cache(maxsize=2000)(self._find_splits)
-
-    def _above(self, size: int, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        level = self.behaviours.levels[size]
-        above = (level.bits & target == target).all(1)
-        return level.bits[above], level.counts[above]
-
-    def _find_splits(self, size: int, key: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each operator, size and behaviour of the left side, with the number of formulas that start so.
-
-        For OR, behaviours are negated.
-        """
+    def _conjunctions_by_pairs(self) -> Level:
         parts = []
-        for symbol, a in itertools.product((AND, OR), range(1, size)):
-            target = np.frombuffer(key, np.uint64) ^ (self.full * np.uint64(symbol == OR))
-            (left, counts), (right, others) = self._above(a, target), self._above(size - a, target)
-            if self.behaviours.dense and len(left) * len(right) > 1 << 18:
-                table = torch.from_numpy(
-                    np.bincount((right[:, 0] ^ target).astype(np.int64), others, int(self.full[0]) + 1)
-                )
-                partners = zeta(table, torch.add).numpy()[left[:, 0] ^ self.full]
-            else:
-                blocks = (left[slice(*span), None] for span in spans(len(left), (1 << 20) // max(right.size, 1)))
-                partners = np.concatenate(
-                    [np.zeros(0), *((block & right == target).all(-1) @ others for block in blocks)]
-                )
-            kept = partners > 0
-            parts.append((np.full(kept.sum(), symbol), np.full(kept.sum(), a), left[kept], (counts * partners)[kept]))
-        return tuple(map(np.concatenate, zip(*parts)))  # type: ignore[return-value]
+        for left, right in self._sides():
+            orders = 1 if left is right else 2  # Sides of different sizes also occur the other way round.
+            bits = (left.bits[:, None] & right.bits).reshape(-1, len(self.always))
+            wrapped = orders * np.outer(left.wrapped, right.wrapped).ravel()
+            counts = orders * np.outer(left.counts, right.counts).ravel()
+            parts.append(Level(bits, wrapped, counts))
+        return _merged(parts)
 
-    def _sides(self, size: int, bits: np.ndarray, choice: int) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
-        """The operator, the left side's size and behaviour, and the behaviours and counts that complete it."""
-        symbol, a, left, _ = (column[choice] for column in self._splits(size, bits.tobytes()))
-        flip, level = self.full * np.uint64(symbol == OR), self.behaviours.levels[size - a]
-        fits = (level.bits & left == bits ^ flip).all(1)
-        return int(symbol), int(a), left ^ flip, level.bits[fits] ^ flip, level.counts[fits]
+    def _summed_over_supersets(self, level: Level) -> SupersetSums:
+        def summed(counts: np.ndarray) -> Tensor:
+            table = np.zeros(1 << len(self.points), counts.dtype)
+            table[level.bits[:, 0]] = counts
+            return zeta(torch.from_numpy(table), torch.add, supersets=True)
 
-    def _literals(self, bits: np.ndarray) -> list[int]:
-        return (LITERAL + np.flatnonzero((self.behaviours.literals == bits).all(1))).tolist()
+        return SupersetSums(summed(level.wrapped), summed(level.counts))
 
-    def every(self, size: int, bits: np.ndarray) -> Iterator[list[int]]:
-        if size == 1:
-            yield from ([literal] for literal in self._literals(bits))
-            return
-        for choice in range(len(self._splits(size, bits.tobytes())[0])):
-            symbol, a, left, rights, _ = self._sides(size, bits, choice)
-            for right in rights:
-                for first in self.every(a, left):
-                    yield from ([symbol, *first, *second] for second in self.every(size - a, right))
+    def positions(self, x: np.ndarray) -> np.ndarray:
+        """The number of the point that each row is, or -1."""
+        count = len(self.points)
+        _, position = distinct_rows(np.vstack([self.points, x]))
+        point_at = np.full(len(position), -1)
+        point_at[position[:count]] = np.arange(count)
+        return point_at[position[count:]]
 
-    def any_one(self, size: int, bits: np.ndarray, generator: np.random.Generator) -> list[int]:
-        if size == 1:
-            literals = self._literals(bits)
-            return [literals[generator.integers(len(literals))]]
-        choice = draw(np.log(self._splits(size, bits.tobytes())[3]), 1, generator)[0]
-        symbol, a, left, rights, counts = self._sides(size, bits, choice)
-        right = rights[draw(np.log(counts), 1, generator)[0]]
-        return [symbol, *self.any_one(a, left, generator), *self.any_one(size - a, right, generator)]
+    def unpacked(self, bits: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Behaviours block by block: where the block lies among them, and its bools, behaviours × points."""
+        for start, stop in spans(len(bits), UNPACKED_AT_ONCE // (len(self.points) + 1)):
+            block = np.ascontiguousarray(bits[start:stop]).view(np.uint8)
+            yield slice(start, stop), np.unpackbits(block, axis=1, count=len(self.points), bitorder="little").view(bool)
+
+
+def _conjunctions_by_table(superset_sums: Sequence[SupersetSums]) -> Level:
+    """g & h contains f just when both do. So, summed over supersets, the counts of conjunctions are products."""
+
+    def conjunctions(by_size: Sequence[Tensor]) -> np.ndarray:
+        products = torch.zeros_like(by_size[0])
+        for left, right in zip(by_size, reversed(by_size)):
+            products += left * right
+        return zeta(products, torch.sub, supersets=True).numpy()
+
+    wrapped = conjunctions([sums.wrapped for sums in superset_sums])
+    rough = conjunctions([sums.rough for sums in superset_sums])
+    # The subtractions leave the floats with large errors, but under half a wrap, so the wrapped counts mend them.
+    counts = wrapped + np.round((rough - wrapped) / WRAP) * WRAP
+    present = np.flatnonzero(counts)
+    return Level(present.astype(np.uint64)[:, None], wrapped[present], counts[present])
