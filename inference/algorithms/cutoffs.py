@@ -38,6 +38,12 @@ CURVE_SETTING = margin(3000)
 CURVE_SETTING_BOUND = margin(60_000)
 """48. For such a combination that is only bounded. There are at most 64 directions × 12 strengths × 78 scales for a
 small table, and for a long one with one input 2 × 12 × 2,500."""
-ORDER = margin(20)
-"""40. For a set of a network's variables, beyond the count of the orders through it, with 3 nats in hand for the
-signs in the sum, which alternate."""
+
+
+def order_margin(variables: int) -> float:
+    """How far below the best order of a network's variables the best order through a set must be, to skip the set.
+
+    Expanded, the sum over graphs has a term of either sign for each chain of sets, and there are under n! / log(2)^n
+    chains. No term is larger than the best order through any of its sets, and the sum is at least the best order.
+    """
+    return margin(math.factorial(variables) / math.log(2) ** variables)

@@ -1,103 +1,213 @@
-"""One count table for each set of variables, by refining the partition of the rows one variable at a time."""
+"""One count table for each set of variables, by refining the partition of the rows one variable at a time.
+
+Indices are cast to unsigned integers in the inner loops, which spares numba its test for a negative index.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, popcount, step
+from epicurus.inference.algorithms.machine import inline, kernel, step
 
 SMALL = 48
-"""Counts below this are tallied, so that each size is scored once."""
+"""Cells with fewer rows than this are tallied by their count, so that each count is scored once."""
+ALONE = -1
+"""In place of a cell's number, for a cell that has one row."""
+ASYMPTOTIC_FROM = 12
+"""From here on, five terms of the digamma function's series are right to float64's precision."""
+
+
+class Partitions(NamedTuple):
+    """At each depth of the walk over sets, the cells into which the set divides the distinct rows.
+
+    A row that is alone in its cell stays alone in every larger set, so it is only counted from there on.
+    """
+
+    rows: np.ndarray  # depths × rows: those that are not alone
+    cells: np.ndarray  # depths × rows: the cell of each
+    active: np.ndarray  # how many such rows there are
+    alone: np.ndarray  # how many others
+    table_size: np.ndarray  # the number of cells, empty ones included
+
+
+class Tally(NamedTuple):
+    """The counts of the latest set. A key stands for a cell of the set before it, and a state of the new variable."""
+
+    counts: np.ndarray  # by key; all zero between sets
+    keys: np.ndarray  # of each active row
+    occupied: np.ndarray  # the keys that occur
+    small: np.ndarray  # how many cells have each count below SMALL
+    large: np.ndarray  # the other cells' counts
 
 
 @inline
 def _digamma(x: float) -> float:
+    """ψ(x) = ψ(x + 1) - 1 / x, until x is large enough for the asymptotic series."""
     total = 0.0
-    while x < 12:
-        total, x = total - 1 / x, x + 1
+    while x < ASYMPTOTIC_FROM:
+        total -= 1 / x
+        x += 1
     y = 1 / (x * x)
     return total + math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y * (1 / 240 - y / 132))))
 
 
 @step
-def _score(sizes: np.ndarray, large: np.ndarray, alpha: float, slope: bool) -> float:
-    """Σ_cells log Γ(α + count) - log Γ(α), or with `slope` its derivative by log α. `sizes` tallies small counts."""
-    total, rising, top = 0.0, 0.0, SMALL - 1
-    while top and not sizes[top]:
-        top -= 1
-    for count in range(1, top + 1):
+def _score_counts(small: np.ndarray, large: np.ndarray, alpha: float, slope: bool) -> float:
+    """Σ_cells log Γ(α + count) - log Γ(α), or with `slope` its derivative by log α."""
+    largest = SMALL - 1
+    while largest and not small[largest]:
+        largest -= 1
+    total = 0.0
+    rising = 0.0
+    for count in range(1, largest + 1):
         rising += alpha / (alpha + (count - 1)) if slope else math.log(alpha + (count - 1))
-        total += sizes[count] * rising
+        total += small[count] * rising
     base = _digamma(alpha) if slope else math.lgamma(alpha)
     for count in large:
         total += alpha * (_digamma(alpha + count) - base) if slope else math.lgamma(alpha + count) - base
     return total
 
 
+@inline
+def _count_rows(
+    partitions: Partitions, depth: int, column: np.ndarray, states: int, weights: np.ndarray, tally: Tally
+) -> int:
+    """Count the active rows by their cell and their state in `column`. Returns the number of keys that occur."""
+    rows = partitions.rows[depth]
+    cells = partitions.cells[depth]
+    radix = np.uint32(states)
+    occupied = 0
+    for i in range(partitions.active[depth]):
+        key = np.uint32(cells[i] * radix + column[rows[i]])
+        tally.keys[i] = key
+        # Here and below, always writing and only sometimes advancing avoids a branch that cannot be predicted.
+        tally.occupied[np.uint64(occupied)] = key
+        occupied += tally.counts[key] == 0
+        tally.counts[key] += weights[rows[i]]
+    return occupied
+
+
+@inline
+def _tally_cells(tally: Tally, occupied: int) -> int:
+    """Fill `small` and `large`, and replace each count by its cell's new number. Returns how many are large."""
+    for count in range(SMALL):
+        tally.small[count] = 0
+    large_cells = 0
+    shared_cells = 0
+    for i in range(occupied):
+        key = tally.occupied[i]
+        count = tally.counts[key]
+        tally.small[np.uint64(min(count, SMALL))] += 1
+        tally.large[np.uint64(large_cells)] = count
+        large_cells += count >= SMALL
+        tally.counts[key] = shared_cells if count > 1 else ALONE
+        shared_cells += count > 1
+    return large_cells
+
+
+@inline
+def _keep_shared_rows(partitions: Partitions, depth: int, tally: Tally) -> None:
+    """Copy the rows that are still not alone to the next depth, with their new cells."""
+    rows = partitions.rows[depth]
+    next_rows = partitions.rows[depth + 1]
+    next_cells = partitions.cells[depth + 1]
+    kept = 0
+    for i in range(partitions.active[depth]):
+        cell = tally.counts[tally.keys[i]]
+        next_rows[np.uint64(kept)] = rows[i]
+        next_cells[np.uint64(kept)] = cell
+        kept += cell != ALONE
+    partitions.active[depth + 1] = kept
+
+
+@inline
+def _refine(
+    partitions: Partitions, depth: int, column: np.ndarray, states: int, weights: np.ndarray, tally: Tally, last: bool
+) -> int:
+    """Add one variable to the set at `depth`; `last` if no other will follow. Returns how many cells are large."""
+    occupied = _count_rows(partitions, depth, column, states, weights, tally)
+    large_cells = _tally_cells(tally, occupied)
+    tally.small[1] += partitions.alone[depth]
+    partitions.alone[depth + 1] = tally.small[1]
+    partitions.table_size[depth + 1] = partitions.table_size[depth] * states
+    if not last:
+        _keep_shared_rows(partitions, depth, tally)
+    for i in range(occupied):
+        tally.counts[tally.occupied[i]] = 0
+    return large_cells
+
+
+@inline
+def _record(
+    tally: Tally, large_cells: int, alphas: np.ndarray, shared_by: float, slope: bool, scores: np.ndarray
+) -> None:
+    for k in range(len(alphas)):
+        scores[k] = _score_counts(tally.small, tally.large[:large_cells], alphas[k] / shared_by, slope)
+
+
 @kernel
-def set_scores(
+def score_sets(
     columns: np.ndarray,
     weights: np.ndarray,
     levels: np.ndarray,
     prefix: int,
     free: int,
-    most: int,
+    largest: int,
     alphas: np.ndarray,
     spread: bool,
     slope: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill out[:, S] for the sets S of at most `most` variables that are `prefix` plus any of the first `free`.
+    """out[k, S] = Σ_{cells of S} log Γ(α_k + count) - log Γ(α_k), or with `slope` its derivative by log α_k.
 
-    Each of `alphas` is a prior count a cell, or with `spread` for the whole table. `columns` is variables × distinct
-    rows. A row alone in its cell stays alone, and is only counted from there on.
+    S is `prefix` plus any of the first `free` variables, and has at most `largest` members. Each of `alphas` is a
+    prior count a cell, or with `spread` for the whole table. `columns` is variables × distinct rows, and `weights`
+    says how often each row occurs. The walk is depth first, and adds variables in descending order.
     """
-    variables, total = columns.shape
-    rows, cells = np.empty((variables + 1, total), np.uint32), np.zeros((variables + 1, total), np.uint32)
-    active, alone = np.zeros(variables + 1, np.int64), np.zeros(variables + 1, np.int64)
-    table, following = np.ones(variables + 1), np.zeros(variables + 1, np.int64)
-    counts, keys = np.zeros(total * levels.max() + 1, np.int32), np.empty(total, np.uint32)
-    touched, large, sizes = np.empty(total + 1, np.uint32), np.empty(total + 1, np.int64), np.zeros(SMALL + 1, np.int64)
-    for row in range(total):
-        rows[0, row] = row
-    active[0], depth, members, fixed = total, 0, 0, popcount(np.uint64(prefix))
-    following[0] = variables - 1
-    if prefix == 0:
-        large[0] = weights.sum()
-        for k in range(len(alphas)):
-            out[k, 0] = _score(sizes, large[:1], alphas[k], slope)
-    while depth >= 0:
-        variable = following[depth] if depth < fixed else min(following[depth], free - 1)
-        while depth < fixed and variable >= 0 and not prefix >> variable & 1:
-            variable -= 1
-        if variable < 0 or depth == most:
-            depth, members = depth - 1, members & (members - 1)
+    variables, rows = columns.shape
+    depths = variables + 1
+    partitions = Partitions(
+        np.empty((depths, rows), np.uint32),
+        np.zeros((depths, rows), np.uint32),
+        np.zeros(depths, np.int64),
+        np.zeros(depths, np.int64),
+        np.ones(depths),
+    )
+    tally = Tally(
+        np.zeros(rows * levels.max() + 1, np.int32),
+        np.empty(rows, np.uint32),
+        np.empty(rows + 1, np.uint32),
+        np.zeros(SMALL + 1, np.int64),
+        np.empty(rows + 1, np.int64),
+    )
+
+    # The empty set has all the rows in one cell.
+    for row in range(rows):
+        partitions.rows[0, row] = row
+    partitions.active[0] = rows
+    tally.large[0] = weights.sum()
+    large_cells = 1
+
+    root = 0
+    for variable in range(variables - 1, free - 1, -1):
+        if prefix >> variable & 1:
+            large_cells = _refine(partitions, root, columns[variable], levels[variable], weights, tally, False)
+            root += 1
+    _record(tally, large_cells, alphas, partitions.table_size[root] if spread else 1.0, slope, out[:, prefix])
+
+    next_variable = np.full(depths, free - 1)
+    members = prefix
+    depth = root
+    while depth >= root:
+        variable = next_variable[depth]
+        if variable < 0 or depth == largest:
+            members &= members - 1
+            depth -= 1
             continue
-        following[depth] = -1 if depth < fixed else variable - 1
-        column, radix, found = columns[variable], np.uint32(levels[variable]), 0
-        here, cell_of = rows[depth], cells[depth]
-        for i in range(active[depth]):
-            key = keys[i] = np.uint32(cell_of[i] * radix + column[here[i]])
-            touched[np.uint64(found)] = key
-            found += counts[key] == 0
-            counts[key] += weights[here[i]]
-        many, shared = 0, 0
-        for size in range(SMALL):
-            sizes[size] = 0
-        for i in range(found):
-            count = counts[touched[i]]
-            sizes[np.uint64(min(count, SMALL))] += 1
-            large[np.uint64(many)], counts[touched[i]] = count, shared if count > 1 else -1
-            many, shared = many + (count >= SMALL), shared + (count > 1)
-        sizes[1] += alone[depth]
-        members, depth = members | 1 << variable, depth + 1
-        table[depth], alone[depth], following[depth] = table[depth - 1] * radix, sizes[1], variable - 1
-        for k in range(len(alphas) if depth >= fixed else 0):
-            out[k, members] = _score(sizes, large[:many], alphas[k] / table[depth] if spread else alphas[k], slope)
-        kept, there, cell_there = 0, rows[depth], cells[depth]
-        for i in range(active[depth - 1] if variable and depth < most else 0):
-            there[np.uint64(kept)], cell_there[np.uint64(kept)] = here[i], counts[keys[i]]
-            kept += counts[keys[i]] >= 0
-        active[depth] = kept
-        for i in range(found):
-            counts[touched[i]] = 0
+        next_variable[depth] = next_variable[depth + 1] = variable - 1
+        last = variable == 0 or depth + 1 == largest
+        large_cells = _refine(partitions, depth, columns[variable], levels[variable], weights, tally, last)
+        members |= 1 << variable
+        depth += 1
+        _record(tally, large_cells, alphas, partitions.table_size[depth] if spread else 1.0, slope, out[:, members])

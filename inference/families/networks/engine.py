@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import decimal
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,28 +13,37 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.algorithms.subset_tables import additive, sizes
-from epicurus.inference.cache import Key
 from epicurus.inference.engine import Engine
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.errors import OverBudget
-from epicurus.models.families.networks.edges import Edges
-from epicurus.models.families.networks.scores import K2, BDeu, BGe, DiscreteScore
-from epicurus.models.families.networks.space import NetworkSet, sum_over_graphs
+from epicurus.models.families.networks.edges import Edges, edge_weights
+from epicurus.models.families.networks.graphs import NetworkSet, sum_over_graphs
+from epicurus.models.families.networks.scores import K2, BDeu, BGe
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double
 from epicurus.models.priors.penalties import PENALTIES, Penalty
-from epicurus.models.runtime import once
+from epicurus.models.runtime import Lock, once
+from epicurus.models.settings import narrow
 
-from .scoring import Counting, Determinants, Scoring
+from . import costs
+from .parent_sets import Scores
+from .scoring import scoring_of
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These load numba, so they are imported when they are first needed.
     from .search import NetworkSearch
     from .sums import NetworkSum
 
+DIGITS = 120
+NUDGED_BY = Decimal("1e-40")
+"""The prior's normaliser is an alternating sum, taken to 120 digits. A difference over this step is then its slope to
+40 digits, with 40 more to spare for what cancels."""
 
-class NetworkEngine(Engine):
-    """The scores are found at once. The sum and the search wait until needed, as the search reaches further."""
+
+class NetworkEngine(Engine[Tensor]):
+    """The sum and the search each wait until they are needed, as the search reaches more variables.
+
+    `edge_cost` is the prior's charge for an edge, if it is the same for all.
+    """
 
     name = "graphs"
     priors = (Edges, *PENALTIES)
@@ -44,128 +53,168 @@ class NetworkEngine(Engine):
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
-        prior, n = problem.model.prior, self.hypotheses.width
-        self.variables, self.table_bytes = n, 4 * n * 2**n
-        self.cost = prior.cost(double(1.0), double(0.0)) if isinstance(prior, Penalty) else None
-        edges = Edges(penalty=self.cost) if self.cost is not None else prior
-        self.absent, self.present = edges.matrices(self.hypotheses)  # type: ignore[attr-defined]
-        kind = Counting if isinstance(problem.bound_likelihood, DiscreteScore) else Determinants
-        self.scoring = resources.cache.get(Key[Scoring]("parent sets"), lambda: kind(problem, resources))
-        operations, self.scoring_bytes = self.scoring.cost()
-        advice = "use at most 24 variables (22 for more than the MAP), a smaller max_parents, or fewer rows"
-        memory = self.scoring_bytes + self.table_bytes + 28 * 2**n
-        resources.check(f"scoring the parent sets of {n} variables", advice, operations, memory)
+        self.variables = self.hypotheses.width
+        self.edge_cost: Tensor | None = None
+        prior = problem.model.prior
+        if isinstance(prior, Penalty):
+            self.edge_cost = prior.cost(double(1.0), double(0.0))
+            prior = Edges(penalty=self.edge_cost)
+        self.edges = edge_weights(narrow(prior, Edges), self.hypotheses)
+        self.scoring = scoring_of(problem, resources)
+        self._kept_search: NetworkSearch | None = None
+        self._search_lock = Lock()
+        resources.check(
+            f"scoring the parent sets of {self.variables} variables",
+            "use at most 24 variables (22 for more than the MAP), a smaller max_parents, or fewer rows",
+            self.scoring.operations,
+            self._bytes_with(tables=1) + costs.SEARCH_BYTES_A_SET * 2**self.variables,
+        )
+
+    def _bytes_with(self, tables: int) -> float:
+        return self.scoring.bytes + tables * costs.table_bytes(self.variables)
 
     @property
     def footprint(self) -> float:
-        return 1e5 + self.scoring_bytes + 3 * self.table_bytes
-
-    @once
-    def _too_many(self) -> Tensor:
-        return sizes(self.variables - 1) > self.hypotheses.max_parents
-
-    def _restricted(self, scores: Tensor) -> Tensor:
-        unlimited = self.hypotheses.max_parents == self.variables - 1
-        return scores if unlimited else scores.masked_fill(self._too_many, -math.inf)
-
-    def prior_scores(self, child: int) -> Tensor:
-        others = [i for i in range(self.variables) if i != child]
-        return self._restricted(additive(self.absent[others, child], self.present[others, child]))
-
-    def scores(self, child: int) -> Tensor:
-        if self.cost is not None and self.cost == 0 and not self.cost.requires_grad:
-            return self._restricted(self.scoring.local(child))
-        return self.prior_scores(child) + self.scoring.local(child)
-
-    def _sum(self, scores: Callable[[int], Tensor], resources: Resources | None = None) -> NetworkSum:
-        job, advice = f"summing over the graphs of {self.variables} variables", "use at most 22; map() alone reaches 24"
-        self.resources.check(job, advice, memory=self.scoring_bytes + 4 * self.table_bytes)
-        from .sums import NetworkSum
-
-        return NetworkSum(self.variables, scores, resources or self.resources)
-
-    def _differentiable(self, total: NetworkSum) -> Tensor:
-        inputs = [total.scores(j) for j in range(self.variables)] if total.scores(0).requires_grad else []
-        return with_gradients(total.log_total, inputs, lambda: [total.families(j)[0] for j in range(self.variables)])
-
-    @once
-    def sums(self) -> NetworkSum:
-        return self._sum(self.scores)
-
-    @once
-    @torch.enable_grad()
-    def _log_normaliser(self) -> Tensor:
-        if self.cost is None:
-            return self._differentiable(self._sum(self.prior_scores))
-        # With one charge for every edge, only the sizes of the sets matter. The sum alternates, so use 120 digits.
-        with decimal.localcontext(prec=120, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN):
-            step = decimal.Decimal("1e-40")
-            edges = [(shift - decimal.Decimal(self.cost.item())).exp() for shift in (0, -step)]
-            value, shifted = (sum_over_graphs(self.variables, self.hypotheses.max_parents, edge).ln() for edge in edges)
-            slope = np.array(float((shifted - value) / step))
-        return with_gradients(float(value), [self.cost], lambda: [slope])
+        return super().footprint + self._bytes_with(costs.TABLES_KEPT)
 
     @property
-    def log_normaliser(self) -> float:  # type: ignore[override]
-        return self._log_normaliser.item()
+    def _is_uniform(self) -> bool:
+        return self.edge_cost is not None and not self.edge_cost.requires_grad and self.edge_cost.item() == 0
 
     @once
-    @torch.enable_grad()
-    def log_evidence(self) -> Tensor:  # type: ignore[override]
-        self.scoring.local(0)  # The tables are cached, so they must be made while gradients are on.
-        return self._differentiable(self.sums) - self._log_normaliser
+    def _too_many_parents(self) -> Tensor:
+        return sizes(self.variables - 1) > self.hypotheses.max_parents
 
-    def _search(self, scores: Callable[[int], Tensor]) -> NetworkSearch:
+    def _within_max_parents(self, scores: Tensor) -> Tensor:
+        if self.hypotheses.max_parents == self.variables - 1:
+            return scores
+        return scores.masked_fill(self._too_many_parents, -math.inf)
+
+    def _prior_scores(self, child: int) -> Tensor:
+        others = [i for i in range(self.variables) if i != child]
+        return self._within_max_parents(additive(self.edges.absent[others, child], self.edges.present[others, child]))
+
+    def _likelihood_scores(self, child: int) -> Tensor:
+        return self._within_max_parents(self.scoring.local(child))
+
+    def _joint_scores(self, child: int) -> Tensor:
+        if self._is_uniform:
+            return self._likelihood_scores(child)
+        return self._prior_scores(child) + self.scoring.local(child)
+
+    def _sum(self, scores: Scores, resources: Resources) -> NetworkSum:
+        resources.check(
+            f"summing over the graphs of {self.variables} variables",
+            "use at most 22; map() alone reaches 24",
+            memory=self._bytes_with(costs.TABLES_OF_A_SUM),
+        )
+        from .sums import NetworkSum
+
+        return NetworkSum(self.variables, scores, resources)
+
+    @once
+    def _joint_sum(self) -> NetworkSum:
+        return self._sum(self._joint_scores, self.resources)
+
+    def _differentiable(self, total: NetworkSum) -> Tensor:
+        """log Z, whose gradient by a parent set's score is the probability of that parent set."""
+        children = range(self.variables)
+        if not total.scores(0).requires_grad:
+            return double(total.log_total)
+        scores = [total.scores(child) for child in children]
+        return with_gradients(total.log_total, scores, lambda: [total.parent_chances(child) for child in children])
+
+    @once
+    def _log_prior_total(self) -> Tensor:
+        with torch.enable_grad():
+            if self.edge_cost is None:
+                return self._differentiable(self._sum(self._prior_scores, self.resources))
+            return _log_total_under(self.edge_cost, self.hypotheses)
+
+    @once
+    def log_normaliser(self) -> float:  # type: ignore[override]
+        return self._log_prior_total.item()
+
+    @once
+    def log_evidence(self) -> Tensor:  # type: ignore[override]
+        with torch.enable_grad():
+            return self._differentiable(self._joint_sum) - self._log_prior_total
+
+    def _search(self, scores: Scores) -> NetworkSearch:
         from .search import NetworkSearch
 
-        with torch.enable_grad():
-            self.scoring.local(0)
         return NetworkSearch(self.variables, scores, self.resources)
 
-    @once
-    def search(self) -> NetworkSearch:
-        return self._search(self.scores)
+    def _joint_search(self) -> NetworkSearch:
+        with self._search_lock:
+            if self._kept_search is None:
+                self._kept_search = self._search(self._joint_scores)
+            return self._kept_search
 
     def top(self, k: int) -> list[Code]:
-        return self.search.top(min(k, self.size))
+        return self._joint_search().top(min(k, self.size))
 
     def ties(self) -> int:
-        return self.size if not self.problem.rows and self.cost == 0 else self.search.ties()
+        if self._is_uniform and not self.problem.rows:
+            return self.size
+        return self._joint_search().ties()
 
     def maximum_likelihood(self) -> Code:
-        if self.cost == 0:
+        if self._is_uniform:
             return self.top(1)[0]
-        vars(self).pop("search", None)  # At 24 variables there is room for one.
-        return self._search(lambda child: self._restricted(self.scoring.local(child))).top(1)[0]
+        with self._search_lock:
+            self._kept_search = None  # At 24 variables there is room for one search.
+            return self._search(self._likelihood_scores).top(1)[0]
 
     def tally(self) -> Tensor:
-        return self.sums.edges()
+        return self._joint_sum.edges()
 
     def entropy(self) -> float:
-        return self.sums.entropy()
+        return self._joint_sum.entropy()
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        self.resources.check(f"drawing {n:,} graphs", "ask for fewer", n * (1e5 + 2.0**self.variables))
-        return self.sums.sample(n, generator)
+        self.resources.check(f"drawing {n:,} graphs", "ask for fewer", n * (costs.DRAW_OVERHEAD + 2.0**self.variables))
+        return self._joint_sum.sample(n, generator)
 
-    def log_ratios(self, rows: Tensor, own: Tensor | None = None) -> Tensor:
-        """log Z(with each row added, or with `own` removed) / Z: one whole sum for each different row."""
-        keys = rows if own is None else torch.cat([rows, own], 1)
-        _, first, position = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
-        each = 1e6 + 2 * self.sums.operations + 2 * self.variables**2 * 2**self.variables
-        advice = "average over exact draws with posterior.monte_carlo(samples)"
-        self.resources.check(f"one sum over graphs for each of {len(first):,} rows", advice, len(first) * each)
-        scores, totals = [self.scores(j) for j in range(self.variables)], []
-        for i in self.resources.track(first, "Summing for each row"):
-            changed = list(map(torch.add, scores, self.scoring.steps(rows[i], None if own is None else own[i])))
+    def _log_ratios(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
+        """log(Z with one row added / Z), for each row; or removed, given which of its cells were set by hand.
+
+        It takes one whole sum for each different row.
+        """
+        keys = rows if was_set is None else torch.cat([rows, was_set], 1)
+        _, distinct, position = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
+        self.resources.check(
+            f"one sum over graphs for each of {len(distinct):,} rows",
+            "average over exact draws with posterior.monte_carlo(samples)",
+            len(distinct) * costs.sum_for_a_row(self.variables, self._joint_sum.terms),
+        )
+        scores = torch.stack([self._joint_scores(child) for child in range(self.variables)])
+        totals = []
+        for i in self.resources.track(distinct, "Summing for each row"):
+            changed = scores + self.scoring.changes(rows[[i]], None if was_set is None else was_set[[i]])[0]
             totals.append(self._sum(changed.__getitem__, self.resources.quiet()).log_total)
-        return double(totals)[position.ravel()] - self.sums.log_total
+        return double(totals)[position.ravel()] - self._joint_sum.log_total
 
     def log_evidence_without(self) -> Tensor:
-        return self.log_evidence + self.log_ratios(self.problem.y, self.problem.x)
+        return self.log_evidence + self._log_ratios(self.problem.y, self.problem.x)
 
-    def predict(self, inputs: Any) -> Any:
-        return self.log_ratios(inputs)[:, None]
+    def predict(self, inputs: Tensor) -> Tensor:
+        """log P(one more whole row | D), rows × 1."""
+        return self._log_ratios(inputs)[:, None]
 
-    def expected_entropy(self, inputs: Any) -> Tensor:
-        raise OverBudget("information is not computed for networks")
+    def expected_entropy(self, inputs: Tensor) -> Tensor:
+        """Zero, as under enumeration: the inputs are whole rows, which leave no value uncertain."""
+        return torch.zeros(len(inputs), dtype=torch.float64)
+
+
+def _log_total_under(edge_cost: Tensor, graphs: NetworkSet) -> Tensor:
+    """log Σ_graphs exp(-edge_cost · edges). With one charge for every edge, only the sizes of the sets matter."""
+
+    def shifted_by(step: Decimal) -> Decimal:
+        edge = (-Decimal(edge_cost.item()) - step).exp()
+        return sum_over_graphs(graphs.width, graphs.max_parents, edge).ln()
+
+    with decimal.localcontext(prec=DIGITS, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN):
+        log_total = shifted_by(Decimal(0))
+        slope = float((shifted_by(NUDGED_BY) - log_total) / NUDGED_BY)
+    return with_gradients(float(log_total), [edge_cost], lambda: [torch.full_like(edge_cost, slope)])

@@ -1,166 +1,251 @@
-"""The score of every parent set of every variable, from tables over the sets of variables.
-
-A variable's table is indexed by the other variables, in order.
-"""
+"""The local score of every parent set of every variable, from tables over the sets of variables."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.algorithms.subset_tables import additive, halves, log_determinants, sizes, zeta
+from epicurus.inference.cache import Key
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.families.networks.scores import DiscreteScore, GaussianScore
+from epicurus.models.families.networks.graphs import NetworkSet
+from epicurus.models.families.networks.local_scores import DiscreteScore, GaussianScore
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
+
+from . import costs
+
+WORTH_THREADS = 1e7
+OPERATIONS_A_TASK = 3e7
+"""Counting is shared among threads from the first number of operations on, in tasks of about the second."""
+FEWEST_PREFIX_BITS = 4
+MOST_PREFIX_BITS = 12
+"""From 16 tasks, which keep the threads evenly busy, to 4,096, each of which counts its own prefix again."""
 
 
 class Scoring(ABC):
-    """Variables that were observed in the same rows form a group, which shares its tables."""
+    """Variables that were observed in the same rows form a group, which shares its tables.
+
+    A group is known by its first variable. The tables outlive the query that makes them, so they are always made with
+    gradients on.
+    """
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
-        self.problem, self.resources, self.variables = problem, resources, problem.hypotheses.width
-        self.max_parents: int = problem.hypotheses.max_parents  # type: ignore[attr-defined]
-        keys = [column.numpy().tobytes() for column in problem.x.T]
-        self.group = [keys.index(key) for key in keys]
-        self.rows = {first: problem.y[~problem.x[:, first]] for first in self.group}
+        self.resources = resources
+        self.variables = problem.hypotheses.width
+        self.max_parents = narrow(problem.hypotheses, NetworkSet).max_parents
+        patterns = [was_set.numpy().tobytes() for was_set in problem.x.T]
+        self.group_of = [patterns.index(pattern) for pattern in patterns]
+        self.observed = {group: problem.y[~problem.x[:, group]] for group in self.group_of}
 
+    @property
     @abstractmethod
-    def cost(self) -> tuple[float, float]:
-        """Operations and bytes."""
+    def operations(self) -> float:
+        """About how many it takes to make the tables."""
+
+    @property
+    @abstractmethod
+    def bytes(self) -> float:
+        """About how many the tables take."""
 
     @abstractmethod
     def local(self, child: int) -> Tensor:
         """The log likelihood of each parent set. Those over `max_parents` hold anything finite."""
 
     @abstractmethod
-    def steps(self, row: Tensor, own: Tensor | None) -> Iterator[Tensor]:
-        """Each variable's change of score when a row is added; or removed, given the variables set in it."""
+    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+        """`changes` for each of a group's variables, if each row is added (change 1) or removed (-1)."""
+
+    def _members(self, group: int) -> list[int]:
+        return [child for child, own in enumerate(self.group_of) if own == group]
+
+    def changes(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
+        """How each score changes if one row is added: rows × variables × parent sets.
+
+        For training rows, `was_set` says which of their cells were set by hand, and each row is removed.
+        """
+        changes = torch.zeros(len(rows), self.variables, 1 << (self.variables - 1), dtype=torch.float64)
+        for group in self.observed:
+            counted = torch.arange(len(rows)) if was_set is None else (~was_set[:, group]).nonzero()[:, 0]
+            if len(counted):
+                each = self._changes(group, rows[counted], 1 if was_set is None else -1)
+                for child, table in zip(self._members(group), each):
+                    changes[counted, child] = table
+        return changes
+
+
+class DistinctRows(NamedTuple):
+    """A group's different rows, as the kernel takes them."""
+
+    columns: np.ndarray  # variables × rows
+    weights: np.ndarray  # how often each occurs
 
 
 class Counting(Scoring):
-    """A family's score is F(parents and child; α) - F(parents; α · states), where F sums over a table's cells."""
+    """A local score is F(parents and child; α) - F(parents; α · the child's states), where F sums over the cells.
+
+    For BDeu, α is `ess` over the number of cells, so one table of F serves both terms. K2 needs a table for α = 1, and
+    one for each number of states.
+    """
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
-        self.score: DiscreteScore = problem.bound_likelihood  # type: ignore[assignment]
-        self.levels = self.score.labels.levels
-        self.alphas = sorted({1, *self.levels}) if self.score.ess is None else [double(self.score.ess).item()]
+        score = narrow(problem.bound_likelihood, DiscreteScore)
+        self.levels = score.labels.levels
+        with torch.enable_grad():
+            self.ess = None if score.ess is None else double(score.ess, "cpu")
+        self.alphas = sorted({1.0, *self.levels}) if self.ess is None else [self.ess.item()]
 
     @once
-    def distinct(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        found = {first: distinct_rows(rows.numpy()) for first, rows in self.rows.items()}
-        return {
-            first: (rows.T.astype(np.uint16, order="C"), np.bincount(of).astype(np.int32))
-            for first, (rows, of) in found.items()
-        }
+    def _distinct(self) -> dict[int, DistinctRows]:
+        distinct = {}
+        for group, observed in self.observed.items():
+            rows, position = distinct_rows(observed.numpy())
+            distinct[group] = DistinctRows(rows.T.astype(np.uint16, order="C"), np.bincount(position).astype(np.int32))
+        return distinct
 
-    def cost(self) -> tuple[float, float]:
-        operations, bits = 0.0, sum(map(math.log2, self.levels)) / self.variables
-        for _, weights in self.distinct.values():
-            for size in range(1, self.max_parents + 2):
-                # Most rows are alone in their cells once those far outnumber them.
-                active = len(weights) * min(1, 8 * weights.sum() / 2 ** min(bits * (size - 1), 99)) ** 0.5
-                operations += math.comb(self.variables, size) * (150 * len(self.alphas) + 1.5 * active)
-        return operations, 8 * len(self.rows) * len(self.alphas) * 2**self.variables
+    def _operations_for(self, group: int) -> float:
+        rows = len(self.observed[group])
+        distinct = len(self._distinct[group].weights)
+        return costs.counting(self.levels, self.max_parents + 1, distinct, rows, len(self.alphas))
 
-    def _count(self, first: int, slope: bool) -> Tensor:
-        from .count_kernels import set_scores
+    @property
+    def operations(self) -> float:
+        return sum(map(self._operations_for, self.observed))
 
-        out, (columns, weights) = np.zeros((len(self.alphas), 1 << self.variables)), self.distinct[first]
-        work = self.cost()[0] / len(self.rows)
-        free = self.variables - (min(self.variables, 12, max(4, int(math.log2(work / 3e7 + 1)))) if work > 1e7 else 0)
-        settings = self.max_parents + 1, np.array(self.alphas, float), self.score.ess is not None, slope, out
-        prefixes = [prefix << free for prefix in range(1 << self.variables - free) if prefix.bit_count() <= settings[0]]
+    @property
+    def bytes(self) -> float:
+        return costs.FLOAT_BYTES * len(self.observed) * len(self.alphas) * 2**self.variables
 
-        def work_on(prefix: int) -> None:
-            set_scores(columns, weights, np.array(self.levels), prefix, free, *settings)
+    def _prefix_bits(self, group: int) -> int:
+        """A task counts the sets that agree on this many of the last variables."""
+        operations = self._operations_for(group)
+        if operations <= WORTH_THREADS:
+            return 0
+        bits = int(math.log2(operations / OPERATIONS_A_TASK + 1))
+        return min(max(bits, FEWEST_PREFIX_BITS), MOST_PREFIX_BITS, self.variables)
 
-        list(self.resources.in_threads(work_on, prefixes, "Counting"))
+    def _count(self, group: int, slope: bool) -> Tensor:
+        """F for each α and each set, or with `slope` its derivative by log α."""
+        from .count_kernels import score_sets
+
+        columns, weights = self._distinct[group]
+        levels = np.array(self.levels)
+        alphas = np.array(self.alphas, float)
+        largest = self.max_parents + 1
+        free = self.variables - self._prefix_bits(group)
+        out = np.zeros((len(alphas), 1 << self.variables))
+
+        def count(prefix: int) -> None:
+            score_sets(columns, weights, levels, prefix, free, largest, alphas, self.ess is not None, slope, out)
+
+        prefixes = [prefix for prefix in range(0, 1 << self.variables, 1 << free) if prefix.bit_count() <= largest]
+        list(self.resources.in_threads(count, prefixes, "Counting"))
         return torch.from_numpy(out)
 
+    def _table(self, group: int) -> Tensor:
+        table = self._count(group, slope=False)
+        if self.ess is None:
+            return table
+        with torch.enable_grad():
+            return with_gradients(table, [self.ess], lambda: [self._count(group, slope=True) / self.alphas[0]])
+
     @once
-    def tables(self) -> dict[int, Tensor]:
-        tables = {first: self._count(first, slope=False) for first in self.rows}
-        if isinstance(ess := self.score.ess, Tensor) and ess.requires_grad:
-            change = (double(ess) / self.alphas[0]).log()  # Zero, but it carries the gradient.
-            return {first: table + change * self._count(first, slope=True) for first, table in tables.items()}
-        return tables
+    def _tables(self) -> dict[int, Tensor]:
+        return {group: self._table(group) for group in self.observed}
 
     def local(self, child: int) -> Tensor:
-        table = self.tables[self.group[child]]
-        margin = self.alphas.index(self.levels[child]) if self.score.ess is None else 0
-        return (halves(table[0], child)[1] - halves(table[margin], child)[0]).flatten()
+        tables = self._tables[self.group_of[child]]
+        of_parents = self.alphas.index(self.levels[child]) if self.ess is None else 0
+        margin, _ = halves(tables[of_parents], child)
+        _, joint = halves(tables[0], child)
+        return (joint - margin).flatten()
 
     @once
-    def _prior_counts(self) -> Tensor:
-        return self.alphas[0] / additive(double([0.0] * self.variables), double(self.levels).log()).exp()
+    def _spread_counts(self) -> Tensor:
+        """BDeu's prior count for a cell of each set."""
+        log_levels = double(self.levels).log()
+        return self.alphas[0] / additive(torch.zeros_like(log_levels), log_levels).exp()
 
-    def steps(self, row: Tensor, own: Tensor | None) -> Iterator[Tensor]:
-        matches = {}
-        for first, (columns, weights) in self.distinct.items():
-            agree = (1 << np.arange(self.variables)) @ (columns == row.numpy()[:, None])
-            counts = double(np.bincount(agree, weights, 1 << self.variables))
-            matches[first] = (zeta(counts, torch.add, supersets=True) - float(own is not None)).clamp(min=0)
-        logs = (
-            {}
-            if self.score.ess is None
-            else {first: (counts + self._prior_counts).log() for first, counts in matches.items()}
-        )
-        for child, first in enumerate(self.group):
-            if logs:
-                margin, joint = halves(logs[first], child)
-            else:
-                margin, joint = halves(matches[first], child)
-                margin, joint = (margin + self.levels[child]).log(), joint.log1p()
-            yield (joint - margin).flatten() * (1 if own is None else 0 if own[child] else -1)
+    def _matches(self, group: int, rows: Tensor) -> Tensor:
+        """How many of a group's rows agree with each of these on each set of variables: rows × sets."""
+        columns, weights = self._distinct[group]
+        bits = 1 << np.arange(self.variables)
+        exactly = torch.empty(len(rows), 1 << self.variables, dtype=torch.float64)
+        for counts, row in zip(exactly.numpy(), rows.numpy()):
+            agreements = bits @ (columns == row[:, None])
+            counts[:] = np.bincount(agreements, weights, len(counts))
+        return zeta(exactly, torch.add, supersets=True)
+
+    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+        """A row's probability is (matches on parents and child + α) / (matches on parents + α · the child's states)."""
+        matches = self._matches(group, rows)
+        if change < 0:
+            matches -= 1
+        log_counts = (matches + (1 if self.ess is None else self._spread_counts)).log()
+        changes = []
+        for child in self._members(group):
+            margin, joint = halves(log_counts, child)
+            if self.ess is None:
+                margin = (halves(matches, child)[0] + self.levels[child]).log()
+            changes.append(change * (joint - margin).flatten(-2))
+        return changes
 
 
 class Determinants(Scoring):
-    """A family's score follows from the determinants of the scale matrix on its parents, with and without it."""
+    """A local score follows from the determinants of the scale matrix on the parents, with and without the child."""
 
-    def cost(self) -> tuple[float, float]:
-        return 60 * len(self.rows) * 2**self.variables, 8 * (len(self.rows) + 3) * 2**self.variables
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
+        super().__init__(problem, resources)
+        self.score = narrow(problem.bound_likelihood, GaussianScore)
+
+    @property
+    def operations(self) -> float:
+        return costs.DETERMINANT_A_SET * len(self.observed) * 2**self.variables
+
+    @property
+    def bytes(self) -> float:
+        return costs.FLOAT_BYTES * (len(self.observed) + costs.WORKING_TABLES) * 2**self.variables
 
     @once
     def _sizes(self) -> Tensor:
         return sizes(self.variables - 1).int()
 
     @once
-    def tables(self) -> dict[int, Tensor]:
-        return {
-            first: log_determinants(self.problem.bound_likelihood.scatter(rows)) for first, rows in self.rows.items()
-        }  # type: ignore[attr-defined]
+    def _tables(self) -> dict[int, Tensor]:
+        with torch.enable_grad():
+            return {group: log_determinants(self.score.scatter(rows)) for group, rows in self.observed.items()}
 
-    def _local(self, child: int, table: Tensor, rows: int) -> Tensor:
-        score: GaussianScore = self.problem.bound_likelihood  # type: ignore[assignment]
-        margin, joint = (half.flatten() for half in halves(table, child))
-        constant = score.log_constant(double(range(self.variables)), rows) - rows * math.log(score.labels.scales[child])
-        degrees = double(score.extra_degrees) + rows + self._sizes.double()
-        return constant[self._sizes] - (degrees * (joint - margin) + joint) / 2
+    def _local_from(self, determinants: Tensor, child: int, rows: int) -> Tensor:
+        """`GaussianScore.local` for every parent set. The log determinants may have an axis in front."""
+        margin, joint = (half.flatten(-2) for half in halves(determinants, child))
+        constants = self.score.log_constant(child, double(range(self.variables)), rows)
+        degrees = double(self.score.extra_degrees) + rows + self._sizes.double()
+        return constants[self._sizes] - (degrees * (joint - margin) + joint) / 2
 
     def local(self, child: int) -> Tensor:
-        return self._local(child, self.tables[self.group[child]], len(self.rows[self.group[child]]))
+        group = self.group_of[child]
+        return self._local_from(self._tables[group], child, len(self.observed[group]))
 
-    def steps(self, row: Tensor, own: Tensor | None) -> Iterator[Tensor]:
-        score: GaussianScore = self.problem.bound_likelihood  # type: ignore[assignment]
-        change, tables = 1 if own is None else -1, {}
-        for first, rows in self.rows.items():
-            weight = double(score.mean_weight) + len(rows)
-            gap = row - rows.sum(0) / weight
-            if own is None or not own[first]:
-                tables[first] = log_determinants(
-                    score.scatter(rows) + change * weight / (weight + change) * gap.outer(gap)
-                )
-        for child, first in enumerate(self.group):
-            before = self.local(child)
-            yield (
-                self._local(child, tables[first], len(self.rows[first]) + change) - before
-                if first in tables
-                else 0 * before
-            )
+    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+        observed = self.observed[group]
+        factor, deviations = self.score.rank_one_change(observed, rows, change)
+        scatters = self.score.scatter(observed) + factor * deviations[:, :, None] * deviations[:, None, :]
+        determinants = torch.vmap(log_determinants)(scatters)
+        return [
+            self._local_from(determinants, child, len(observed) + change) - self.local(child)
+            for child in self._members(group)
+        ]
+
+
+def scoring_of(problem: BoundModel, resources: Resources) -> Scoring:
+    """The local scores, which problems that differ in their prior share."""
+    kind = Counting if isinstance(problem.bound_likelihood, DiscreteScore) else Determinants
+    return resources.cache.get(Key[Scoring]("parent sets"), lambda: kind(problem, resources))

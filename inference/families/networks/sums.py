@@ -1,134 +1,184 @@
 """The sum over all directed acyclic graphs of a product of parent-set weights, in O(3^n)."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.averaging import draw
+from epicurus.inference.algorithms.cutoffs import PRECISION, order_margin
 from epicurus.inference.algorithms.subset_tables import items_of, sizes, zeta
 from epicurus.inference.resources import Resources
+from epicurus.models.families.networks.graphs import members_of
 from epicurus.models.hypotheses import Code
 from epicurus.models.runtime import once
 
-from . import kernels
+from . import costs, sum_kernels
+from .order_kernels import best_endings, best_starts
+from .parent_sets import Scores, set_at
 
-ADVICE = "use at most 20 variables; map() alone reaches 24"
+TERMS_A_ROUND = 50_000_000
+"""For each thread: about a tenth of a second, after which progress is shown and Ctrl-C is heard."""
+WORTH_THREADS = 100_000
+"""Fewer terms than this are added sooner than threads start."""
 
 
-def widen(parents: int, child: int) -> int:
-    """A parent set's bits among all the variables, from its position in the child's table."""
-    return parents & ((1 << child) - 1) | parents >> child << (child + 1)
+class Adjoints(NamedTuple):
+    """What the backward pass finds."""
+
+    of_totals: np.ndarray  # ∂ log Z / ∂ H(U), for each set U
+    chances: Tensor  # variables × sets: the probability that the set is the variable's non-descendants
 
 
 class NetworkSum:
-    """`scores(j)` is the log weight of each parent set of variable j.
+    """Z = Σ_graphs Π_j exp(scores(j)[the parents of j]), and the posterior that it normalises.
 
     H(S), the sum over the graphs on S, is kept relative to the best single order of S, so it lies between 1 and |S|!.
     """
 
-    def __init__(self, variables: int, scores: Callable[[int], Tensor], resources: Resources) -> None:
-        self.variables, self.scores, self.resources = variables, scores, resources
-        tables = torch.empty(variables, 1 << variables - 1, dtype=torch.float64)
-        self.offsets = np.zeros(variables)
-        with torch.no_grad():
-            for j, table in enumerate(tables):
-                self.offsets[j] = table.copy_(scores(j)).max()
-            self.tables = zeta(tables.sub_(torch.from_numpy(self.offsets)[:, None]), torch.logaddexp).numpy()
-        best = kernels.best_orders(self.tables, False)
-        # A term of the expanded sum is a chain of sets, and no heavier than the best order through any of them. There
-        # are under n! / log(2)^n chains, so the sets that only far worse orders pass through can be left out.
-        margin = 40 + math.lgamma(variables + 1) + 0.37 * variables
-        kept = np.flatnonzero(best + kernels.best_orders(self.tables, True) > best[-1] - margin)
-        size = sizes(variables).numpy()[kept]
-        self.sources = [kept[size == k] for k in range(variables)]
-        self.operations = sum(len(sets) * 2.0 ** (variables - k) for k, sets in enumerate(self.sources))
-        resources.check(f"summing over the graphs of {variables} variables", ADVICE, 2.5 * self.operations)
-        self.scale = np.where(best > -math.inf, best, 0.0)
+    def __init__(self, variables: int, scores: Scores, resources: Resources) -> None:
+        self.variables = variables
+        self.scores = scores
+        self.resources = resources
+        self.offsets, self.tables = self._tabulate()
+
+        starts = best_starts(self.tables)
+        kept = np.flatnonzero(starts + best_endings(self.tables) > starts[-1] - order_margin(variables))
+        kept_sizes = sizes(variables).numpy()[kept]
+        self.sources = [kept[kept_sizes == size] for size in range(variables)]
+        self.terms = sum(map(self._terms_from, range(variables)))
+        resources.check(
+            f"summing over the graphs of {variables} variables",
+            "use at most 20 variables; map() alone reaches 24",
+            costs.SUM_A_TERM * self.terms,
+        )
+        self.scale = np.where(starts > -math.inf, starts, 0.0)
         self.totals = self._forward()
         self.log_total = float(self.offsets.sum() + self.scale[-1] + math.log(self.totals[-1]))
 
-    def _rounds(self, levels: range) -> list[list[np.ndarray]]:
-        """Sets of one size, in a part for each thread. A round is about a tenth of a second."""
-        rounds, threads = [], torch.get_num_threads()
-        for k in levels:
-            work = len(self.sources[k]) << self.variables - k
-            for sets in np.array_split(self.sources[k], 1 + work // (threads * 50_000_000)):
-                rounds.append([part for part in np.array_split(sets, threads if work > 1e5 else 1) if len(part)])
+    @torch.no_grad()
+    def _tabulate(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each variable's best score; and relative to that, log A_j(U), the sum over its parent sets inside each U."""
+        tables = torch.empty(self.variables, 1 << (self.variables - 1), dtype=torch.float64)
+        for child, table in enumerate(tables):
+            table.copy_(self.scores(child))
+        offsets = tables.amax(1)
+        tables -= offsets[:, None]
+        return offsets.numpy(), zeta(tables, torch.logaddexp).numpy()
+
+    def _terms_from(self, size: int) -> int:
+        """How many extensions the kept sets of one size have."""
+        return len(self.sources[size]) << (self.variables - size)
+
+    def _rounds(self, set_sizes: range) -> list[list[np.ndarray]]:
+        """The kept sets, size by size. A round has sets of one size, in a part for each thread."""
+        threads = torch.get_num_threads()
+        rounds = []
+        for size in set_sizes:
+            terms = self._terms_from(size)
+            for sets in np.array_split(self.sources[size], 1 + terms // (threads * TERMS_A_ROUND)):
+                parts = np.array_split(sets, threads if terms > WORTH_THREADS else 1)
+                rounds.append([part for part in parts if len(part)])
         return rounds
 
     def _forward(self) -> np.ndarray:
-        totals, parts = np.zeros(len(self.scale)), np.zeros((torch.get_num_threads(), len(self.scale)))
-        parts[0, 0] = 1
-        for sets in self.resources.track(self._rounds(range(self.variables)), "Summing over graphs"):
-            for some in sets:
-                totals[some] = parts[:, some].sum(0)
-            work = list(zip(sets, parts))
-            list(
-                self.resources.in_threads(
-                    lambda job: kernels.push(self.tables, self.scale, job[0], totals, job[1]), work
-                )
-            )
-        totals[-1] = parts[:, -1].sum()
+        """H of each kept set. Each thread adds into an array of its own, and a set's are joined when it is reached."""
+        totals = np.zeros(len(self.scale))
+        by_thread = np.zeros((torch.get_num_threads(), len(self.scale)))
+        by_thread[0, 0] = 1
+
+        def extend(job: tuple[np.ndarray, np.ndarray]) -> None:
+            sets, out = job
+            totals[sets] = by_thread[:, sets].sum(0)
+            sum_kernels.add_extensions(self.tables, self.scale, sets, totals, out)
+
+        for parts in self.resources.track(self._rounds(range(self.variables)), "Summing over graphs"):
+            list(self.resources.in_threads(extend, list(zip(parts, by_thread))))
+        totals[-1] = by_thread[:, -1].sum()
         return totals
 
     @once
-    def _backward(self) -> tuple[np.ndarray, Tensor]:
-        """The adjoint of H, and for each variable the probability of each set being its non-descendants."""
-        ahead, chances = np.zeros(len(self.scale)), np.zeros_like(self.tables)
-        ahead[-1] = 1 / self.totals[-1]
-        for sets in self.resources.track(self._rounds(range(self.variables - 1, -1, -1)), "Edge probabilities"):
-            list(
-                self.resources.in_threads(
-                    lambda some: kernels.pull(self.tables, self.scale, some, self.totals, ahead, chances), sets
-                )
-            )
-        return ahead, torch.from_numpy(chances).clamp_(min=0)
+    def _backward(self) -> Adjoints:
+        adjoints = np.zeros(len(self.scale))
+        adjoints[-1] = 1 / self.totals[-1]
+        chances = np.zeros_like(self.tables)
+
+        def find(sets: np.ndarray) -> None:
+            sum_kernels.find_adjoints(self.tables, self.scale, sets, self.totals, adjoints, chances)
+
+        largest_first = range(self.variables - 1, -1, -1)
+        for parts in self.resources.track(self._rounds(largest_first), "Edge probabilities"):
+            list(self.resources.in_threads(find, parts))
+        return Adjoints(adjoints, torch.from_numpy(chances).clamp_(min=0))
 
     def edges(self) -> Tensor:
-        """Parent × child probabilities. Given non-descendants U, i is a parent with chance 1 - A(U ∖ i) / A(U)."""
+        """Parent × child probabilities. Given non-descendants U, i is a parent with chance 1 - A(U - i) / A(U)."""
         edges = torch.zeros(self.variables, self.variables, dtype=torch.float64)
-        for j, (table, chances) in enumerate(zip(torch.from_numpy(self.tables), self._backward[1])):
-            sets = (chances > 1e-18 / len(chances)).nonzero()[:, 0]
-            for i in items_of(table):
-                edges[i + (i >= j), j] = chances[sets] @ -(table[sets & ~(1 << i)] - table[sets]).expm1()
-        return edges.clamp(0, 1) + 0.0
+        for child, (table, chances) in enumerate(zip(torch.from_numpy(self.tables), self._backward.chances)):
+            sets = (chances > PRECISION / len(chances)).nonzero()[:, 0]
+            for item in items_of(table):
+                parent = item if item < child else item + 1
+                log_share_without = table[sets & ~(1 << item)] - table[sets]
+                edges[parent, child] = chances[sets] @ -log_share_without.expm1()
+        return edges.clamp(0, 1) + 0.0  # Adding zero turns -0.0 into 0.0.
 
-    @torch.no_grad()
-    def families(self, j: int) -> tuple[Tensor, Tensor]:
-        """The probability of each parent set of a variable, and its score less the variable's offset."""
-        chances, scores = self._backward[1][j], self.scores(j) - self.offsets[j]
-        shares = torch.where(chances > 0, chances.log() - torch.from_numpy(self.tables[j]), -math.inf)
-        return (scores + zeta(shares, torch.logaddexp, supersets=True)).exp(), scores
+    def _relative_scores(self, child: int) -> Tensor:
+        return self.scores(child).detach() - self.offsets[child]
+
+    def parent_chances(self, child: int) -> Tensor:
+        """The probability of each parent set P: its weight times Σ_{U ⊇ P} P(the non-descendants are U) / A(U)."""
+        chances = self._backward.chances[child]
+        log_shares = torch.where(chances > 0, chances.log() - torch.from_numpy(self.tables[child]), -math.inf)
+        return (self._relative_scores(child) + zeta(log_shares, torch.logaddexp, supersets=True)).exp()
 
     def entropy(self) -> float:
-        families = map(self.families, range(self.variables))
-        expected = sum((chances @ scores.nan_to_num(neginf=0.0)).item() for chances, scores in families)
-        return self.scale[-1] + math.log(self.totals[-1]) - expected
+        """log Z less the mean score, both without the offsets, which cancel."""
+        mean_score = 0.0
+        for child in range(self.variables):
+            scores = self._relative_scores(child).nan_to_num(neginf=0.0)
+            mean_score += (self.parent_chances(child) @ scores).item()
+        return self.scale[-1] + math.log(self.totals[-1]) - mean_score
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        """Peel off layers of roots, then draw each variable's parents given its layer."""
-        bounds, full = np.empty((self.variables, n, 2), np.int64), len(self.scale) - 1
-        waiting: list[dict[tuple[int, int], list[int]]] = [{} for _ in range(self.variables + 1)]
-        waiting[0][0, -1] = list(range(n))
-        for states in self.resources.track(waiting[:-1], "Drawing graphs"):
-            for (members, earlier), draws in states.items():
-                sets, weights = kernels.next_layer(self.tables, self.scale, self._backward[0], members, earlier)
-                possible = np.flatnonzero(weights > 0)
-                for index, chosen in zip(
-                    draws, sets[possible[draw(np.log(weights[possible]), len(draws), generator)]].tolist()
-                ):
-                    bounds[[j for j in range(self.variables) if (chosen ^ members) >> j & 1], index] = members, earlier
-                    waiting[chosen.bit_count()].setdefault((chosen, members), []).append(index)
+        """Draw each graph's layers, and then each variable's parents given its layer."""
+        before, earlier = self._draw_layers(n, generator)
         columns = []
-        for j in range(self.variables):
-            chances, scores = (table.numpy() for table in self.families(j))
-            candidates = np.flatnonzero(chances > 1e-18 / full)
+        for child in range(self.variables):
+            chances = self.parent_chances(child).numpy()
+            candidates = np.flatnonzero(chances > PRECISION / len(chances))
             candidates = candidates[np.argsort(-chances[candidates], kind="stable")]
-            drawn = kernels.draw_parents(
-                candidates, scores[candidates], self.tables[j], j, bounds[j], generator.random(n)
+            scores = self._relative_scores(child).numpy()[candidates]
+            drawn: np.ndarray = sum_kernels.draw_parents(
+                child, self.tables[child], candidates, scores, before[child], earlier[child], generator.random(n)
             )
-            columns.append(widen(drawn, j).tolist())  # type: ignore[attr-defined]
+            columns.append(set_at(drawn, child).tolist())
         return list(zip(*columns))
+
+    def _draw_layers(self, n: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The first layer of a graph is its variables with no parent, the second those with none but these, and so on.
+
+        Returns, as variables × draws, the set of the layers before each variable's, and that set less its last layer.
+        """
+        before = np.empty((self.variables, n), np.int64)
+        earlier = np.empty((self.variables, n), np.int64)
+        # Draws that have reached the same pair of sets share one table of weights. They wait by the size of the first.
+        waiting: list[dict[tuple[int, int], list[int]]] = [defaultdict(list) for _ in range(self.variables + 1)]
+        waiting[0][0, sum_kernels.NO_LAYER] = list(range(n))
+        for states in self.resources.track(waiting[:-1], "Drawing graphs"):
+            for (placed, placed_earlier), draws in states.items():
+                for index, longer in zip(draws, self._draw_next(placed, placed_earlier, len(draws), generator)):
+                    layer = members_of(longer ^ placed)
+                    before[layer, index] = placed
+                    earlier[layer, index] = placed_earlier
+                    waiting[longer.bit_count()][longer, placed].append(index)
+        return before, earlier
+
+    def _draw_next(self, placed: int, earlier: int, n: int, generator: np.random.Generator) -> list[int]:
+        """n draws of the set that is placed after one more layer."""
+        adjoints = self._backward.of_totals
+        sets, weights = sum_kernels.weigh_next_layers(self.tables, self.scale, adjoints, placed, earlier)
+        possible = weights > 0
+        return sets[possible][draw(np.log(weights[possible]), n, generator)].tolist()

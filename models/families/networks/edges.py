@@ -2,10 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,89 +13,132 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import LogWeight, Problem
-from epicurus.models.settings import Parameter, changed_settings, check_range
+from epicurus.models.settings import Parameter, changed_settings, check_range, narrow
 
-from .space import NetworkSet, edge_list
+from .graphs import Edge, Graph, NetworkSet, edge_list
+
+LONGEST_REPR = 200
+"""Characters from which the settings are left out of the printed prior."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Edges(Prior):
     """Independent evidence on each edge, restricted to acyclic graphs and normalised. An edge is (parent, child).
 
-    - `beliefs`: edge → probability, taken as odds of p : 1 - p. Other edges have even odds.
-    - `required` and `forbidden`: edges. In a forbidden edge, None stands for any variable.
-    - `tiers`: lists of variables, earliest first. No edge runs back to an earlier tier.
-    - `expert`: a graph. Each edge added to it or missing from it costs `nats`, so a reversal costs twice that.
-    - `penalty`: nats for every edge.
+    Parameters
+    ----------
+    beliefs : dict, optional
+        From an edge to its probability p, taken as odds of p : 1 - p. Other edges have even odds.
+    required, forbidden : list of edges
+        In a forbidden edge, None stands for any variable.
+    tiers : list of lists
+        Variables, earliest first. No edge runs back to an earlier tier.
+    expert : list of edges, DataFrame of two columns, or a networkx or pgmpy graph, optional
+        Each edge added to it or missing from it costs `nats`, so a reversal costs twice that.
+    nats : float or Tensor
+    penalty : float or Tensor
+        Nats for every edge.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"wet": [0, 1] * 10, "rain": [0, 1] * 10})
+    >>> ep.infer(ep.Model(ep.Networks(), ep.priors.Edges(forbidden=[(None, "rain")])), table).map()
+    rain -> wet
     """
 
-    beliefs: Mapping[tuple[Any, Any], Parameter] = field(default_factory=dict)
+    beliefs: Mapping[Edge, Parameter] = field(default_factory=dict)
     _: KW_ONLY
-    required: Any = ()
-    forbidden: Any = ()
-    tiers: Sequence[Sequence[Any]] = ()
-    expert: Any = None
+    required: Graph = ()
+    forbidden: Graph = ()
+    tiers: Sequence[Sequence[Hashable]] = ()
+    expert: Graph | None = None
     nats: Parameter = 1.0
     penalty: Parameter = 0.0
+    needs = frozenset({"graph"})
 
     def __post_init__(self) -> None:
         for edge in edge_list(list(self.beliefs)):
             check_range(f"the belief in {edge}", self.beliefs[edge], 0, 1, closed=True)
-        for name in ("nats", "penalty"):
-            check_range(name, getattr(self, name), -math.inf, math.inf)
-
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"graph"})
-
-    def _bans(self, graphs: NetworkSet) -> dict[tuple[int, int], str]:
-        """Why each edge that cannot occur cannot."""
-        every = range(graphs.width)
-        tiers = [list(map(graphs.position, [tier] if isinstance(tier, str) else tier)) for tier in self.tiers]
-        if len(set(itertools.chain(*tiers))) < sum(map(len, tiers)):
-            raise EpicurusError("a variable is listed twice in the tiers")
-        bans = {
-            (i, j): "runs back in time" for early, late in itertools.combinations(tiers, 2) for i in late for j in early
-        }
-        for ends in edge_list(self.forbidden) + [edge for edge, belief in self.beliefs.items() if belief == 0]:
-            parents, children = (every if end is None else [graphs.position(end)] for end in ends)
-            bans |= dict.fromkeys(itertools.product(parents, children), "is forbidden")
-        return bans
-
-    def matrices(self, graphs: NetworkSet) -> tuple[Tensor, Tensor]:
-        """The log weight of each edge being absent, and being present: both parent × child."""
-        absent = torch.zeros(graphs.width, graphs.width, dtype=torch.float64)
-        present = absent - double(self.penalty, "cpu")
-        if self.expert is not None:
-            drawn = absent.clone()
-            for parent, child in edge_list(self.expert):
-                drawn[graphs.position(parent), graphs.position(child)] = 1
-            present = present + (2 * drawn - 1) * double(self.nats, "cpu")
-        for (parent, child), belief in self.beliefs.items():
-            if 0 < belief < 1:
-                present[graphs.position(parent), graphs.position(child)] += double(belief, "cpu").logit()
-        bans, required = self._bans(graphs), edge_list(self.required)
-        required += [edge for edge, belief in self.beliefs.items() if belief == 1]
-        try:
-            graphs.find(required)
-        except EpicurusError as error:
-            raise EpicurusError(f"no graph has all the required edges: {error}") from None
-        for parent, child in required:
-            edge = graphs.position(parent), graphs.position(child)
-            if edge in bans:
-                raise EpicurusError(f"the edge {parent} -> {child} is required, but it {bans[edge]}")
-            absent[edge] = -math.inf
-        for edge in bans:
-            present[edge] = -math.inf
-        return absent, present
+        check_range("nats", self.nats, -math.inf, math.inf)
+        check_range("penalty", self.penalty, -math.inf, math.inf)
 
     def bind(self, problem: Problem) -> LogWeight:
-        return partial(_log_weight, problem.hypotheses, *self.matrices(problem.hypotheses))  # type: ignore[arg-type]
+        return edge_weights(self, narrow(problem.hypotheses, NetworkSet)).of_graphs
 
     def __repr__(self) -> str:
         text = changed_settings(self).replace("beliefs={}, ", "").replace("beliefs={}", "")
-        return text if len(text) < 200 else "Edges(...)"
+        return text if len(text) < LONGEST_REPR else "Edges(...)"
 
 
-def _log_weight(graphs: NetworkSet, absent: Tensor, present: Tensor, codes: Tensor) -> Tensor:
-    return torch.where(graphs.adjacency(codes) > 0, present.to(codes.device), absent.to(codes.device)).sum((1, 2))
+class EdgeWeights(NamedTuple):
+    """The log weight of each edge being absent, and being present: both parent × child."""
+
+    graphs: NetworkSet
+    absent: Tensor
+    present: Tensor
+
+    def of_graphs(self, codes: Tensor) -> Tensor:
+        """The log weight of each graph."""
+        has_edge = self.graphs.adjacency(codes) > 0
+        return torch.where(has_edge, self.present.to(codes.device), self.absent.to(codes.device)).sum((1, 2))
+
+
+def edge_weights(prior: Edges, graphs: NetworkSet) -> EdgeWeights:
+    """The prior on one set of variables. Constraints that no graph meets are refused."""
+    present = _log_odds(prior, graphs)
+    absent = torch.zeros(graphs.width, graphs.width, dtype=torch.float64)
+    bans = _bans(prior, graphs)
+    required = edge_list(prior.required) + _believed(prior, 1)
+    try:
+        graphs.find(required)
+    except EpicurusError as error:
+        raise EpicurusError(f"no graph has all the required edges: {error}") from None
+    for parent, child in required:
+        edge = (graphs.position(parent), graphs.position(child))
+        if edge in bans:
+            raise EpicurusError(f"the edge {parent} -> {child} is required, but it {bans[edge]}")
+        absent[edge] = -math.inf
+    for edge in bans:
+        present[edge] = -math.inf
+    return EdgeWeights(graphs, absent, present)
+
+
+def _believed(prior: Edges, probability: int) -> list[Edge]:
+    """The edges whose belief is exactly this."""
+    return [edge for edge, belief in prior.beliefs.items() if belief == probability]
+
+
+def _log_odds(prior: Edges, graphs: NetworkSet) -> Tensor:
+    """The evidence for each edge, but for what is certain: parent × child."""
+    log_odds = torch.zeros(graphs.width, graphs.width, dtype=torch.float64) - double(prior.penalty, "cpu")
+    if prior.expert is not None:
+        signs = torch.full_like(log_odds, -1.0)
+        for parent, child in edge_list(prior.expert):
+            signs[graphs.position(parent), graphs.position(child)] = 1.0
+        log_odds = log_odds + signs * double(prior.nats, "cpu")
+    for (parent, child), belief in prior.beliefs.items():
+        if 0 < belief < 1:
+            log_odds[graphs.position(parent), graphs.position(child)] += double(belief, "cpu").logit()
+    return log_odds
+
+
+def _bans(prior: Edges, graphs: NetworkSet) -> dict[tuple[int, int], str]:
+    """The edges that cannot occur, by the positions of their ends, each with the reason."""
+
+    def positions(end: Hashable) -> Sequence[int]:
+        return range(graphs.width) if end is None else [graphs.position(end)]
+
+    named_tiers = [[tier] if isinstance(tier, str) else tier for tier in prior.tiers]
+    tiers = [[graphs.position(name) for name in tier] for tier in named_tiers]
+    in_tiers = list(itertools.chain(*tiers))
+    if len(set(in_tiers)) < len(in_tiers):
+        raise EpicurusError("a variable is listed twice in the tiers")
+
+    bans = {}
+    for earlier, later in itertools.combinations(tiers, 2):
+        for edge in itertools.product(later, earlier):
+            bans[edge] = "runs back in time"
+    for parent, child in edge_list(prior.forbidden) + _believed(prior, 0):
+        for edge in itertools.product(positions(parent), positions(child)):
+            bans[edge] = "is forbidden"
+    return bans

@@ -1,11 +1,9 @@
 """The columns of a network's table, and the prediction of one of them from the others."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,65 +11,135 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from epicurus.models.data.attributes import Attributes, is_continuous, numbers_of, read_attribute
-from epicurus.models.data.frames import as_frame, with_columns
+from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, numbers_of, read_attribute
+from epicurus.models.data.frames import Data, as_frame, with_columns
 from epicurus.models.data.labels import Labels, Measure, read_numbers
-from epicurus.models.distributions import Prediction
+from epicurus.models.distributions import Prediction, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
+from epicurus.models.settings import narrow
 
-LogNext = Callable[[Tensor], Tensor]
+LogRow = Callable[[Tensor], Tensor]
 """From whole encoded rows to the log probability of each as one more row."""
+
+NODES_A_SIDE = 120
+NODE_SPACING = 0.075
+"""A continuous value is integrated out at sinh(k · spacing) standard deviations, for k up to 120 on either side: out to
+4,000 of them, in steps that leave an error far below 1e-7."""
+
+
+class Fillings(NamedTuple):
+    """New rows, completed with each value of the column to predict.
+
+    `rows` is rows × values × variables. `log_widths` is the log of the stretch that each value stands for.
+    """
+
+    column: int
+    rows: Tensor
+    log_widths: Tensor
+
+    def log_masses(self, log_row: LogRow) -> Tensor:
+        """The log probability of each value together with the rest of its row: rows × values."""
+        if not len(self.rows):
+            return double(self.rows[..., 0])
+        return log_row(self.rows.flatten(0, 1)).view(self.rows.shape[:2]) + self.log_widths
+
+
+class StatePrediction(Categorical):
+    """The distribution of a discrete variable in each row: a torch `Categorical` that knows the variable's states.
+
+    Attributes
+    ----------
+    probs : Tensor
+        Of shape (rows, states).
+    classes : list
+        The states, in that order.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"sky": ["sun", "rain"] * 10, "road": ["dry", "wet"] * 10})
+    >>> prediction = ep.infer(ep.Model(ep.Networks()), table).predict({"road": ["wet"]})
+    >>> prediction.classes, prediction.probs.numpy().round(2)
+    (['rain', 'sun'], array([[0.98, 0.02]]))
+    """
+
+    def __init__(self, logits: Tensor, classes: list[Hashable]) -> None:
+        super().__init__(logits=logits, validate_args=False)
+        self.classes = classes
+
+    def expand(self, batch_shape: Sequence[int], _instance: Distribution | None = None) -> "StatePrediction":
+        return StatePrediction(self.logits.expand(*batch_shape, -1), self.classes)
 
 
 class Variables(Labels):
-    names: list[Any]
+    """A network's label is a whole row."""
+
+    dtype: ClassVar[torch.dtype]
+
+    @property
+    @abstractmethod
+    def names(self) -> list[Hashable]:
+        """The columns' names."""
 
     @property
     def predicted(self) -> Literal["row"]:
         return "row"
 
-    def best_guess(self, prediction: Any) -> np.ndarray:
-        if hasattr(prediction, "classes"):
-            return pd.Series(prediction.classes).to_numpy()[prediction.probs.argmax(-1).numpy()]
-        return prediction.mean.numpy()
+    @abstractmethod
+    def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
+        """One variable's cells as numbers."""
 
-    def missing(self, x: Any) -> tuple[int, pd.DataFrame]:
-        """The column to predict, which is the one that x lacks or else the last, and x with a stand-in for it."""
+    def _encode_columns(self, frame: pd.DataFrame) -> Tensor:
+        """Rows × variables, with zeros for a variable that the frame lacks."""
+        columns = torch.zeros(len(self.names), len(frame), dtype=self.dtype)
+        for name, column in frame.items():
+            variable = self.names.index(name)
+            columns.numpy()[variable] = self._encode_column(variable, column)
+        return columns.T
+
+    def encode(self, y: Data) -> Tensor:
+        return self._encode_columns(with_columns(y, self.names))
+
+    def _encode_others(self, x: Data) -> tuple[int, Tensor]:
+        """The column to predict, which is the one that x lacks or else the last; and x with zeros in that column."""
         frame = as_frame(x)
         absent = [j for j, name in enumerate(self.names) if name not in frame.columns]
         column = absent[0] if len(absent) == 1 else len(self.names) - 1
         others = [name for j, name in enumerate(self.names) if j != column]
-        frame = frame[others] if len(absent) < 2 else with_columns(x, others)
-        return column, frame.reindex(columns=self.names)
+        has_names = len(absent) <= 1
+        return column, self._encode_columns(frame[others] if has_names else with_columns(x, others))
 
     @abstractmethod
-    def fillings(self, x: Any, y: Tensor) -> tuple[int, Tensor, Tensor]:
-        """The column to predict, the rows with each of its values (rows × values × variables), and log weights."""
+    def fillings(self, x: Data, y: Tensor) -> Fillings:
+        """The ways to complete the new rows x, given the training table."""
 
     @abstractmethod
-    def complete(self, x: Any, y: Tensor, log_next: LogNext) -> Distribution: ...
+    def prediction(self, fillings: Fillings, log_row: LogRow) -> Distribution:
+        """The distribution of the filled column, given the rest of each row."""
 
-
-def _log_joint(rows: Tensor, log_next: LogNext) -> Tensor:
-    return log_next(rows.flatten(0, 1)).view(rows.shape[:2]) if len(rows) else double(rows[..., 0])
+    @abstractmethod
+    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
+        """What is reported of probabilities over the fillings, ... × rows × values: themselves, or their mean."""
 
 
 @dataclass(frozen=True, eq=False)
 class States(Variables):
-    """Discrete variables. "Missing" is a state of any column that has gaps."""
+    """Discrete variables. "Missing" is a state of any column that has missing values."""
 
     attributes: Attributes
+    dtype = torch.int32
 
     @classmethod
-    def of(cls, table: pd.DataFrame, bins: int) -> States:
-        read = (
-            read_attribute(column, bins, few=bins if is_continuous(column) else 1000) for _, column in table.items()
-        )
-        return cls(Attributes(read))
+    def of(cls, table: pd.DataFrame, bins: int) -> Self:
+        """The states of a training table, with a continuous column cut into `bins`."""
+        attributes = []
+        for _, column in table.items():
+            most_values = bins if is_continuous(column) else MOST_CATEGORIES
+            attributes.append(read_attribute(column, bins, most_values))
+        return cls(Attributes(attributes))
 
     @property
-    def names(self) -> list[Any]:  # type: ignore[override]
+    def names(self) -> list[Hashable]:
         return self.attributes.names
 
     @property
@@ -80,81 +148,105 @@ class States(Variables):
 
     @property
     def levels(self) -> list[int]:
+        """The number of states of each variable. A table with no rows has one."""
         return [max(attribute.levels, 1) for attribute in self.attributes]
 
-    def encode(self, y: Any) -> Tensor:
-        return self.attributes.encode(y)
+    def states(self, variable: int) -> list[Hashable]:
+        """A variable's states in the user's terms."""
+        attribute = self.attributes[variable]
+        return [attribute.value(level) for level in range(attribute.levels)]
 
-    def states(self, column: int) -> list[Any]:
-        return [self.attributes[column].value(level) for level in range(self.attributes[column].levels)]
+    def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
+        return self.attributes[variable].encode(column)
 
-    def fillings(self, x: Any, y: Tensor) -> tuple[int, Tensor, Tensor]:
-        column, frame = self.missing(x)
-        rows = self.encode(frame)[:, None].repeat(1, self.levels[column], 1)
-        rows[..., column] = torch.arange(self.levels[column])
-        return column, rows, double(0.0)
+    def fillings(self, x: Data, y: Tensor) -> Fillings:
+        column, others = self._encode_others(x)
+        states = torch.arange(self.levels[column])
+        rows = others[:, None].repeat(1, len(states), 1)
+        rows[..., column] = states
+        return Fillings(column, rows, double(0.0))
 
-    def complete(self, x: Any, y: Tensor, log_next: LogNext) -> Distribution:
-        column, rows, _ = self.fillings(x, y)
-        prediction = Categorical(logits=_log_joint(rows, log_next), validate_args=False)
-        vars(prediction)["classes"] = self.states(column)
-        return prediction
+    def prediction(self, fillings: Fillings, log_row: LogRow) -> StatePrediction:
+        return StatePrediction(fillings.log_masses(log_row), self.states(fillings.column))
+
+    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
+        return chances
+
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        of_states = narrow(prediction, StatePrediction)
+        return pd.Series(of_states.classes).to_numpy()[of_states.probs.argmax(-1).numpy()]
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements(Variables):
-    """Continuous variables, encoded in standard units."""
+    """Continuous variables, each encoded as (value - centre) / spread."""
 
-    names: list[Any]
-    locations: list[float]
-    scales: list[float]
+    columns: list[Hashable]
+    centres: list[float]
+    spreads: list[float]
+    dtype = torch.float64
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> Measurements:
+    def of(cls, table: pd.DataFrame) -> Self:
+        """The means and standard deviations of a training table."""
         units = [read_numbers(_finite(column)) for _, column in table.items()]
         return cls(list(table.columns), [each.location for each in units], [each.scale for each in units])
+
+    @property
+    def names(self) -> list[Hashable]:
+        return self.columns
 
     @property
     def measure(self) -> Measure:
         return Measure(density=True, detail=tuple(self.names), subject="the table, with its own interventions")
 
-    def encode(self, y: Any) -> Tensor:
-        values = np.column_stack([_finite(column) for _, column in with_columns(y, self.names).items()])
-        return (torch.from_numpy(values) - double(self.locations)) / double(self.scales)
+    def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
+        return (_finite(column) - self.centres[variable]) / self.spreads[variable]
 
-    def fillings(self, x: Any, y: Tensor) -> tuple[int, Tensor, Tensor]:
+    def fillings(self, x: Data, y: Tensor) -> Fillings:
         """Nodes of the trapezoid rule, close together around the regression on all other columns and far apart beyond.
 
         No graph predicts more sharply than that regression, and the rule converges geometrically.
         """
-        column, frame = self.missing(x)
-        frame[self.names[column]] = self.locations[column]
-        rows, centred = self.encode(frame), y - y.sum(0) / (len(y) + 1)
-        precision = (centred.T @ centred + torch.eye(y.shape[1]) / 2).inverse()[column]
-        centre, spread = -(rows @ precision) / precision[column], (precision[column] * (len(y) + 2)).rsqrt()
-        steps = torch.arange(-120, 121, dtype=torch.float64) * 0.075 * (1 + 8 / (len(y) + 4))
-        rows = rows[:, None].repeat(1, len(steps), 1)
-        rows[..., column] = centre[:, None] + spread * steps.sinh()
-        return column, rows, (spread * (steps[1] - steps[0]) * steps.cosh() * self.scales[column]).log()
+        column, others = self._encode_others(x)
+        # The regression is that of the complete graph under the default BGe().
+        deviations = y - y.sum(0) / (len(y) + 1)
+        precision = (deviations.T @ deviations + torch.eye(y.shape[1]) / 2).inverse()[column]
+        means = -(others @ precision) / precision[column]
+        sd = (precision[column] * (len(y) + 2)).rsqrt()
 
-    def complete(self, x: Any, y: Tensor, log_next: LogNext) -> Distribution:
-        column, rows, log_widths = self.fillings(x, y)
-        log_masses = _log_joint(rows, log_next) + log_widths
-        values, masses = self.locations[column] + self.scales[column] * rows[..., column], log_masses.softmax(-1)
+        # With few rows, Student's tails are heavy, so the nodes reach up to three times as far in their logarithm.
+        spacing = NODE_SPACING * (1 + 8 / (len(y) + 4))
+        steps = torch.arange(-NODES_A_SIDE, NODES_A_SIDE + 1, dtype=torch.float64) * spacing
+        rows = others[:, None].repeat(1, len(steps), 1)
+        rows[..., column] = means[:, None] + sd * steps.sinh()
+        widths = self.spreads[column] * sd * spacing * steps.cosh()
+        return Fillings(column, rows, widths.log())
+
+    def _values(self, fillings: Fillings) -> Tensor:
+        """The filled values in the user's units: rows × values."""
+        column = fillings.column
+        return self.centres[column] + self.spreads[column] * fillings.rows[..., column]
+
+    def prediction(self, fillings: Fillings, log_row: LogRow) -> Prediction:
+        column = fillings.column
+        log_masses = fillings.log_masses(log_row)
 
         def moments() -> tuple[Tensor, Tensor]:
-            mean = (masses * values).sum(-1)
-            return mean, (masses * (values - mean[:, None]) ** 2).sum(-1)
+            return mixture_moments(log_masses.softmax(-1).T, self._values(fillings).T, double(0.0))
 
         def log_prob(value: Tensor) -> Tensor:
-            filled = rows[:, 0].clone()
-            filled[:, column] = (value - self.locations[column]) / self.scales[column]
-            return log_next(filled) - log_masses.logsumexp(-1)
+            rows = fillings.rows[:, 0].clone()
+            rows[:, column] = (value - self.centres[column]) / self.spreads[column]
+            return log_row(rows) - log_masses.logsumexp(-1)
 
         def sample(n: int) -> Tensor:
             raise EpicurusError("a continuous variable's prediction has a mean, a variance and a density, but no draws")
 
-        return Prediction(len(rows), moments, log_prob, sample)
+        return Prediction(len(fillings.rows), moments, log_prob, sample)
+
+    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
+        return (chances * self._values(fillings)).sum(-1)
 
 
 def _finite(column: pd.Series) -> np.ndarray:

@@ -1,0 +1,250 @@
+"""P(table | graph) as a product over the variables of a local score: P(the child's column | its parents' columns).
+
+Here x is which cells were set by hand, and y is the table: both rows × variables. A row in which a variable was set
+says nothing of how that variable depends on its parents, and is left out of its local score.
+"""
+
+import math
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, Gamma
+
+from epicurus.models.data.frames import Data
+from epicurus.models.data.labels import Measure
+from epicurus.models.distributions import Coupled, Predictive
+from epicurus.models.likelihoods.base import BoundLikelihood
+from epicurus.models.logspace import double, log_rising
+from epicurus.models.settings import Parameter, narrow
+
+from .graphs import NetworkSet, members_of, parents_first
+from .variables import Measurements, States, Variables
+
+CELLS_A_PAIR = 4
+OPERATIONS_A_CELL = 10
+"""Graphs share their local scores, so one graph costs about as much as a few copies of its adjacency matrix."""
+
+
+class NetworkScore(BoundLikelihood):
+    """What follows from the local scores: the table's probability, a new row's, and that without each row."""
+
+    hypotheses: NetworkSet
+    labels: Variables
+
+    @property
+    def kind(self) -> str:
+        return "whole table"
+
+    @property
+    def per_row(self) -> bool:
+        return False
+
+    def measure(self, x: Tensor) -> Measure:
+        """Cells that were set by hand are no part of the evidence, so comparable models leave out the same ones."""
+        of_table = super().measure(x)
+        return replace(of_table, detail=(of_table.detail, x.numpy().tobytes()))
+
+    def cells(self, rows: int) -> int:
+        return CELLS_A_PAIR * self.hypotheses.width**2
+
+    def operations(self, rows: int) -> float:
+        return OPERATIONS_A_CELL * self.cells(rows)
+
+    def encode(self, x: Data) -> Tensor:
+        return self.labels.encode(x)
+
+    @abstractmethod
+    def local(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        """log P(the child's column | its parents' columns)."""
+
+    @abstractmethod
+    def local_of_rows(self, child: int, parents: list[int], y: Tensor, rows: Tensor, leave_out: bool) -> Tensor:
+        """log P(child | parents) in each of `rows`, given y; with `leave_out`, given y without that row."""
+
+    @abstractmethod
+    def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        """A column for the child, drawn from P(its column | its parents' columns in y)."""
+
+    def _summed(self, codes: Tensor, local: Callable[[int, list[int]], Tensor]) -> Tensor:
+        """Σ_child local(child, its parents), for each graph. Each different set of parents is scored once."""
+        total = double(0.0, codes.device)
+        for child, parent_sets in enumerate(codes.unbind(-1)):
+            distinct, position = parent_sets.unique(return_inverse=True)
+            scores = torch.stack([local(child, members_of(parents)) for parents in distinct.tolist()])
+            total = total + scores[position]
+        return total
+
+    def _log_table(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return self._summed(codes, lambda child, parents: self.local(child, parents, y[~x[:, child]]))
+
+    def _draw_table(self, code: list[int], x: Tensor) -> Tensor:
+        """The model says nothing of a cell that is set by hand, so that is drawn as if it had no parents."""
+        table = torch.zeros(x.shape, dtype=self.labels.dtype)
+        for child in parents_first(code):
+            was_set = x[:, child]
+            table[was_set, child] = self.draw_column(child, [], table[was_set])
+            table[~was_set, child] = self.draw_column(child, members_of(code[child]), table[~was_set])
+        return table
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        def sample() -> Tensor:
+            return torch.stack([self._draw_table(code, x) for code in codes.reshape(-1, codes.shape[-1]).tolist()])
+
+        return Coupled(lambda y: self._log_table(codes, x, y), sample, codes.shape[:-1], x.shape)
+
+    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        def given_the_others(child: int, parents: list[int]) -> Tensor:
+            observed = ~x[:, child]
+            terms = self.local_of_rows(child, parents, y[observed], y[observed], leave_out=True)
+            return terms.new_zeros(len(y)).masked_scatter(observed, terms)
+
+        return self._log_table(codes, x, y)[..., None] - self._summed(codes, given_the_others)
+
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
+        """log P(one more whole row | graph, D): graphs × rows × 1."""
+
+        def of_new_rows(child: int, parents: list[int]) -> Tensor:
+            return self.local_of_rows(child, parents, y[~x[:, child]], x_new, leave_out=False)
+
+        return self._summed(codes, of_new_rows)[..., None]
+
+    def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
+        """The distribution of the column that the rows of x lack, from the probability of each way to fill it."""
+        fillings = self.labels.fillings(x, narrow(y, Tensor))
+        return self.labels.prediction(fillings, lambda rows: narrow(average(rows), Tensor)[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class DiscreteScore(NetworkScore):
+    """Each row of each conditional table has a Dirichlet prior: `ess` spread over the table, or 1 a cell if None.
+
+    With α a cell's prior count, and (a)_n = Γ(a + n) / Γ(a), the local score is
+
+        Π_cells (α)_count / Π_{states of the parents} (α · the child's states)_count
+    """
+
+    labels: States
+    ess: Parameter | None
+
+    def _prior_count(self, variables: list[int], device: torch.device) -> Tensor:
+        if self.ess is None:
+            return double(1.0, device)
+        cells = math.prod(self.labels.levels[i] for i in variables)
+        return double(self.ess, device) / float(cells)
+
+    def _cells(self, y: Tensor, variables: list[int]) -> Tensor:
+        """A number for each row, the same for rows that agree on these variables."""
+        cells = y.new_zeros(len(y), dtype=torch.int64)
+        for i in variables:
+            radix = self.labels.levels[i] + 1  # A new row may have a value that is none of the states.
+            _, cells = (cells * radix + y[:, i]).unique(return_inverse=True)
+        return cells
+
+    def local(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        alpha = self._prior_count([*parents, child], y.device)
+        joint = self._cells(y, [*parents, child]).bincount().double()
+        margin = self._cells(y, parents).bincount().double()
+        return log_rising(alpha, joint).sum() - log_rising(alpha * self.labels.levels[child], margin).sum()
+
+    def local_of_rows(self, child: int, parents: list[int], y: Tensor, rows: Tensor, leave_out: bool) -> Tensor:
+        def matches(variables: list[int]) -> Tensor:
+            cells = self._cells(torch.cat([y, rows]), variables)
+            counts = cells[: len(y)].bincount(minlength=len(cells)).double()
+            matching = counts[cells[len(y) :]]
+            return matching - 1 if leave_out else matching
+
+        alpha = self._prior_count([*parents, child], y.device)
+        joint = matches([*parents, child]) + alpha
+        margin = matches(parents) + alpha * self.labels.levels[child]
+        return (joint / margin).log()
+
+    def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        """Pólya's urn: a row copies an earlier one with the same parents, or else takes any state with equal chance."""
+        states = self.labels.levels[child]
+        prior_rows = self._prior_count([*parents, child], y.device).item() * states
+        column = torch.randint(states, (len(y),), dtype=y.dtype)
+        urns: dict[int, list[int]] = defaultdict(list)
+        for row, cell in enumerate(self._cells(y, parents).tolist()):
+            earlier = urns[cell]
+            pick = int(torch.rand((), dtype=torch.float64) * (len(earlier) + prior_rows))
+            if pick < len(earlier):
+                column[row] = column[earlier[pick]]
+            earlier.append(row)
+        return column
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianScore(NetworkScore):
+    """A normal-Wishart prior on the standardised columns, which makes each variable a regression on its parents.
+
+    With R the posterior's scale matrix, and d = extra_degrees + parents + rows, the local log score is
+
+        log_constant - ((d + 1) · log det R[parents and child] - d · log det R[parents]) / 2
+    """
+
+    labels: Measurements
+    mean_weight: Parameter
+    extra_degrees: Parameter
+
+    def _prior_scale(self, device: torch.device) -> Tensor:
+        """The diagonal of the prior's scale matrix, under which a new standardised value has variance 1."""
+        weight = double(self.mean_weight, device)
+        return weight * (double(self.extra_degrees, device) - 1) / (weight + 1)
+
+    def scatter(self, y: Tensor) -> Tensor:
+        """The posterior's scale matrix, R."""
+        prior = self._prior_scale(y.device) * torch.eye(y.shape[1], dtype=torch.float64, device=y.device)
+        total = y.sum(0)
+        return prior + y.T @ y - total.outer(total) / (double(self.mean_weight, y.device) + len(y))
+
+    def rank_one_change(self, y: Tensor, rows: Tensor, change: int) -> tuple[Tensor, Tensor]:
+        """Adding a row (change 1) or removing it (-1) adds factor · d dᵀ to R. Returns the factor, and each row's d."""
+        weight = double(self.mean_weight, y.device) + len(y)
+        return change * weight / (weight + change), rows - y.sum(0) / weight
+
+    def log_constant(self, child: int, parents: Tensor, rows: int) -> Tensor:
+        """The part of a local score that depends only on the child's units and on the numbers of parents and rows."""
+        device = parents.device
+        weight = double(self.mean_weight, device)
+        degrees = double(self.extra_degrees, device) + parents + 1
+        of_means = ((weight / (weight + rows)).log() - rows * math.log(math.pi)) / 2
+        of_degrees = log_rising(degrees / 2, double(rows / 2))
+        of_scale = (degrees + parents) / 2 * self._prior_scale(device).log()
+        return of_means + of_degrees + of_scale - rows * math.log(self.labels.spreads[child])
+
+    def local(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        scatter = self.scatter(y[:, [*parents, child]])
+        degrees = double(self.extra_degrees, y.device) + len(parents) + len(y)
+        spread = (degrees + 1) * scatter.logdet() - degrees * scatter[:-1, :-1].logdet()
+        return self.log_constant(child, double(len(parents), y.device), len(y)) - spread / 2
+
+    def local_of_rows(self, child: int, parents: list[int], y: Tensor, rows: Tensor, leave_out: bool) -> Tensor:
+        """A row multiplies each determinant by 1 + factor · dᵀ R⁻¹ d, and one Cholesky factor serves both."""
+        variables = [*parents, child]
+        change = -1 if leave_out else 1
+        scatter = self.scatter(y[:, variables])
+        factor, deviations = self.rank_one_change(y[:, variables], rows[:, variables], change)
+        squares = torch.linalg.solve_triangular(torch.linalg.cholesky(scatter), deviations.T, upper=False) ** 2
+        log_joint_ratio = (factor * squares.sum(0)).log1p()
+        log_margin_ratio = (factor * squares[:-1].sum(0)).log1p()
+
+        size = double(len(parents), y.device)
+        rows_after = len(y) + change
+        constant = self.log_constant(child, size, max(rows_after, 0)) - self.log_constant(child, size, len(y))
+        degrees = double(self.extra_degrees, y.device) + len(parents) + rows_after
+        log_residual = scatter.logdet() - scatter[:-1, :-1].logdet()
+        spread = (degrees + 1) * log_joint_ratio - degrees * log_margin_ratio + change * log_residual
+        return change * (constant - spread / 2)
+
+    def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
+        """Draw the regression's variance, then its intercept and slopes, and then the noise."""
+        scale = self._prior_scale(y.device)
+        precision = Gamma((double(self.extra_degrees) + len(parents) + 1) / 2, scale / 2).sample()
+        intercept = torch.randn((), dtype=y.dtype) / double(self.mean_weight).sqrt()
+        slopes = torch.randn(len(parents), dtype=y.dtype) / scale.sqrt()
+        noise = torch.randn(len(y), dtype=y.dtype)
+        return ((intercept + y[:, parents] @ slopes + noise) / precision.sqrt()).detach()
