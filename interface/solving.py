@@ -10,7 +10,7 @@ from epicurus.inference.families.curves.posterior import CurvePosterior, Segment
 from epicurus.inference.families.formulas import FormulaPosterior
 from epicurus.inference.families.networks.posterior import NetworkPosterior
 from epicurus.inference.families.subsets.engine import SubsetPosterior
-from epicurus.inference.families.trees.engine import TreePosterior
+from epicurus.inference.families.trees import TreePosterior
 from epicurus.inference.families.weight_grid.engine import WeightPosterior
 
 from .display import Display

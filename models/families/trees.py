@@ -1,12 +1,16 @@
-"""Binary decision trees up to a depth."""
+"""Binary decision trees up to a depth.
+
+A tree's code lists its nodes in heap order: the root is node 0, and node i sends the rows that pass its test to node
+2i + 1 and the others to 2i + 2. A leaf has 0, and a node that splits has 1 + the number of its test.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +18,7 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.attributes import Attributes, is_continuous
-from epicurus.models.data.frames import as_frame, as_series
+from epicurus.models.data.frames import Data, as_frame, as_series
 from epicurus.models.data.questions import Tests
 from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
@@ -26,20 +30,46 @@ from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import LogWeight, Problem
 from epicurus.models.runtime import once
-from epicurus.models.settings import Parameter, changed_settings, check_range, check_whole
+from epicurus.models.settings import Parameter, check_range, check_whole, narrow
 from epicurus.models.space import Space
 
 MOST_DEPTH = 12
+MOST_THRESHOLDS = 1000
+SHARED_THRESHOLDS = 36
+FEWEST_BY_DEFAULT = 3
+MOST_BY_DEFAULT = 31
+"""By default the numeric columns share 36 thresholds, from 3 to 31 each: the cost grows as tests^depth."""
 MOST_LISTED = 1 << 24
 """Numbers in the list of all trees, which only enumeration needs."""
 
+Tree: TypeAlias = "tuple[str, Tree, Tree] | None"
+"""None for a leaf, or (test, subtree if it passes, subtree if it fails)."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Trees(Space):
-    """Every tree of at most `max_depth` levels of tests, each of which sends training rows both ways.
+    """Every binary decision tree up to a depth, in which each test sends training rows both ways.
 
-    With no `max_depth`, `infer` takes the deepest that fits in `work` operations. A numeric column is tested at up to
-    `thresholds` quantiles; by default, fewer the more such columns there are.
+    A tree's size is its number of splits, and its `definition` is None for a leaf or (test, tree if it passes, tree if
+    it fails). The default prior is `Cart()`. The default likelihood is `Normal()` for numbers and `Dirichlet()` for
+    classes.
+
+    Parameters
+    ----------
+    max_depth : int, optional
+        The most tests on the way to a leaf, from 0 to 12. By default, `infer` takes the deepest that fits in `work`.
+    thresholds : int, optional
+        The most quantiles at which a numeric column is tested. By default, fewer the more such columns there are.
+    work : float
+        The operations, each about a nanosecond on two cores, that decide a depth which is not given.
+
+    Examples
+    --------
+    >>> x = pd.DataFrame({"age": [20, 30, 60, 70]})
+    >>> ep.infer(ep.Model(ep.Trees(max_depth=1)), x, ["no", "no", "yes", "yes"]).map()
+    age <= 45?
+    |- yes: no [no 2]
+    `- no:  yes [yes 2]
     """
 
     max_depth: int | None = None
@@ -49,72 +79,123 @@ class Trees(Space):
 
     def __post_init__(self) -> None:
         check_whole("max_depth", self.max_depth, 0, MOST_DEPTH)
-        check_whole("thresholds", self.thresholds, 1, 1000)
+        check_whole("thresholds", self.thresholds, 1, MOST_THRESHOLDS)
         check_range("work", self.work, 0, math.inf)
 
-    def defaults(self) -> tuple[Prior, Likelihood]:
+    def defaults(self) -> tuple[Prior, Automatic]:
         return Cart(), Automatic(("group",), _leaves_for)
 
-    def hypotheses(self, x: Any) -> TreeSet:
+    def hypotheses(self, x: Data) -> TreeSet:
         frame = as_frame(x)
-        attributes = Attributes.of(frame, (self.thresholds or 31) + 1)
-        fine = [j for j, each in enumerate(attributes) if len(each.cuts or ()) > 3]
-        thresholds = max(3, min(31, 36 // max(len(fine), 1)))
-        if self.thresholds is None and any(len(attributes[j].cuts or ()) > thresholds for j in fine):
-            attributes = Attributes.of(frame, thresholds + 1)
+        attributes = _shared_out(frame) if self.thresholds is None else Attributes.of(frame, bins=self.thresholds + 1)
         return TreeSet(attributes, attributes.encode(frame), self.max_depth)
 
-    def __repr__(self) -> str:
-        return changed_settings(self)
+
+def _shared_out(frame: pd.DataFrame) -> Attributes:
+    """The columns with their default thresholds. Those with only a few values do not count towards the sharing."""
+    finest = Attributes.of(frame, bins=MOST_BY_DEFAULT + 1)
+    counts = [len(attribute.cuts or ()) for attribute in finest]
+    sharing = sum(count > FEWEST_BY_DEFAULT for count in counts)
+    each = max(SHARED_THRESHOLDS // max(sharing, 1), FEWEST_BY_DEFAULT)
+    return Attributes.of(frame, bins=each + 1) if max(counts, default=0) > each else finest
 
 
-def _leaves_for(x: Any, y: Any) -> Likelihood:
+def _leaves_for(x: Data, y: Data | None) -> Likelihood:
     return Normal() if y is not None and is_continuous(as_series(y)) else Dirichlet()
 
 
 @dataclass(frozen=True)
 class Cart(Prior):
-    """A node at depth d splits with probability alpha · (1 + d)^-beta, by any of its valid tests with equal chance."""
+    """For trees: a node at depth d splits with probability alpha · (1 + d)^-beta, by any valid test equally.
+
+    A test is valid if it sends the node's training rows both ways. A node with no valid test is a leaf.
+
+    Parameters
+    ----------
+    alpha : float or Tensor
+        The probability that the root splits, between 0 and 1.
+    beta : float or Tensor
+        How quickly that falls with the depth: 0 or more.
+
+    Examples
+    --------
+    >>> prior = ep.infer(ep.Model(ep.Trees(1), ep.priors.Cart(alpha=0.8)), *ep.example("penguins")).after(0)
+    >>> round(prior.score(None).probability, 6)
+    0.2
+    """
 
     alpha: Parameter = 0.95
     beta: Parameter = 0.25
+    needs = frozenset({"splits"})
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0, 1)
         check_range("beta", self.beta, 0, math.inf, closed=True)
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"splits"})
-
     def log_chances(self, depths: int) -> Tensor:
-        """log P(stop) and log P(split) at each depth: depths × 2."""
-        split = double(self.alpha, "cpu") * (1 + torch.arange(depths, dtype=torch.float64)) ** -double(self.beta, "cpu")
+        """The log probabilities that a node stops and that it splits.
+
+        Parameters
+        ----------
+        depths : int
+            How many depths, from the root's.
+
+        Returns
+        -------
+        Tensor
+            Of shape (depths, 2).
+
+        Examples
+        --------
+        >>> ep.priors.Cart(0.8, 1).log_chances(2).exp().numpy().round(2)
+        array([[0.2, 0.8],
+               [0.6, 0.4]])
+        """
+        depth = torch.arange(depths, dtype=torch.float64)
+        split = double(self.alpha, "cpu") * (1 + depth) ** -double(self.beta, "cpu")
         return torch.stack([(-split).log1p(), split.log()], -1)
 
     def bind(self, problem: Problem) -> LogWeight:
-        return partial(self._log_weight, problem.hypotheses)
+        return partial(self._log_weight, narrow(problem.hypotheses, TreeSet))
 
-    def _log_weight(self, trees: Any, codes: Tensor) -> Tensor:
+    def _log_weight(self, trees: TreeSet, codes: Tensor) -> Tensor:
         total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
         chances = self.log_chances(trees.depth).to(codes.device)
-        for depth, (splits, valid) in enumerate(trees.valid_tests(codes)):
-            stop, split = chances[depth]
+        for (stop, split), (splits, valid) in zip(chances, trees.valid_tests(codes)):
             terms = torch.where(splits, split - valid.clamp(min=1).double().log(), stop)
             total = total + torch.where(valid > 0, terms, 0.0).sum(-1)
         return total
 
 
+def children_of(node: int) -> tuple[int, int]:
+    """The nodes that get the rows which pass a node's test, and those which fail it."""
+    return 2 * node + 1, 2 * node + 2
+
+
+def nodes_above(depth: int) -> int:
+    """How many nodes come before the first one at a depth."""
+    return 2**depth - 1
+
+
+def code_width(depth: int) -> int:
+    """A code has the nodes that can split, or the root alone if none can."""
+    return max(nodes_above(depth), 1)
+
+
 class TreeSet(Hypotheses):
-    """A code lists the nodes in heap order: 0 for a leaf, or 1 + the number of a test. Node i passes to 2i + 1.
+    """The trees up to a depth on the encoded training rows `x`. Each puts a row in the group of its leaf's number.
 
     The size is the number of splits. The prefix code spends a bit on each node, and log2(tests) bits on each test.
     """
 
     def __init__(self, attributes: Attributes, x: Tensor, depth: int | None) -> None:
-        self.attributes, self.x, self._depth = attributes, x, depth
+        self.attributes = attributes
+        self.x = x
+        self._depth = depth
         self.tests = Tests(attributes)
-        self.split_bits = 2 + math.log2(max(len(self.tests), 1))
+        self.split_bits = 2 + math.log2(max(len(self.tests), 1))  # A split adds two nodes and a test.
+        self.width = code_width(depth or 0)
+        self.groups = nodes_above((depth or 0) + 1)
 
     def with_depth(self, depth: int) -> TreeSet:
         return TreeSet(self.attributes, self.x, depth)
@@ -125,30 +206,26 @@ class TreeSet(Hypotheses):
             raise EpicurusError("only infer can choose a depth: give Trees a max_depth")
         return self._depth
 
-    @property
-    def width(self) -> int:  # type: ignore[override]
-        return max(2**self.depth - 1, 1)
-
-    @property
-    def groups(self) -> int:  # type: ignore[override]
-        return 2 ** ((self._depth or 0) + 1) - 1
-
-    def encode(self, x: Any) -> Tensor:
+    def encode(self, x: Data) -> Tensor:
         return self.attributes.encode(x)
 
-    def encode_training(self, x: Any) -> Tensor:
+    def encode_training(self, x: Data) -> Tensor:
         return self.x
 
     def _descend(self, codes: Tensor, x: Tensor) -> Iterator[Tensor]:
         """The node that each row has reached after 0, 1, ... tests: hypotheses × rows."""
         node = torch.zeros(len(codes), len(x), dtype=torch.int64, device=codes.device)
-        tests, rows = self.tests.ranges.to(codes.device), torch.arange(len(x), device=codes.device)
         yield node
-        for _ in range(self.depth if len(tests) else 0):
+        if not len(self.tests):
+            return
+        ranges = self.tests.ranges.to(codes.device)
+        rows = torch.arange(len(x), device=codes.device)
+        for _ in range(self.depth):
             choice = codes.gather(1, node)
-            attribute, low, high = (column[choice - 1] for column in tests.T)
+            attribute, low, high = (column[choice - 1] for column in ranges.T)
             level = x[rows, attribute]
-            node = torch.where(choice > 0, 2 * node + 1 + ((level < low) | (level > high)), node)
+            fails = (level < low) | (level > high)
+            node = torch.where(choice > 0, 2 * node + 1 + fails, node)
             yield node
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
@@ -156,38 +233,66 @@ class TreeSet(Hypotheses):
         return leaves
 
     def valid_tests(self, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """For the nodes at each depth: whether they split, and how many tests send their rows both ways."""
-        x, (attribute, low, high) = self.x.to(codes.device), self.tests.ranges.to(codes.device).T
-        starts = torch.tensor([0, *(each.levels for each in self.attributes)], device=codes.device).cumsum(0) + 1
-        slots, levels, batch = (x + starts[:-1]).numpy(force=True), int(starts[-1]), len(codes)
-        for depth, node in zip(range(self.depth if len(self.tests) else 0), self._descend(codes, x)):
-            first, nodes = 2**depth - 1, 2**depth + 1
-            place = (node - first + 1).clamp(min=0) + nodes * torch.arange(batch, device=codes.device)[:, None]
-            cells = (place.numpy(force=True)[..., None] * levels + slots).ravel()
-            counts = torch.from_numpy(np.bincount(cells, minlength=batch * nodes * levels)).to(codes.device)
-            below = counts.view(batch, nodes, levels)[:, 1:].cumsum(-1)
-            passing = below[..., starts[attribute] + high] - below[..., starts[attribute] + low - 1]
-            rows = below[..., -1:] // len(self.attributes)
-            yield codes[:, first : 2 * first + 1] > 0, ((passing > 0) & (passing < rows)).sum(-1)
+        """For each depth, as hypotheses × nodes: whether a node splits, and how many tests send its rows both ways.
+
+        Each node gets one histogram, with the levels of all the attributes end to end. The rows that pass a test are
+        then the difference of two of its running totals.
+        """
+        if not len(self.tests):
+            return
+        x = self.x.to(codes.device)
+        attribute, low, high = self.tests.ranges.to(codes.device).T
+        # Bin 0 stays empty, so that even the first level has a running total before it.
+        starts = 1 + torch.tensor([0, *(each.levels for each in self.attributes)], device=codes.device).cumsum(0)
+        bins = int(starts[-1])
+        bins_of_row = (x + starts[:-1]).numpy(force=True)
+        trees = torch.arange(len(codes), device=codes.device)[:, None]
+        for depth, node in zip(range(self.depth), self._descend(codes, x)):
+            first = nodes_above(depth)
+            # Each tree has one more histogram, its first, for the rows that stopped higher up.
+            histograms = 2**depth + 1
+            histogram_of_row = trees * histograms + (node - first + 1).clamp(min=0)
+            entries = histogram_of_row.numpy(force=True)[..., None] * bins + bins_of_row
+            counts = torch.from_numpy(np.bincount(entries.ravel(), minlength=len(codes) * histograms * bins))
+            totals = counts.to(codes.device).view(len(codes), histograms, bins)[:, 1:].cumsum(-1)
+            passing = totals[..., starts[attribute] + high] - totals[..., starts[attribute] + low - 1]
+            rows = totals[..., -1:] // len(self.attributes)
+            yield codes[:, first : nodes_above(depth + 1)] > 0, ((passing > 0) & (passing < rows)).sum(-1)
+
+    def _row_sets(self) -> tuple[int, list[int]]:
+        """All the training rows, and those that pass each test, as the bits of integers."""
+        flags = [np.ones(len(self.x), bool), *self.tests.passes(self.x)]
+        every_row, *passing = (int.from_bytes(np.packbits(each).tobytes()) for each in flags)
+        return every_row, passing
 
     @once
     def _listed(self) -> Tensor:
         """Every tree's code."""
-        masks = [int.from_bytes(np.packbits(row).tobytes()) for row in self.tests.passes(self.x)]
+        every_row, passing = self._row_sets()
 
         @cache
-        def below(rows: int, node: int) -> np.ndarray:
-            parts = [np.zeros((1, self.width), np.int16)]
-            for test, mask in enumerate(masks if node < 2**self.depth - 1 else ()):
-                if 0 != rows & mask != rows:
-                    yes, no = below(rows & mask, 2 * node + 1), below(rows & ~mask, 2 * node + 2)
-                    if (sum(map(len, parts)) + len(yes) * len(no)) * self.width > MOST_LISTED:
-                        raise OverBudget("there are too many trees to list: use a smaller max_depth, or engine='auto'")
-                    parts.append((yes[:, None] + no).reshape(-1, self.width))
-                    parts[-1][:, node] = test + 1
+        def subtrees(rows: int, node: int) -> np.ndarray:
+            """Codes that are zero outside the subtree of this node, so that those of two subtrees can be added."""
+            leaf = np.zeros((1, self.width), np.int16)
+            if node >= nodes_above(self.depth):
+                return leaf
+            parts = [leaf]
+            count = 1
+            yes_node, no_node = children_of(node)
+            for test, passed in enumerate(passing):
+                if rows & passed in (0, rows):
+                    continue
+                yes = subtrees(rows & passed, yes_node)
+                no = subtrees(rows & ~passed, no_node)
+                count += len(yes) * len(no)
+                if count * self.width > MOST_LISTED:
+                    raise OverBudget("there are too many trees to list: use a smaller max_depth, or engine='auto'")
+                joined = (yes[:, None] + no).reshape(-1, self.width)
+                joined[:, node] = 1 + test
+                parts.append(joined)
             return np.concatenate(parts)
 
-        return torch.from_numpy(below(int.from_bytes(np.packbits(np.ones(len(self.x), bool)).tobytes()), 0))
+        return torch.from_numpy(subtrees(every_row, 0))
 
     @property
     def count(self) -> int:
@@ -200,66 +305,89 @@ class TreeSet(Hypotheses):
         return (codes > 0).sum(-1).double()
 
     def bits(self, codes: Tensor) -> Tensor:
+        """Each tree's length in the prefix code, less the root's bit, which they all have."""
         return self.split_bits * self.size(codes)
 
-    def definition(self, code: tuple[int, ...], node: int = 0) -> tuple[str, Any, Any] | None:
-        """None for a leaf, or (test, subtree if it passes, subtree if it fails)."""
-        if node >= len(code) or not code[node]:
+    def _test_at(self, code: Code, node: int) -> str | None:
+        """A node's test in words, or None for a leaf."""
+        return self.tests.text(code[node] - 1) if node < len(code) and code[node] else None
+
+    def definition(self, code: Code, node: int = 0) -> Tree:
+        test = self._test_at(code, node)
+        if test is None:
             return None
-        return self.tests.text(code[node] - 1), self.definition(code, 2 * node + 1), self.definition(code, 2 * node + 2)
+        yes, no = children_of(node)
+        return test, self.definition(code, yes), self.definition(code, no)
 
-    def find(self, definition: Any) -> tuple[int, ...]:
+    def find(self, definition: object) -> Code:
         numbers = {self.tests.text(test): test for test in range(len(self.tests))}
-        code, passes = [0] * self.width, self.tests.passes(self.x)
+        passes = self.tests.passes(self.x)
+        code = [0] * self.width
 
-        def place(tree: Any, node: int, rows: np.ndarray) -> None:
+        def place(tree: object, node: int, rows: np.ndarray) -> None:
             if tree is None:
                 return
             if not isinstance(tree, tuple | list) or len(tree) != 3:
                 raise EpicurusError(f"a tree is None or (test, tree if it passes, tree if it fails), not {tree!r}")
-            if node >= 2**self.depth - 1:
+            test, if_passed, if_failed = tree
+            if node >= nodes_above(self.depth):
                 raise EpicurusError(f"the tree is deeper than max_depth={self.depth}")
-            if tree[0] not in numbers:
-                raise EpicurusError(f"{tree[0]!r} is not one of this space's tests")
-            passed = passes[numbers[tree[0]]]
+            if not isinstance(test, str) or test not in numbers:
+                raise EpicurusError(f"{test!r} is not one of this space's tests")
+            passed = passes[numbers[test]]
             if passed[rows].all() or not passed[rows].any():
-                raise EpicurusError(f"the test {tree[0]!r} sends all the rows that reach it the same way")
-            code[node] = numbers[tree[0]] + 1
-            place(tree[1], 2 * node + 1, rows & passed)
-            place(tree[2], 2 * node + 2, rows & ~passed)
+                raise EpicurusError(f"the test {test!r} sends all the rows that reach it the same way")
+            code[node] = 1 + numbers[test]
+            yes, no = children_of(node)
+            place(if_passed, yes, rows & passed)
+            place(if_failed, no, rows & ~passed)
 
         place(definition, 0, np.ones(len(self.x), bool))
         return tuple(code)
 
-    def describe(self, code: tuple[int, ...]) -> str:
-        def brief(tree: Any) -> str:
-            return "." if tree is None else f"{tree[0]} ({brief(tree[1])}, {brief(tree[2])})".removesuffix(" (., .)")
+    def describe(self, code: Code) -> str:
+        def brief(tree: Tree) -> str:
+            if tree is None:
+                return "."
+            test, yes, no = tree
+            return test if yes is None and no is None else f"{test} ({brief(yes)}, {brief(no)})"
 
         return brief(self.definition(code)) if code[0] else "no split"
 
     def describe_fitted(self, code: Code, summary: Summary) -> str:
         def lines(node: int, prefix: str, indent: str) -> Iterator[str]:
-            if node >= len(code) or not code[node]:
+            test = self._test_at(code, node)
+            if test is None:
                 yield f"{prefix}{summary(node)}"
                 return
-            yield f"{prefix}{self.tests.text(code[node] - 1)}?"
-            yield from lines(2 * node + 1, f"{indent}|- yes: ", f"{indent}|    ")
-            yield from lines(2 * node + 2, f"{indent}`- no:  ", f"{indent}     ")
+            yes, no = children_of(node)
+            yield f"{prefix}{test}?"
+            yield from lines(yes, f"{indent}|- yes: ", f"{indent}|    ")
+            yield from lines(no, f"{indent}`- no:  ", f"{indent}     ")
 
         return "\n".join(lines(0, "", ""))
 
     def drawing(self, code: Code, summary: Summary) -> Drawing:
-        tests = {node: Box(self.tests.text(choice - 1)) for node, choice in enumerate(code) if choice}
-        edges = [Arrow(node, 2 * node + side, text) for node in tests for side, text in ((1, "yes"), (2, "no"))]
-        nodes = [0, *(2 * node + side for node in tests for side in (1, 2))]
-        return Drawing({node: tests.get(node) or summary(node) for node in nodes}, edges)
+        def box(node: int) -> Box:
+            test = self._test_at(code, node)
+            return summary(node) if test is None else Box(test)
+
+        boxes: dict[Hashable, Box] = {0: box(0)}
+        arrows = []
+        for node in np.flatnonzero(code).tolist():
+            for child, text in zip(children_of(node), ("yes", "no")):
+                boxes[child] = box(child)
+                arrows.append(Arrow(node, child, text))
+        return Drawing(boxes, arrows)
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
-        """For each test: at the root, and anywhere."""
-        zeros = weights.new_zeros(len(self.tests) + 1)
-        anywhere = zeros.index_add(0, codes.flatten(), weights.repeat_interleave(self.width))
-        return torch.stack([zeros.index_add(0, codes[:, 0], weights), anywhere], -1)[1:]
+        """For each test: its splits at the root, and anywhere."""
+        by_choice = weights.new_zeros(1 + len(self.tests))
+        at_root = by_choice.index_add(0, codes[:, 0], weights)
+        anywhere = by_choice.index_add(0, codes.flatten(), weights.repeat_interleave(self.width))
+        return torch.stack([at_root, anywhere], -1)[1:]
 
     def tabulate(self, tally: Tensor) -> pd.DataFrame:
-        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, self.tests.ranges[:, 0], tally)
+        column_of_test, _, _ = self.tests.ranges.T
+        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, column_of_test, tally)
         return pd.DataFrame(by_column.numpy(), pd.Index(self.attributes.names, name="column"), ["root", "splits"])

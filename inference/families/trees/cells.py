@@ -54,9 +54,9 @@ class Cells:
         return cls(tests, places, starts, numeric, [root])
 
     def deepen(self) -> None:
-        from epicurus.inference.families.trees.kernels.levels import expand
+        from epicurus.inference.families.trees.kernels.levels import next_level
 
-        bits, children, splits = expand(self.bits[-1], self.tests)
+        bits, children, splits = next_level(self.bits[-1], self.tests)
         self.splits.append(splits / max(len(self.bits[-1]), 1))
         self.bits.append(bits)
         self.children.append(children)

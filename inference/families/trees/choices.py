@@ -1,9 +1,11 @@
-"""Single trees out of the sums: the best ones, exact draws, ties, and the paths of one row."""
+"""Single trees out of the sums: the best ones, exact draws, and the number that tie."""
 
 import itertools
 import math
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,141 +13,147 @@ from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.k_best import best_first
 from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.models.errors import OverBudget
+from epicurus.models.families.trees import children_of, code_width
 from epicurus.models.hypotheses import Code
 
-from .kernels import fringe
+from .kernels.fringe import weigh_subtrees
+from .kernels.layout import INVALID, WHOLE, Scratch
+from .kernels.scoring import open_cell
 from .sums import Sums
 
-Node = tuple[int, int, int]
-"""A depth, a stored cell, and one level below the fringe the side of that cell, or else -1."""
-TOTAL, BEST = 0, 1
-MOST_TIED_CELLS = 100_000
+STOP = 0
+"""The choice of a leaf. Choice 1 + t is to split by test t, just as in a tree's code."""
+MOST_OPEN_CELLS = 64
+MOST_TIED_NODES = 100_000
+
+
+class Node(NamedTuple):
+    """Where a choice is made: a stored cell, or one level below the fringe, a side of one."""
+
+    depth: int
+    cell: int
+    side: int = WHOLE
+
+
+Waiting = dict[Node, list[tuple[int, int]]]
+"""At each node: the draws that have come to it, each with the place in its code that the choice will fill."""
 
 
 class Choices:
-    """At each node, choice 0 is to stop and choice 1 + t is to split by test t."""
+    """The choices at every node, with their scores. It keeps the cells that it last opened, which can be large."""
+
+    root = Node(depth=0, cell=0)
 
     def __init__(self, sums: Sums) -> None:
-        self.sums, self.forest = sums, sums.forest
-        self.root: Node = (0, 0, -1)
-        self._opened = lru_cache(maxsize=64)(self._open)
+        self.sums = sums
+        self.recurrence = sums.recurrence
+        self._opened = lru_cache(MOST_OPEN_CELLS)(partial(_open, sums))
 
-    def _open(self, cell: int) -> tuple[int, fringe.Scratch]:
-        data, levels, prior, scratch = self.sums.local(self.forest.fringe)
-        groups = fringe.open_cell(self.forest.cells.bits[self.forest.fringe][cell], data, levels, scratch)
-        fringe.weigh(groups, data, prior, scratch)
-        return groups, scratch
-
-    def scores(self, node: Node, kind: int) -> np.ndarray:
-        """The log total, or the log best, of the trees that start with each choice."""
-        depth, cell, side = node
-        if depth < self.forest.fringe:
-            scores = self.sums.scores(depth, np.array([cell]), kind)[0]
+    def scores(self, node: Node, best: bool = False) -> np.ndarray:
+        """The log total, or the log best, of the subtrees that start with each choice."""
+        if node.depth < self.recurrence.fringe:
+            scores = self.sums.scores(node.depth, np.array([node.cell]), best)[0]
         else:
-            groups, s = self._opened(cell)
-            scores, valid = np.full(1 + self.forest.tests, -math.inf), np.flatnonzero(s.group >= 0)
-            if side < 0:
-                sides = s.weights[2, : 2 * groups] + (0 if kind == BEST else np.log(s.weights[3, : 2 * groups]))
-                below = sides[:groups] + sides[groups:]
-            else:
-                below = s.splits[:groups, side]
-            scores[0], scores[1 + valid] = (
-                s.weights[0, side],
-                s.weights[1, side] + below[s.group[valid] % max(groups, 1)],
-            )
-        scores[1:] -= NUDGE * (kind == BEST)
+            scores = self._scores_in_open_cell(node, best)
+        if best:
+            scores[1:] -= NUDGE
         return scores
 
+    def _scores_in_open_cell(self, node: Node, best: bool) -> np.ndarray:
+        groups, scratch = self._opened(node.cell)
+        weights = scratch.weights
+        if node.side == WHOLE:
+            by_side = weights.log_best[: 2 * groups]
+            if not best:
+                by_side = by_side + np.log(weights.total_over_best[: 2 * groups])
+            by_group = by_side[:groups] + by_side[groups:]
+        else:
+            by_group = scratch.scores.splits[:groups, node.side]
+        side_of_test = scratch.groups.side_of_test
+        valid = np.flatnonzero(side_of_test != INVALID)
+        scores = np.full(1 + self.recurrence.tests, -math.inf)
+        scores[STOP] = weights.log_stop[node.side]
+        scores[1 + valid] = weights.log_split[node.side] + by_group[side_of_test[valid] % max(groups, 1)]
+        return scores
+
+    def opens_nodes(self, node: Node, choice: int) -> bool:
+        """Whether anything is left to choose below a choice. At the greatest depth, nodes can only be leaves."""
+        return choice != STOP and node.depth + 1 < self.recurrence.depth
+
     def below(self, node: Node, choice: int) -> list[Node]:
-        """The nodes that a choice opens: where rows pass, then where they fail. Forced leaves are left out."""
-        depth, cell, _ = node
-        if not choice or depth + 1 == self.forest.depth:
+        """The nodes that a choice opens: none, or where rows pass and then where they fail."""
+        if not self.opens_nodes(node, choice):
             return []
-        if depth < self.forest.fringe:
-            return [(depth + 1, child, -1) for child in self.forest.cells.children[depth][cell, choice - 1].tolist()]
-        groups, s = self._opened(cell)
-        side = int(s.group[choice - 1])
-        return [(depth + 1, cell, side), (depth + 1, cell, (side + groups) % (2 * groups))]
+        if node.depth < self.recurrence.fringe:
+            children = self.recurrence.cells.children[node.depth][node.cell, choice - 1]
+            return [Node(node.depth + 1, child) for child in children.tolist()]
+        groups, scratch = self._opened(node.cell)
+        passing = int(scratch.groups.side_of_test[choice - 1])
+        failing = (passing + groups) % (2 * groups)
+        return [Node(node.depth + 1, node.cell, side) for side in (passing, failing)]
+
+    def best_first(self) -> Iterator[Code]:
+        """Every tree, from the best down."""
+
+        def options(node: Node) -> tuple[np.ndarray, Callable[[int], list[Node]]]:
+            return self.scores(node, best=True), partial(self.below, node)
+
+        for derivation in best_first(self.root, options):
+            code = [STOP] * code_width(self.recurrence.depth)
+            places = [0]  # A stack, since the choices come depth first.
+            for node, choice in derivation:
+                place = places.pop()
+                code[place] = choice
+                if self.opens_nodes(node, choice):
+                    places.extend(reversed(children_of(place)))
+            yield tuple(code)
 
     def top(self, k: int) -> list[Code]:
-        def options(node: Node) -> tuple[np.ndarray, Callable[[int], list[Node]]]:
-            return self.scores(node, BEST), lambda choice: self.below(node, choice)
-
-        codes = []
-        for derivation in itertools.islice(best_first(self.root, options), k):
-            code, places = [0] * max(2**self.forest.depth - 1, 1), [0]
-            for node, choice in derivation:
-                code[place := places.pop()] = choice
-                places += [2 * place + 2, 2 * place + 1] if self.below(node, choice) else []
-            codes.append(tuple(code))
-        return codes
+        """The k best trees."""
+        return list(itertools.islice(self.best_first(), k))
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        """Draws that stand at the same node are advanced together."""
-        codes = np.zeros((n, max(2**self.forest.depth - 1, 1)), np.int64)
+        """n independent draws. Those that stand at the same node are advanced together."""
+        codes = np.zeros((n, code_width(self.recurrence.depth)), np.int64)
 
-        def advance(node: Node, slots: list[tuple[int, int]], waiting: dict[Node, list[tuple[int, int]]]) -> None:
-            for (tree, place), choice in zip(slots, draw(self.scores(node, TOTAL), len(slots), generator).tolist()):
-                codes[tree, place] = choice
-                for offset, child in enumerate(self.below(node, choice), 1):
-                    waiting.setdefault(child, []).append((tree, 2 * place + offset))
+        def advance(level: Waiting) -> Waiting:
+            next_level: Waiting = defaultdict(list)
+            for node, waiting in level.items():
+                choices = draw(self.scores(node), len(waiting), generator).tolist()
+                for (tree, place), choice in zip(waiting, choices):
+                    codes[tree, place] = choice
+                    for child, child_place in zip(self.below(node, choice), children_of(place)):
+                        next_level[child].append((tree, child_place))
+            return next_level
 
-        level = {self.root: [(tree, 0) for tree in range(n)]}
-        for _ in range(self.forest.fringe):
-            level, above = {}, level
-            for node, slots in above.items():
-                advance(node, slots, level)
-        for node, slots in self.forest.resources.track(level.items(), "Drawing trees"):
-            sides: dict[Node, list[tuple[int, int]]] = {}
-            advance(node, slots, sides)
-            for side, slots_there in sides.items():
-                advance(side, slots_there, {})
-        return list(map(tuple, codes.tolist()))
+        level: Waiting = {self.root: [(tree, 0) for tree in range(n)]}
+        for _ in range(self.recurrence.fringe):
+            level = advance(level)
+        # Both levels below a cell of the fringe are drawn while that cell is open.
+        for node, waiting in self.recurrence.resources.track(level.items(), "Drawing trees"):
+            sides = advance({node: waiting})
+            advance(sides)
+        return [tuple(code) for code in codes.tolist()]
 
     def ties(self) -> int:
+        """How many trees score as well as the best: ties(node) = Σ over its best choices of Π ties(opened node)."""
         margin = tolerance(self.sums.log_total)
 
         @cache
         def count(node: Node) -> int:
-            if count.cache_info().currsize > MOST_TIED_CELLS:
+            if count.cache_info().currsize > MOST_TIED_NODES:
                 raise OverBudget("too many trees tie to count them: use a prior that tells them apart, such as Cart()")
-            scores = self.scores(node, BEST)
+            scores = self.scores(node, best=True)
             tied = np.flatnonzero(scores >= scores.max() - margin).tolist()
             return sum(math.prod(map(count, self.below(node, choice))) for choice in tied)
 
         return count(self.root)
 
-    def rules(self, passes: np.ndarray, paths: int) -> dict[frozenset[int], float]:
-        """For one row: the tests on its most probable paths, and the probability that just those lead to its leaf."""
 
-        @cache
-        def log_chances(node: Node) -> np.ndarray:
-            scores = self.scores(node, TOTAL)
-            return scores - np.logaddexp.reduce(scores)
-
-        def step(node: Node, test: int) -> Node | None:
-            children = self.below(node, test + 1)
-            return children[not passes[test]] if children else None
-
-        @cache
-        def weight(node: Node | None, tests: frozenset[int]) -> float:
-            if node is None or not tests:
-                return float(not tests) if node is None else math.exp(log_chances(node)[0])
-            chances = np.exp(log_chances(node)[1:])
-            return sum(chances[t] * weight(step(node, t), tests - {t}) for t in tests if chances[t] > 0)
-
-        # A beam keeps the heaviest sets of tests at each depth, merging their orders.
-        beam: dict[frozenset[int], tuple[Node | None, float]] = {frozenset(): (self.root, 1.0)}
-        ends: dict[frozenset[int], float] = {}
-        while beam:
-            masses: dict[frozenset[int], float] = {}
-            arrivals: dict[frozenset[int], tuple[Node, int]] = {}
-            for tests, (node, mass) in beam.items():
-                chances = np.ones(1) if node is None else np.exp(log_chances(node))
-                ends[tests] = mass * chances[0]
-                for test in np.argsort(-chances[1:], kind="stable")[: min(30, np.count_nonzero(chances[1:]))].tolist():
-                    masses[tests | {test}] = masses.get(tests | {test}, 0.0) + mass * chances[1 + test]
-                    arrivals[tests | {test}] = node, test  # type: ignore[assignment]
-            kept = sorted(masses, key=masses.__getitem__, reverse=True)[: 10 * paths]
-            beam = {tests: (step(*arrivals[tests]), masses[tests]) for tests in kept}
-        return {tests: weight(self.root, tests) for tests in sorted(ends, key=ends.__getitem__, reverse=True)[:paths]}
+def _open(sums: Sums, cell: int) -> tuple[int, Scratch]:
+    """A cell of the fringe, scored and weighed, with its number of groups."""
+    fringe = sums.recurrence.fringe
+    training, levels, prior, scratch, _ = sums.workspace(fringe)
+    groups = open_cell(sums.recurrence.cells.bits[fringe][cell], training, levels, scratch)
+    weigh_subtrees(groups, scratch.groups.members, scratch.scores, prior, training.logs, scratch.weights)
+    return groups, scratch

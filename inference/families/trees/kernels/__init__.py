@@ -1,1 +1,16 @@
-"""The compiled inner loops of the tree engine."""
+"""The compiled inner loops of the tree engine, in the order in which to read them.
+
+levels      the stored cells, and the recurrence over them
+layout      the arrays that the other kernels share, and the words for them
+grouping    a cell's tests, sorted into those that split it alike
+scoring     the likelihood of every leaf up to two tests below a cell
+fringe      the recurrence over those leaves
+leaves      the posterior probability of each of those leaves
+routes      how query rows come down to the cells
+averages    a query row's mean over its leaves
+densities   the same for the density of a numeric label
+
+Two habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
+negative, which keeps the loop from using vector instructions. And arrays are copied by loops, because an assignment
+to a slice takes numba seconds to compile.
+"""

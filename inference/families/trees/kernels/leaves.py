@@ -1,134 +1,240 @@
-"""The backward pass below a cell: sums over its leaves, each weighted by its posterior probability of being one."""
+"""The backward pass below a cell: the posterior probability of each leaf and split, and sums weighted by them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
-from .fringe import Data, Scratch, open_cell, padded, quarters, scatter_rate, weigh
-from .levels import HEAT
+from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
+from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, Weights, padded, quarters
+from .scoring import leaf_rate, open_cell
+
+LIGHT_LEAF = 1e-24
+
+
+class Chances(NamedTuple):
+    """Posterior probabilities below the open cell, given that the tree has that cell."""
+
+    reached: np.ndarray  # By side: that the cell's split makes it.
+    leaf: np.ndarray  # By side: that it is made, and is a leaf.
+    scale: np.ndarray  # By side: what turns the weight of one of its subtrees, over the best, into a probability.
+    splits: np.ndarray  # groups × sides: that it is made, and split by the group.
+
+
+def new_chances(scratch: Scratch) -> Chances:
+    """Room for them. The table of splits is large, so its probabilities overwrite its scores."""
+    reached, leaf, scale = np.zeros((3, len(scratch.scores.leaf)))
+    return Chances(reached, leaf, scale, scratch.scores.splits)
 
 
 @step
-def split_chances(cell: np.ndarray, data: Data, levels: int, prior: np.ndarray, s: Scratch) -> int:
-    """Open a cell and turn its scores into probabilities, given that it is reached. Returns the number of groups.
-
-    `leaf` becomes the chance that each side (or last, the cell) is a leaf, `mass` that each side is reached, and
-    `splits` that a side is reached and split by a group.
-    """
-    groups = open_cell(cell, data, levels, s)
-    weigh(groups, data, prior, s)
-    weights, splits, mass, peak = s.weights, s.splits, s.mass, s.peak
-    s.leaf[-1] = fast_exp(weights[0, -1] - weights[2, -1]) / weights[3, -1]
-    for g in range(groups):
-        both = fast_exp(weights[1, -1] + weights[2, g] + weights[2, groups + g] - weights[2, -1])
-        mass[g] = mass[groups + g] = s.members[g] * weights[3, g] * weights[3, groups + g] * both / weights[3, -1]
-    for side in range(2 * groups):
-        peak[side] = mass[side] / weights[3, side]
-        s.leaf[side] = peak[side] * fast_exp(weights[0, side] - weights[2, side])
-    heat = prior[0, HEAT]
-    for g in range(groups if levels > 1 else 0):
-        members = s.members[g]
-        for side in range(padded(2 * groups)):
-            score = splits[g, side] if heat or splits[g, side] == -np.inf else 0.0
-            splits[g, side] = members * peak[side] * fast_exp(score + weights[1, side] - weights[2, side])
+def find_chances(
+    cell: np.ndarray, training: Training, levels: int, prior: np.ndarray, scratch: Scratch, chances: Chances
+) -> int:
+    """Open a cell, fill `chances`, and return the number of groups."""
+    groups = open_cell(cell, training, levels, scratch)
+    members = scratch.groups.members
+    weigh_subtrees(groups, members, scratch.scores, prior, training.logs, scratch.weights)
+    _fill_chances(groups, members, levels, prior[AT_CELL]["uses_labels"], scratch.weights, chances)
     return groups
 
 
 @inline
-def pair_weights(splits: np.ndarray, groups: int, a: int, b: int) -> tuple[float, float, float, float]:
-    """The chance that each quarter of a pair is a leaf, by either order of the tests."""
-    yes_a, no_a, yes_b, no_b = splits[b, a], splits[b, groups + a], splits[a, b], splits[a, groups + b]
-    return yes_a + yes_b, yes_a + no_b, no_a + yes_b, no_a + no_b
+def _fill_chances(
+    groups: int, members: np.ndarray, levels: int, uses_labels: bool, weights: Weights, chances: Chances
+) -> None:
+    """P(a choice at a node) = P(the node) · (the choice's term in Z(node)) / Z(node)."""
+    log_stop, log_split, log_best, total_over_best = weights
+    reached, leaf, scale, splits = chances
+    leaf[WHOLE] = fast_exp(log_stop[WHOLE] - log_best[WHOLE]) / total_over_best[WHOLE]
+    for group in range(groups):
+        opposite = groups + group
+        best = fast_exp(log_split[WHOLE] + log_best[group] + log_best[opposite] - log_best[WHOLE])
+        total = members[group] * total_over_best[group] * total_over_best[opposite] * best
+        reached[group] = reached[opposite] = total / total_over_best[WHOLE]
+    for side in range(2 * groups):
+        scale[side] = reached[side] / total_over_best[side]
+        leaf[side] = scale[side] * fast_exp(log_stop[side] - log_best[side])
+    if levels < 2:
+        return
+    for group in range(groups):
+        tests = members[group]
+        for side in range(padded(2 * groups)):
+            score = splits[group, side]
+            fit = score if uses_labels or score == -np.inf else 0.0  # An invalid split stays ruled out.
+            splits[group, side] = tests * scale[side] * fast_exp(fit + log_split[side] - log_best[side])
+
+
+@inline
+def quarter_chances(splits: np.ndarray, groups: int, a: int, b: int) -> Quarters[float]:
+    """The probability that each quarter of two groups is a leaf, by either order of the tests."""
+    b_under_a = splits[b, a]
+    b_under_not_a = splits[b, groups + a]
+    a_under_b = splits[a, b]
+    a_under_not_b = splits[a, groups + b]
+    return Quarters(
+        b_under_a + a_under_b, b_under_a + a_under_not_b, b_under_not_a + a_under_b, b_under_not_a + a_under_not_b
+    )
+
+
+class Leaves(NamedTuple):
+    """A list of leaves below the open cell. A leaf holds the rows that are in both its sides."""
+
+    weight: np.ndarray
+    sides: np.ndarray  # leaves × 2, with WHOLE for each test that the leaf lacks.
+    statistics: Statistics
+
+
+def new_leaves(scratch: Scratch, levels: int) -> Leaves:
+    """Room for all of a cell's leaves."""
+    tests = len(scratch.groups.side_of_test)
+    most = 1 + 2 * tests * (tests if levels > 1 else 1)
+    counts = np.empty((len(scratch.sides.counts), most), np.uint32)
+    statistics = Statistics(counts, np.empty(most, np.uint32), np.empty(most), np.empty(most))
+    return Leaves(np.empty(most), np.empty((most, 2), np.int64), statistics)
 
 
 @step
-def list_leaves(groups: int, levels: int, least: float, s: Scratch, sides: np.ndarray, values: np.ndarray) -> int:
-    """List the leaves heavier than `least`: their two sides (-1 for none); their weight, statistics and sums."""
-    count, statistics = 0, len(s.counts)
-    for side in range(-1, 2 * groups):
-        if s.leaf[side] > least:
-            sides[count, 0], sides[count, 1], values[count, 0] = side, -1, s.leaf[side]
-            for k in range(statistics):
-                values[count, 1 + k] = s.counts[k, side]
-            values[count, -2], values[count, -1] = s.sums[0, side], s.sums[1, side]
+def list_leaves(
+    groups: int, levels: int, least: float, chances: Chances, sides: Statistics, pairs: Statistics, leaves: Leaves
+) -> int:
+    """List the leaves whose weight is over `least`, and return how many there are."""
+    listed = leaves.statistics
+    classes = len(sides.counts) - 1
+    numeric = len(pairs.total) > 0
+    count = 0
+    for side in range(WHOLE, 2 * groups):
+        if chances.leaf[side] > least:
+            leaves.weight[count] = chances.leaf[side]
+            leaves.sides[count, 0] = side
+            leaves.sides[count, 1] = WHOLE
+            for k in range(classes):
+                listed.counts[k, count] = sides.counts[k, side]
+            listed.rows[count] = sides.rows[side]
+            listed.total[count] = sides.total[side]
+            listed.squares[count] = sides.squares[side]
             count += 1
-    for a in range(groups if levels > 1 else 0):
+    if levels < 2:
+        return count
+    for a in range(groups):
         for b in range(a):
-            weights = pair_weights(s.splits, groups, a, b)
-            for q in range(4):
-                if weights[q] > least:
-                    sides[count, 0], sides[count, 1] = a + q // 2 * groups, b + q % 2 * groups
-                    values[count, 0] = weights[q]
-                    for k in range(statistics):
-                        both = np.uint64(s.pair_counts[k, a, b])
-                        values[count, 1 + k] = quarters(both, s.counts[k, a], s.counts[k, b], s.counts[k, -1])[q]
-                    for j in range(2 if s.pair_sums.size else 0):
-                        values[count, j - 2] = quarters(
-                            s.pair_sums[j, a, b], s.sums[j, a], s.sums[j, b], s.sums[j, -1]
-                        )[q]
+            weights = quarter_chances(chances.splits, groups, a, b)
+            for quarter in range(4):
+                if weights[quarter] > least:
+                    leaves.weight[count] = weights[quarter]
+                    fails_a, fails_b = divmod(quarter, 2)
+                    leaves.sides[count, 0] = groups + a if fails_a else a
+                    leaves.sides[count, 1] = groups + b if fails_b else b
+                    for k in range(classes):
+                        listed.counts[k, count] = _of_quarter(sides.counts[k], pairs.counts[k], a, b, quarter)
+                    listed.rows[count] = _of_quarter(sides.rows, pairs.rows, a, b, quarter)
+                    if numeric:
+                        listed.total[count] = _of_quarter(sides.total, pairs.total, a, b, quarter)
+                        listed.squares[count] = _of_quarter(sides.squares, pairs.squares, a, b, quarter)
                     count += 1
     return count
 
 
-@kernel
-def leaf_room(levels: int, s: Scratch) -> tuple[np.ndarray, np.ndarray]:
-    most = 1 + 2 * len(s.group) * (len(s.group) if levels > 1 else 1)
-    return np.empty((most, 2), np.int64), np.empty((most, len(s.counts) + 3))
-
-
-@kernel
-def expectations(
-    cells: np.ndarray, reach: np.ndarray, data: Data, levels: int, prior: np.ndarray, s: Scratch
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Weighted by `reach`: each test's splits at the two depths; the stops that could have split; the entropy."""
-    splits, stops, entropy = np.zeros((2, len(s.group))), np.zeros(2), 0.0
-    second = np.empty(len(s.members))
-    for c in range(len(cells)):
-        groups = split_chances(cells[c], data, levels, prior, s)
-        stops[0] += reach[c] * s.leaf[-1] * (groups > 0)
-        for side in range(2 * groups):
-            stops[1] += reach[c] * s.leaf[side] * (s.valid[side] > 0)
-        local = -_plogp(s.leaf[-1], 1.0)
-        for g in range(groups):
-            local -= _plogp(s.mass[g], s.members[g])
-            second[g] = 0.0
-            for side in range(2 * groups if levels > 1 else 0):
-                second[g] += s.splits[g, side]
-                if reach[c] * s.splits[g, side] > 1e-24:
-                    local -= _plogp(s.splits[g, side], s.members[g] * s.mass[side])
-            local -= _plogp(s.leaf[g], s.mass[g]) + _plogp(s.leaf[groups + g], s.mass[g])
-        entropy += reach[c] * local
-        for t in range(len(s.group) if groups else 0):
-            if s.group[t] >= 0:
-                g = s.group[t] % groups
-                splits[0, t] += reach[c] * s.mass[g] / s.members[g]
-                splits[1, t] += reach[c] * second[g] / s.members[g]
-    return splits, stops, entropy
+@inline
+def _of_quarter(by_side: np.ndarray, by_pair: np.ndarray, a: int, b: int, quarter: int) -> float:
+    """One statistic of one quarter."""
+    return quarters(float(by_pair[a, b]), float(by_side[a]), float(by_side[b]), float(by_side[WHOLE]))[quarter]
 
 
 @inline
-def _plogp(p: float, given: float) -> float:
-    return p * np.log(p / given) if p > 0 else 0.0
+def _surprise(joint: float, given: float) -> float:
+    """A choice's term in the entropy, from its probability and that of the node where it is made."""
+    return -joint * np.log(joint / given) if joint > 0 else 0.0
 
 
 @kernel
-def table_gradients(
-    cells: np.ndarray, reach: np.ndarray, data: Data, levels: int, prior: np.ndarray, s: Scratch
+def expected_choices(
+    cells: np.ndarray,
+    reach: np.ndarray,
+    training: Training,
+    levels: int,
+    prior: np.ndarray,
+    scratch: Scratch,
+    chances: Chances,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Sums over the cells, each weighted by `reach`, the probability that the tree has it.
+
+    They are the splits by each test, 2 depths × tests; the leaves that could have split, at the 2 depths; and
+
+        entropy = Σ_nodes P(node) · (the entropy of the choice at the node).
+    """
+    side_of_test, _, members = scratch.groups
+    reached, leaf, _, splits = chances
+    expected_splits = np.zeros((2, len(side_of_test)))
+    expected_stops = np.zeros(2)
+    entropy = 0.0
+    as_second_split = np.empty(len(members))
+    for cell in range(len(cells)):
+        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        if not groups:
+            continue
+        weight = reach[cell]
+        expected_stops[AT_CELL] += weight * leaf[WHOLE]
+        for side in range(2 * groups):
+            if scratch.scores.valid_tests[side] > 0:
+                expected_stops[AT_SIDES] += weight * leaf[side]
+
+        # A group's tests are so many different choices, which share its probability equally.
+        own_entropy = _surprise(leaf[WHOLE], 1.0)
+        for group in range(groups):
+            own_entropy += _surprise(reached[group], members[group])
+            as_second_split[group] = 0.0
+            if levels > 1:
+                for side in range(2 * groups):
+                    as_second_split[group] += splits[group, side]
+                    if weight * splits[group, side] > LIGHT_LEAF:
+                        own_entropy += _surprise(splits[group, side], members[group] * reached[side])
+            own_entropy += _surprise(leaf[group], reached[group]) + _surprise(leaf[groups + group], reached[group])
+        entropy += weight * own_entropy
+
+        for test in range(len(side_of_test)):
+            if side_of_test[test] != INVALID:
+                group = side_of_test[test] % groups
+                expected_splits[AT_CELL, test] += weight * reached[group] / members[group]
+                expected_splits[AT_SIDES, test] += weight * as_second_split[group] / members[group]
+    return expected_splits, expected_stops, entropy
+
+
+@kernel
+def likelihood_gradients(
+    cells: np.ndarray,
+    reach: np.ndarray,
+    training: Training,
+    levels: int,
+    prior: np.ndarray,
+    scratch: Scratch,
+    chances: Chances,
+    leaves: Leaves,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradient of the log evidence by the `by_class`, `by_rows` and `normal` of the data."""
-    by_class, by_rows, by_normal = np.zeros(len(data.by_class)), np.zeros(len(data.by_rows)), np.zeros(len(data.normal))
-    (sides, values), normal = leaf_room(levels, s), data.normal
-    for c in range(len(cells)):
-        groups = split_chances(cells[c], data, levels, prior, s)
-        for i in range(list_leaves(groups, levels, 1e-24 / reach[c], s, sides, values)):
-            weight, rows, total = reach[c] * values[i, 0], values[i, -3], values[i, -2]
-            by_rows[int(rows)] += weight
-            for k in range(len(s.counts) - 2):
-                by_class[int(values[i, 1 + k])] += weight
-            if len(normal):
-                rate = scatter_rate(normal, rows, total, values[i, -1])
-                slope = weight * (normal[1] + rows / 2) / rate
-                by_normal[0] -= slope * (total / (normal[0] + rows)) ** 2 / 2
-                by_normal[1] -= weight * np.log(rate)
-                by_normal[2] -= slope
-    return by_class, by_rows, by_normal
+    """These cells' part in the gradient of the log evidence by the training's `by_class`, `by_rows` and `normal`.
+
+    ∂ log Z = Σ_leaves P(leaf) · ∂ log L(leaf)
+    """
+    by_class = np.zeros(len(training.by_class))
+    by_rows = np.zeros(len(training.by_rows))
+    by_strength = by_shape = by_rate = 0.0
+    normal = training.normal
+    counts, rows, total, squares = leaves.statistics
+    for cell in range(len(cells)):
+        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        least = LIGHT_LEAF / reach[cell]
+        for leaf in range(list_leaves(groups, levels, least, chances, scratch.sides, scratch.pairs, leaves)):
+            weight = reach[cell] * leaves.weight[leaf]
+            by_rows[rows[leaf]] += weight
+            for k in range(len(counts) - 1):
+                by_class[counts[k, leaf]] += weight
+            if training.numeric:
+                # The derivatives of -(shape + rows / 2) · log(the leaf's rate).
+                rate = leaf_rate(normal, rows[leaf], total[leaf], squares[leaf])
+                slope = weight * (normal.shape + rows[leaf] / 2) / rate
+                mean = total[leaf] / (normal.strength + rows[leaf])
+                by_strength -= slope * mean * mean / 2
+                by_shape -= weight * np.log(rate)
+                by_rate -= slope
+    return by_class, by_rows, np.array((by_strength, by_shape, by_rate))

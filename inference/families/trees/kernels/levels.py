@@ -1,135 +1,185 @@
-"""Kernels for the stored levels of cells."""
+"""The stored levels of cells: making each from the one above, and the recurrence from each to the one above."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, prefetch, step
 from epicurus.inference.algorithms.ranking import NUDGE
 
-STOP, SPLIT, SHARE, HEAT = range(4)
-"""A prior at one depth: the log weight of a leaf that could have split, and of a split; 1 if the valid tests share
-that weight; and 1 to use the labels, or 0 to sum the prior alone."""
+NO_CELL = -1
+"""Both children of a test that is invalid."""
+EMPTY = -1
+"""A free slot of a hash table."""
+
+NUMBER_BITS = 32
+NUMBER_MASK = (1 << NUMBER_BITS) - 1
+KEY_SHIFT = np.uint64(NUMBER_BITS + 1)
+"""A slot holds a cell's number, and above it a key: the top 31 bits of its hash, which leaves the sign to EMPTY."""
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+SCRAMBLE_BY_PLACE = np.uint64(0x2545F4914F6CDD1E)
+"""Multipliers for hashing: large and odd, with no pattern in their bits."""
+
+FIRST_CHILDREN = 8
+FIRST_WORDS = 1 << 24
+"""A level starts with room for 8 cells a parent, or for this many words if that is less, and then doubles."""
 
 
-def expand(bits: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """Split each set of rows by each test that leaves two non-empty pieces, and number the different pieces.
+class Level(NamedTuple):
+    """The different cells found so far at one depth, with room for more."""
 
-    Returns the pieces, the pair of piece numbers for each set and test, and the number of different splits summed
-    over the sets.
+    bits: np.ndarray  # cells × words
+    last_parent: np.ndarray  # By cell: the latest parent that it was found under.
+    slots: np.ndarray  # A hash table of the cells. Its length is a power of two, and collisions take the next slot.
+
+
+def next_level(parents: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Split each cell by each test that sends its rows both ways, and number the different pieces.
+
+    Returns the pieces, as cells × words; their numbers, as parents × tests × (passing, failing); and how many
+    different splits the parents have in all.
     """
-    children = np.full((len(bits), len(tests), 2), -1, np.int32)
-    pool, marks, slots = np.empty((0, bits.shape[1]), np.uint64), np.empty(0, np.int32), np.empty(0, np.int64)
-    done = count = splits = 0
-    while done < len(bits):  # The arrays grow between calls, which also lets Ctrl-C through.
-        room = 2 * count + 2 * len(tests) + min(8 * len(bits), (1 << 24) // (bits.shape[1] + 1))
-        pool, marks, old = _longer(pool[:count], room), _longer(marks[:count], room), slots
-        slots = np.full(1 << (3 * room // 2).bit_length(), -1)
-        _rehash(old, slots)
-        done, count, more = _intern(bits, tests, children, pool, marks, slots, done, count)
-        splits += more
-    return pool[:count], children, splits // 2
+    words = parents.shape[1]
+    children = np.full((len(parents), len(tests), 2), NO_CELL, np.int32)
+    level = Level(np.empty((0, words), np.uint64), np.empty(0, np.int32), np.empty(0, np.int64))
+    spare = 2 * len(tests) + min(FIRST_CHILDREN * len(parents), FIRST_WORDS // (words + 1))
+    done = count = pieces = 0
+    while done < len(parents):  # Growing the arrays between calls also lets Ctrl-C through.
+        level = _grown(level, count, 2 * count + spare)
+        done, count, more_pieces = _split_parents(parents, tests, children, level, done, count)
+        pieces += more_pieces
+    return level.bits[:count], children, pieces // 2
 
 
-def _longer(array: np.ndarray, length: int) -> np.ndarray:
-    longer = np.empty((length, *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
-    return longer
-
-
-LOW = (1 << 32) - 1
-"""A slot holds 31 bits of a piece's hash above its number. A mark is a piece's last parent."""
+def _grown(level: Level, count: int, room: int) -> Level:
+    """The same `count` cells with room for more, and a hash table that is never over two thirds full."""
+    slots = np.full(1 << (3 * room // 2).bit_length(), EMPTY)
+    grown = Level(np.empty((room, level.bits.shape[1]), np.uint64), np.empty(room, np.int32), slots)
+    grown.bits[:count] = level.bits[:count]
+    grown.last_parent[:count] = level.last_parent[:count]
+    _rehash(level.slots, slots)
+    return grown
 
 
 @step
 def _rehash(old: np.ndarray, slots: np.ndarray) -> None:
+    mask = len(slots) - 1
     for entry in old:
-        if entry >= 0:
-            slot = (entry >> 32) & (len(slots) - 1)
-            while slots[slot] >= 0:
-                slot = (slot + 1) & (len(slots) - 1)
-            slots[slot] = entry
-
-
-@kernel
-def _intern(
-    bits: np.ndarray,
-    tests: np.ndarray,
-    children: np.ndarray,
-    pool: np.ndarray,
-    marks: np.ndarray,
-    slots: np.ndarray,
-    parent: int,
-    count: int,
-) -> tuple[int, int, int]:
-    """Go on from `parent` until the pool is full. A parent's pieces are hashed together, so their lookups overlap."""
-    words, mask, splits = bits.shape[1], len(slots) - 1, 0
-    wanted, keys = np.empty(2 * len(tests), np.int64), np.empty(2 * len(tests), np.int64)
-    while parent < len(bits) and count + 2 * len(tests) <= len(pool):
-        pieces = 0
-        for test in range(len(tests)):
-            passing = failing = yes = no = np.uint64(0)
-            for w in range(words):
-                first, second = bits[parent, w] & tests[test, w], bits[parent, w] & ~tests[test, w]
-                passing, failing, yes, no = (
-                    passing | first,
-                    failing | second,
-                    yes + _mix(first, w),
-                    no + _mix(second, w),
-                )
-            for side in range(2 if min(passing, failing) != 0 else 0):
-                wanted[pieces], keys[pieces] = 2 * test + side, _mix(no if side else yes, words) >> np.uint64(33)
-                prefetch(slots, keys[pieces] & mask)
-                pieces += 1
-        for i in range(pieces):
-            if slots[keys[i] & mask] >= 0:
-                prefetch(pool, (slots[keys[i] & mask] & LOW) * words)
-                prefetch(marks, slots[keys[i] & mask] & LOW)
-        for i in range(pieces):
-            test, side, slot, found = wanted[i] >> 1, wanted[i] & 1, keys[i] & mask, -1
-            flip = np.uint64(0) - np.uint64(side)
-            while found < 0 and slots[slot] >= 0:
-                other = slots[slot] & LOW
-                if slots[slot] >> 32 == keys[i]:
-                    differs = np.uint64(0)
-                    for w in range(words):
-                        differs |= pool[other, w] ^ (bits[parent, w] & (tests[test, w] ^ flip))
-                    found = -1 if differs else other
+        if entry != EMPTY:
+            slot = (entry >> NUMBER_BITS) & mask
+            while slots[slot] != EMPTY:
                 slot = (slot + 1) & mask
-            splits += found < 0 or marks[found] != parent
-            if found < 0:
-                for w in range(words):
-                    pool[count, w] = bits[parent, w] & (tests[test, w] ^ flip)
-                slots[slot], found, count = keys[i] << 32 | count, count, count + 1
-            children[parent, test, side], marks[found] = found, parent
-        parent += 1
-    return parent, count, splits
+            slots[slot] = entry
 
 
 @inline
 def _mix(word: np.uint64, place: int) -> np.uint64:
-    mixed = (word + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15)
-    return (mixed ^ (mixed >> np.uint64(32))) * (
-        np.uint64(0xD6E8FEB86659FD93) + np.uint64(place) * np.uint64(0x2545F4914F6CDD1E)
-    )
+    """A word's term in its cell's hash. The terms are added, so they can be found side by side."""
+    mixed = (word + np.uint64(place)) * GOLDEN
+    return (mixed ^ (mixed >> np.uint64(32))) * (SCRAMBLE + np.uint64(place) * SCRAMBLE_BY_PLACE)
 
 
 @kernel
-def combine(children: np.ndarray, leaves: np.ndarray, below: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """One level of Z(S) = stop · L(S) + split · Σ_t Z(S ∧ t) Z(S ∧ ¬t), and of its maximum: cells × 2 logarithms."""
-    result = np.empty((len(children), 2))
+def _split_parents(
+    parents: np.ndarray, tests: np.ndarray, children: np.ndarray, level: Level, parent: int, count: int
+) -> tuple[int, int, int]:
+    """Fill `children` from `parent` on, until `level` may run out of room.
+
+    Returns the next parent, the new count of cells, and the number of different pieces summed over these parents.
+    The table is too large for the processor's cache. So all of a parent's pieces are hashed, then fetched, and only
+    then looked up, which lets the waits for memory overlap.
+    """
+    bits, last_parent, slots = level
+    words = parents.shape[1]
+    mask = len(slots) - 1
+    branches = np.empty(2 * len(tests), np.int64)  # By piece: 2 · test, plus 1 for the rows that fail it.
+    keys = np.empty(2 * len(tests), np.int64)
+    different = 0
+    while parent < len(parents) and count + 2 * len(tests) <= len(bits):
+        pieces = 0
+        for test in range(len(tests)):
+            any_passing = any_failing = passing_hash = failing_hash = np.uint64(0)
+            for word in range(words):
+                passing = parents[parent, word] & tests[test, word]
+                failing = parents[parent, word] & ~tests[test, word]
+                any_passing |= passing
+                any_failing |= failing
+                passing_hash += _mix(passing, word)
+                failing_hash += _mix(failing, word)
+            if min(any_passing, any_failing) == 0:
+                continue
+            for fails in range(2):
+                branches[pieces] = 2 * test + fails
+                keys[pieces] = _mix(failing_hash if fails else passing_hash, words) >> KEY_SHIFT
+                prefetch(slots, keys[pieces] & mask)
+                pieces += 1
+
+        for piece in range(pieces):
+            entry = slots[keys[piece] & mask]
+            if entry != EMPTY:
+                prefetch(bits, (entry & NUMBER_MASK) * words)
+                prefetch(last_parent, entry & NUMBER_MASK)
+
+        for piece in range(pieces):
+            test = branches[piece] >> 1
+            fails = branches[piece] & 1
+            flip = np.uint64(0) - np.uint64(fails)  # All ones, to negate the test, or else none.
+            slot = keys[piece] & mask
+            cell = NO_CELL
+            while cell == NO_CELL and slots[slot] != EMPTY:
+                if slots[slot] >> NUMBER_BITS == keys[piece]:
+                    candidate = slots[slot] & NUMBER_MASK
+                    differs = np.uint64(0)
+                    for word in range(words):
+                        differs |= bits[candidate, word] ^ (parents[parent, word] & (tests[test, word] ^ flip))
+                    cell = NO_CELL if differs else candidate
+                slot = (slot + 1) & mask
+            different += cell == NO_CELL or last_parent[cell] != parent
+            if cell == NO_CELL:
+                cell = count
+                count += 1
+                for word in range(words):
+                    bits[cell, word] = parents[parent, word] & (tests[test, word] ^ flip)
+                slots[slot] = keys[piece] << NUMBER_BITS | cell
+            children[parent, test, fails] = cell
+            last_parent[cell] = parent
+        parent += 1
+    return parent, count, different
+
+
+@kernel
+def solve_level(
+    children: np.ndarray, leaves: np.ndarray, totals_below: np.ndarray, bests_below: np.ndarray, prior: np.void
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log total and the log best of each cell's subtrees, from its log likelihood as a leaf and the level below.
+
+        Z(cell) = stop · L(cell) + split · Σ_t Z(cell ∧ t) · Z(cell ∧ ¬t)
+
+    The best has maxima for the sums, and pays NUDGE for each split, so that of tied trees the smallest wins.
+    """
+    log_totals = np.empty(len(children))
+    log_bests = np.empty(len(children))
     terms = np.empty(children.shape[1])
     for cell in range(len(children)):
-        valid, largest, best = 0, -np.inf, -np.inf
+        valid = 0
+        largest_term = best_below = -np.inf
         for test in range(children.shape[1]):
-            yes, no = children[cell, test, 0], children[cell, test, 1]
-            if yes >= 0:
-                terms[valid] = below[yes, 0] + below[no, 0]
-                largest, best = max(largest, terms[valid]), max(best, below[yes, 1] + below[no, 1])
+            passing = children[cell, test, 0]
+            failing = children[cell, test, 1]
+            if passing >= 0:
+                terms[valid] = totals_below[passing] + totals_below[failing]
+                largest_term = max(largest_term, terms[valid])
+                best_below = max(best_below, bests_below[passing] + bests_below[failing])
                 valid += 1
-        stop = prior[HEAT] * leaves[cell] + (prior[STOP] if valid else 0.0)
-        split = prior[SPLIT] - prior[SHARE] * np.log(max(valid, 1))
-        scale = max(stop, split + largest)
+        fit = leaves[cell] if prior["uses_labels"] else 0.0
+        stop = fit + prior["log_stop"] if valid else fit
+        split = prior["log_split"] - (np.log(max(valid, 1)) if prior["shared"] else 0.0)
+        scale = max(stop, split + largest_term)
         total = fast_exp(stop - scale)
         for i in range(valid):
             total += fast_exp(terms[i] + split - scale)
-        result[cell, 0], result[cell, 1] = scale + np.log(total), max(stop, split + best - NUDGE)
-    return result
+        log_totals[cell] = scale + np.log(total)
+        log_bests[cell] = max(stop, split + best_below - NUDGE)
+    return log_totals, log_bests

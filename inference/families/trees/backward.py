@@ -1,0 +1,114 @@
+"""From the root down: the probability that the tree has each cell, and the posterior means that follow from it.
+
+reach(S ∧ t) = Σ over the cells S and tests t that make it of reach(S) · P(t | S)
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from . import costs
+from .kernels.leaves import expected_choices, likelihood_gradients, new_leaves
+from .kernels.levels import NO_CELL
+from .node_prior import FRINGE_LEVELS
+from .sums import Sums
+
+LIGHT_CELLS = 1e-18
+
+
+class Reached(NamedTuple):
+    """The cells at one depth that are heavy enough to matter."""
+
+    depth: int
+    cells: np.ndarray
+    reach: np.ndarray
+    chances: np.ndarray | None  # cells × choices, but None at the fringe, where the kernels find them.
+
+
+def reached_cells(sums: Sums, least: float = LIGHT_CELLS) -> Iterator[Reached]:
+    """Each depth down to the fringe, without cells so light that together they weigh under `least`."""
+    recurrence = sums.recurrence
+    cells = np.zeros(1, np.int64)
+    reach = np.ones(1)
+    for depth in range(recurrence.fringe):
+        chances = np.exp(sums.log_chances(depth, cells))
+        yield Reached(depth, cells, reach, chances)
+        children = recurrence.cells.children[depth][cells]
+        flows = (reach[:, None] * chances[:, 1:]).ravel()
+        count = len(recurrence.cells.bits[depth + 1])
+        reach = np.zeros(count)
+        for side in (0, 1):
+            # Counting from 1 gives NO_CELL a bin of its own, which is dropped.
+            reach += np.bincount(children[..., side].ravel() + 1, flows, count + 1)[1:]
+        cells = np.flatnonzero(reach > least / max(count, 1))
+        reach = reach[cells]
+    yield Reached(recurrence.fringe, cells, reach, None)
+
+
+class Expectations(NamedTuple):
+    """Posterior means over the trees."""
+
+    splits: np.ndarray  # depths × tests
+    stops: np.ndarray  # By depth: the leaves that could have split.
+    entropy: float
+
+    def by_log_weights(self, depth: int) -> np.ndarray:
+        """The gradient of the log total by the log weights of stopping and of splitting: depth × 2."""
+        return np.stack([self.stops, self.splits.sum(1)], -1)[:depth]
+
+
+def expectations(sums: Sums) -> Expectations:
+    """How often each choice is made. The entropy is Σ_cells reach · (the entropy of the choice there)."""
+    recurrence = sums.recurrence
+    splits = np.zeros((len(sums.prior), recurrence.tests))
+    stops = np.zeros(len(sums.prior))
+    entropy = 0.0
+    for level in reached_cells(sums):
+        depth, cells, reach, chances = level
+        if chances is None:
+            for more_splits, more_stops, more_entropy in _expected_below(sums, level):
+                splits[depth : depth + FRINGE_LEVELS] += more_splits
+                stops[depth : depth + FRINGE_LEVELS] += more_stops
+                entropy += more_entropy
+        else:
+            can_split = (recurrence.cells.children[depth][cells] != NO_CELL).any((1, 2))
+            splits[depth] = reach @ chances[:, 1:]
+            stops[depth] = reach @ np.where(can_split, chances[:, 0], 0.0)
+            log_chances = np.log(chances, out=np.zeros_like(chances), where=chances > 0)
+            entropy -= reach @ (chances * log_chances).sum(1)
+    return Expectations(splits, stops, float(entropy))
+
+
+def _expected_below(sums: Sums, fringe: Reached) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """The kernel `expected_choices` on the fringe, chunk by chunk."""
+    bits = sums.recurrence.cells.bits[fringe.depth]
+
+    def work(some: slice) -> tuple[np.ndarray, np.ndarray, float]:
+        return expected_choices(bits[fringe.cells[some]], fringe.reach[some], *sums.workspace(fringe.depth))
+
+    return sums.recurrence.in_chunks(fringe.depth, len(fringe.cells), work, "Weighing leaves", costs.BACKWARD_PASS)
+
+
+def table_gradients(sums: Sums) -> list[np.ndarray]:
+    """The gradients of the log total by the training's `by_class`, `by_rows` and `normal`."""
+    chunks = (chunk for level in reached_cells(sums) for chunk in _gradients_at(sums, level))
+    totals = next(chunks)
+    for chunk in chunks:
+        for total, more in zip(totals, chunk):
+            total += more
+    return list(totals)
+
+
+def _gradients_at(sums: Sums, level: Reached) -> Iterator[tuple[np.ndarray, ...]]:
+    """The kernel `likelihood_gradients` on one level. Above the fringe, a cell counts only as far as it is a leaf."""
+    weights = level.reach if level.chances is None else level.reach * level.chances[:, 0]
+    cells = level.cells[weights > 0]
+    weights = weights[weights > 0]
+    bits = sums.recurrence.cells.bits[level.depth]
+
+    def work(some: slice) -> tuple[np.ndarray, ...]:
+        room = sums.workspace(level.depth)
+        return likelihood_gradients(bits[cells[some]], weights[some], *room, new_leaves(room.scratch, room.levels))
+
+    return sums.recurrence.in_chunks(level.depth, len(cells), work, "Weighing leaves", costs.BACKWARD_PASS)

@@ -1,0 +1,237 @@
+"""The posterior mean of a *payoff*: something that a query row's leaf gives it, such as the probability of a class.
+
+Let s_g be the share of group g's tests that send a row to the group's first side. The row is in that side with
+probability s_g, and in a quarter with a product such as s_a · (1 - s_b). So the sum over all the leaves below a cell
+is a quadratic in the shares, whose coefficients are found once for all the rows:
+
+    Σ_leaves P(leaf) · payoff(leaf) · P(the row is in it) = constant + Σ_a linear_a s_a + Σ_{b < a} cross_ab s_a s_b
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import inline, kernel, step
+
+from .layout import WHOLE, NormalPrior, Scratch, Statistics, Training, padded, quarters
+from .leaves import Chances, find_chances, quarter_chances
+from .routes import BATCH, Arrivals, Shares, find_shares
+from .scoring import leaf_rate
+
+BLOCK = 4
+"""The cross terms are evaluated 4 × 4 at a time, so that each share that is loaded serves four of them."""
+
+Four = tuple[float, float, float, float]
+
+
+class Payoff(IntEnum):
+    """What a leaf can give a row. The first three are for one class, to which the leaf gives probability θ."""
+
+    PROBABILITY = 0  # θ
+    INVERSE_WITHOUT_ROW = 1  # 1 / θ, once a training row of that class is taken out of the leaf.
+    ENTROPY = 2  # -θ log θ
+    MEAN = 3  # Of a numeric label, in standard units.
+    SQUARED_MEAN = 4
+    VARIANCE = 5
+
+
+class LeafPrior(NamedTuple):
+    """The prior that turns a leaf's statistics into its prediction."""
+
+    normal: NormalPrior
+    per_class: float = 0.0  # Dirichlet's concentration.
+    all_classes: float = 0.0  # Its sum over the classes.
+
+
+class Request(NamedTuple):
+    """The averages that are wanted."""
+
+    payoffs: np.ndarray  # By average.
+    classes: np.ndarray  # By average: 0 for numeric labels.
+    prior: LeafPrior
+    least: float  # Terms that add less than this to every row are skipped.
+
+
+@inline
+def _payoff(payoff: int, prior: LeafPrior, rows: float, total: float, squares: float) -> float:
+    """A leaf's payoff. `total` is its count of the class, or its sum of z."""
+    if payoff == Payoff.INVERSE_WITHOUT_ROW:
+        return (rows - 1 + prior.all_classes) / (total - 1 + prior.per_class) if total > 0 else 0.0
+    if payoff < Payoff.MEAN:
+        probability = (total + prior.per_class) / (rows + prior.all_classes)
+        return probability if payoff == Payoff.PROBABILITY else -probability * np.log(probability)
+    normal = prior.normal
+    if payoff == Payoff.VARIANCE:
+        noise = leaf_rate(normal, rows, total, squares) / (normal.shape + rows / 2 - 1)
+        return noise * (1 + 1 / (normal.strength + rows))
+    mean = total / (normal.strength + rows)
+    return mean if payoff == Payoff.MEAN else mean * mean
+
+
+@step
+def _find_coefficients(
+    groups: int,
+    payoff: int,
+    k: int,
+    prior: LeafPrior,
+    chances: Chances,
+    sides: Statistics,
+    pairs: Statistics,
+    linear: np.ndarray,
+    cross: np.ndarray,
+) -> float:
+    """Fill `linear` and `cross` for one payoff and class k, and return the constant."""
+    constant = 0.0
+    for side in range(WHOLE, 2 * groups):
+        total = sides.total[side] if payoff >= Payoff.MEAN else sides.counts[k, side]
+        value = chances.leaf[side] * _payoff(payoff, prior, sides.rows[side], total, sides.squares[side])
+        if side == WHOLE:
+            constant += value
+        elif side < groups:  # value · s
+            linear[side] = value
+        else:  # value · (1 - s)
+            constant += value
+            linear[side - groups] -= value
+    if not len(cross):
+        return constant
+    # The last block reaches past the groups, into what a larger cell left there.
+    for a in range(groups, (groups + BLOCK - 1) // BLOCK * BLOCK):
+        for b in range(a):
+            cross[a, b] = 0.0
+    if payoff == Payoff.PROBABILITY:
+        # A constant argument gives the usual case code of its own, with no branches.
+        usual = np.int64(Payoff.PROBABILITY.value)
+        return constant + _add_quarters(groups, usual, k, prior, chances.splits, sides, pairs, linear, cross)
+    return constant + _add_quarters(groups, payoff, k, prior, chances.splits, sides, pairs, linear, cross)
+
+
+@inline
+def _add_quarters(
+    groups: int,
+    payoff: int,
+    of_class: int,
+    prior: LeafPrior,
+    splits: np.ndarray,
+    sides: Statistics,
+    pairs: Statistics,
+    linear: np.ndarray,
+    cross: np.ndarray,
+) -> float:
+    """Add the four leaves of each pair of groups, and return their part of the constant. It multiplies out
+
+    both · s_a s_b + only_a · s_a (1 - s_b) + only_b · (1 - s_a) s_b + neither · (1 - s_a) (1 - s_b).
+    """
+    size = np.uint64(groups)
+    whole = np.uint64(len(sides.rows) - 1)
+    k = np.uint64(of_class)
+    all_rows = float(sides.rows[whole])
+    all_of_class = float(sides.counts[k, whole])
+    constant = 0.0
+    for a in range(size):
+        rows_in_a = float(sides.rows[a])
+        class_in_a = float(sides.counts[k, a])
+        slope = 0.0
+        for b in range(a):
+            chance = quarter_chances(splits, size, a, b)
+            rows = quarters(float(pairs.rows[a, b]), rows_in_a, float(sides.rows[b]), all_rows)
+            if payoff >= Payoff.MEAN:
+                total = quarters(pairs.total[a, b], sides.total[a], sides.total[b], sides.total[whole])
+                squares = quarters(pairs.squares[a, b], sides.squares[a], sides.squares[b], sides.squares[whole])
+            else:
+                total = quarters(float(pairs.counts[k, a, b]), class_in_a, float(sides.counts[k, b]), all_of_class)
+                squares = total  # Not used.
+            both = chance.both * _payoff(payoff, prior, rows.both, total.both, squares.both)
+            only_a = chance.only_a * _payoff(payoff, prior, rows.only_a, total.only_a, squares.only_a)
+            only_b = chance.only_b * _payoff(payoff, prior, rows.only_b, total.only_b, squares.only_b)
+            neither = chance.neither * _payoff(payoff, prior, rows.neither, total.neither, squares.neither)
+            constant += neither
+            slope += only_a - neither
+            linear[b] += only_b - neither
+            cross[a, b] = both - only_a - only_b + neither
+        linear[a] += slope
+    return constant
+
+
+@inline
+def _along(table: np.ndarray, row: int, column: int) -> Four:
+    return table[row, column], table[row, column + 1], table[row, column + 2], table[row, column + 3]
+
+
+@inline
+def _dot(left: Four, right: Four) -> float:
+    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+
+
+@step
+def _add_terms(
+    groups: int, least: float, linear: np.ndarray, cross: np.ndarray, shares: np.ndarray, rows: int, out: np.ndarray
+) -> None:
+    """Add each row's linear and cross terms to `out`. Blocks of cross terms with a norm under `least` are skipped."""
+    for a in range(groups):
+        slope = linear[a]
+        for i in range(rows):
+            out[i] += slope * shares[a, i]
+    for block_of_a in range((min(groups, len(cross)) + BLOCK - 1) // BLOCK):
+        for block_of_b in range(block_of_a + 1):
+            a = BLOCK * block_of_a
+            b = BLOCK * block_of_b
+            first = _along(cross, a, b)
+            second = _along(cross, a + 1, b)
+            third = _along(cross, a + 2, b)
+            fourth = _along(cross, a + 3, b)
+            squared_norm = _dot(first, first) + _dot(second, second) + _dot(third, third) + _dot(fourth, fourth)
+            if squared_norm > least * least:
+                for i in range(rows):
+                    of_a = shares[a, i], shares[a + 1, i], shares[a + 2, i], shares[a + 3, i]
+                    of_b = shares[b, i], shares[b + 1, i], shares[b + 2, i], shares[b + 3, i]
+                    out[i] += _dot(of_a, (_dot(first, of_b), _dot(second, of_b), _dot(third, of_b), _dot(fourth, of_b)))
+
+
+@kernel
+def sum_payoffs(
+    cells: np.ndarray,
+    arrivals: Arrivals,
+    training: Training,
+    levels: int,
+    prior: np.ndarray,
+    scratch: Scratch,
+    chances: Chances,
+    shares: Shares,
+    queries: np.ndarray,
+    request: Request,
+) -> np.ndarray:
+    """Σ_cells mass(cell, row) · (the cell's quadratic at the row), as averages × rows. `queries` is rows × tests."""
+    averages = len(request.payoffs)
+    paired = len(chances.splits)
+    sums = np.zeros((averages, len(queries)))
+    constants = np.empty(averages)
+    linear = np.empty((averages, len(shares.words)))
+    cross = np.zeros((averages, paired, paired))
+    values = np.zeros(BATCH)
+    for cell in range(len(cells)):
+        rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
+        masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
+        if not len(rows):
+            continue
+        heaviest = 0.0
+        for mass in masses:
+            heaviest = max(heaviest, mass)
+        least = request.least / heaviest
+        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        for j in range(averages):
+            payoff = request.payoffs[j]
+            k = request.classes[j]
+            constants[j] = _find_coefficients(
+                groups, payoff, k, request.prior, chances, scratch.sides, scratch.pairs, linear[j], cross[j]
+            )
+        for start in range(0, len(rows), BATCH):
+            batch = rows[start : start + BATCH]
+            find_shares(queries, batch, groups, scratch.groups, shares)
+            for j in range(averages):
+                for i in range(BATCH):
+                    values[i] = constants[j]
+                _add_terms(groups, least, linear[j], cross[j], shares.by_group, padded(len(batch)), values)
+                for i in range(len(batch)):
+                    sums[j, batch[i]] += masses[start + i] * values[i]
+    return sums

@@ -1,0 +1,169 @@
+"""The arrays that the kernels share: the training rows, and what is known of the one cell that is *open*.
+
+Tests that split the open cell's rows the same way form a *group*, which is scored once. With G groups, *side* g holds
+the rows that pass the first test of group g, and side G + g those that fail it. Two groups cut the cell into four
+*quarters*. So a leaf at most two tests below the cell is the whole cell, a side or a quarter.
+"""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import LANES, inline
+
+Number = TypeVar("Number", int, float)
+
+WHOLE = -1
+"""Where an array by side keeps the entry of the whole cell."""
+INVALID = -1
+"""The side of a test that sends all the cell's rows one way."""
+NEVER = -1e300
+"""Stands for -inf as a maximum that is then subtracted, where -inf - -inf would be NaN."""
+
+
+class NormalPrior(NamedTuple):
+    """The normal-inverse-gamma prior of a leaf's mean and variance, in standard units."""
+
+    strength: float = 0.0
+    shape: float = 0.0
+    rate: float = 0.0
+
+
+class Training(NamedTuple):
+    """The training rows, as bits laid out as in `Cells`, and their likelihood.
+
+    A leaf's log likelihood is Σ_k by_class[count of class k] + by_rows[labelled rows]. Numeric labels are all of one
+    class, and add a term for how widely they spread.
+    """
+
+    columns: np.ndarray  # words × tests: the rows that pass. The tests are padded to a multiple of LANES.
+    class_starts: np.ndarray  # The first word of each class, then of the rows without a label, and then the end.
+    by_class: np.ndarray
+    by_rows: np.ndarray
+    by_rows_unless_empty: np.ndarray  # The same, but -inf for no rows.
+    logs: np.ndarray  # log(max(i, 1)), for any number i of tests.
+    numeric: bool
+    normal: NormalPrior
+    z: np.ndarray  # By bit: the numeric label, in standard units.
+    passes: np.ndarray  # bits × tests, for numeric labels: 1 or 0.
+
+
+class Packed(NamedTuple):
+    """The open cell's rows alone, in fewer words than all the rows take."""
+
+    by_test: np.ndarray  # words × tests: the rows that pass.
+    by_group: np.ndarray  # words × groups: the rows that pass the group's first test.
+    occupied: np.ndarray  # By word: the bits that hold a row.
+    class_starts: np.ndarray
+    hashes: np.ndarray  # By test.
+    slots: np.ndarray  # A hash table of groups.
+
+
+class Groups(NamedTuple):
+    """Which tests split the open cell alike."""
+
+    side_of_test: np.ndarray  # By test: the side that passes it, or INVALID.
+    first_test: np.ndarray  # By group.
+    members: np.ndarray  # By group: its number of tests, as a float.
+
+
+class Statistics(NamedTuple):
+    """What the likelihood needs to know of some sets of rows, which index the last axes."""
+
+    counts: np.ndarray  # First axis: the classes, and then the rows without a label.
+    rows: np.ndarray  # Those with a label.
+    total: np.ndarray  # Σ z
+    squares: np.ndarray  # Σ z²
+
+
+class Running(NamedTuple):
+    """By test: the sums over the rows that pass both that test and the group being summed."""
+
+    total: np.ndarray
+    squares: np.ndarray
+
+
+class Scores(NamedTuple):
+    """The open cell's log likelihoods, which are the same for every prior."""
+
+    leaf: np.ndarray  # By side: as one leaf.
+    splits: np.ndarray  # groups × sides: the side as two leaves, or -inf if the group does not split it.
+    best_split: np.ndarray  # By side: the maximum of `splits`, or NEVER.
+    splits_over_best: np.ndarray  # By side: Σ_tests exp(split - best_split).
+    valid_tests: np.ndarray  # By side, as a float.
+
+
+class Weights(NamedTuple):
+    """The subtrees of each side under one prior. Their total is kept as a ratio, which saves a logarithm a side."""
+
+    log_stop: np.ndarray  # The prior and the likelihood of the side as a leaf.
+    log_split: np.ndarray  # The prior of a split by any one valid test.
+    log_best: np.ndarray  # The best subtree.
+    total_over_best: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """All that is known of the open cell. Opening the next one overwrites it, so each thread has its own."""
+
+    packed: Packed
+    groups: Groups
+    sides: Statistics
+    pairs: Statistics  # groups × groups, below the diagonal: the rows that pass both.
+    running: Running
+    scores: Scores
+    weights: Weights
+
+
+def side_room(width: int) -> int:
+    """The length of an array by side, for so many padded tests: all the sides, and WHOLE beyond them."""
+    # An odd number of cache lines to spare keeps the rows of a table from falling in the same few cache sets.
+    return 2 * width + 3 * LANES
+
+
+def new_scratch(training: Training, tests: int, levels: int) -> Scratch:
+    """Room to work on cells that have this many levels of tests below them."""
+    words, width = training.columns.shape
+    kinds = len(training.class_starts) - 1
+    sides = side_room(width)
+    paired = width if levels > 1 else 0
+    summed = paired if training.numeric else 0
+    packed = Packed(
+        by_test=np.empty((words, width), np.uint64),
+        by_group=np.zeros((words, width), np.uint64),
+        occupied=np.empty(words, np.uint64),
+        class_starts=np.zeros(kinds + 1, np.int64),
+        hashes=np.empty(width, np.uint64),
+        slots=np.empty(1 << (2 * width).bit_length(), np.int32),
+    )
+    groups = Groups(np.full(tests, INVALID, np.int64), np.empty(width, np.int64), np.empty(width))
+    of_sides = Statistics(np.zeros((kinds, sides), np.uint32), np.zeros(sides, np.uint32), *np.zeros((2, sides)))
+    of_pairs = Statistics(
+        counts=np.zeros((kinds, paired, paired), np.uint32),
+        rows=np.zeros((paired, paired), np.uint32),
+        total=np.zeros((summed, summed)),
+        squares=np.zeros((summed, summed)),
+    )
+    scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((3, sides)))
+    running = Running(np.zeros(width), np.zeros(width))
+    return Scratch(packed, groups, of_sides, of_pairs, running, scores, Weights(*np.zeros((4, sides))))
+
+
+class Quarters(NamedTuple, Generic[Number]):
+    """A number for each quarter of two groups a and b, by which of the two its rows pass."""
+
+    both: Number
+    only_a: Number
+    only_b: Number
+    neither: Number
+
+
+@inline
+def quarters(both: Number, in_a: Number, in_b: Number, whole: Number) -> Quarters[Number]:
+    """A sum over the rows of each quarter, by inclusion and exclusion."""
+    return Quarters(both, in_a - both, in_b - both, whole - in_a - in_b + both)
+
+
+@inline
+def padded(length: int) -> int:
+    """A length at which vector loops leave no remainder. What they compute past the true length is never used."""
+    return (length + 2 * LANES - 1) // (2 * LANES) * (2 * LANES)

@@ -1,0 +1,287 @@
+"""Opening a cell: the statistics and the log likelihood of every leaf up to two tests below it.
+
+Only the rows that pass both groups of a pair are counted. The other three quarters follow by subtraction.
+"""
+
+import numpy as np
+
+from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.inference.algorithms.machine import LANES, count_shared, fast_exp, inline, lowest_bit, popcount, step
+
+from .grouping import group_tests, pack_rows
+from .layout import (
+    NEVER,
+    WHOLE,
+    NormalPrior,
+    Packed,
+    Quarters,
+    Running,
+    Scores,
+    Scratch,
+    Statistics,
+    Training,
+    padded,
+    quarters,
+)
+
+
+@inline
+def leaf_rate(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
+    """The posterior rate of a leaf's variance."""
+    return normal.rate + max(squares - total * total / (normal.strength + rows), 0.0) / 2
+
+
+@inline
+def log_leaf_fit(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
+    """The term of a numeric leaf's log likelihood for how widely its labels spread."""
+    return -(normal.shape + rows / 2) * np.log(leaf_rate(normal, rows, total, squares))
+
+
+@step
+def open_cell(cell: np.ndarray, training: Training, levels: int, scratch: Scratch) -> int:
+    """Do all the work on a cell that is the same for every prior, and return its number of groups.
+
+    `levels` is how many levels of tests are allowed below it: 0, 1 or 2.
+    """
+    packed, groups, sides, pairs, running, scores, _ = scratch
+    pack_rows(cell, training.columns, training.class_starts, len(packed.hashes) if levels else 0, packed)
+    count = group_tests(packed, groups) if levels else 0
+    _count_sides(packed, count, sides)
+    if training.numeric:
+        _sum_whole_cell(cell, training, sides)
+        _sum_sides(cell, training, groups.first_test[:count], levels > 1, running, sides, pairs)
+    _score_sides(training, count, sides, scores.leaf)
+    if levels > 1:
+        _score_pairs(training, packed, count, sides, pairs, scores.splits)
+    _total_splits(groups.members, count, levels, scores)
+    return count
+
+
+@inline
+def _count_sides(packed: Packed, groups: int, sides: Statistics) -> None:
+    """Count each class in the whole cell and in each side."""
+    counts = sides.counts
+    for k in range(len(counts)):
+        whole = 0
+        for group in range(groups):
+            counts[k, group] = 0
+        for word in range(packed.class_starts[k], packed.class_starts[k + 1]):
+            whole += popcount(packed.occupied[word])
+            for group in range(groups):
+                counts[k, group] += popcount(packed.by_group[word, group])
+        counts[k, WHOLE] = whole
+        for group in range(groups):
+            counts[k, groups + group] = whole - counts[k, group]
+
+
+@inline
+def _sum_whole_cell(cell: np.ndarray, training: Training, sides: Statistics) -> None:
+    """Sum z and z² over the cell."""
+    total = squares = 0.0
+    for word in range(training.class_starts[1]):
+        left = cell[word]
+        while left:
+            z = training.z[np.uint64(WORD_BITS * word + lowest_bit(left))]
+            left &= left - np.uint64(1)
+            total += z
+            squares += z * z
+    sides.total[WHOLE] = total
+    sides.squares[WHOLE] = squares
+
+
+@step
+def _sum_sides(
+    cell: np.ndarray,
+    training: Training,
+    first_test: np.ndarray,
+    with_pairs: bool,
+    running: Running,
+    sides: Statistics,
+    pairs: Statistics,
+) -> None:
+    """Sum z and z² over each side, and over the rows that pass each pair of groups.
+
+    Neighbouring thresholds differ in few rows. So a group starts from the sums of the one before, and adds or takes
+    away the rows that differ, unless those are more than its own.
+    """
+    columns = training.columns
+    labelled_words = training.class_starts[1]
+    groups = len(first_test)
+    tests = first_test[groups - 1] + 1 if with_pairs and groups else 0
+    total = squares = 0.0
+    for group in range(groups):
+        test = first_test[group]
+        previous = first_test[max(group - 1, 0)]
+        changed = passing = 0
+        for word in range(labelled_words):
+            changed += popcount(cell[word] & (columns[word, test] ^ columns[word, previous]))
+            passing += popcount(cell[word] & columns[word, test])
+        afresh = group == 0 or changed >= passing
+        if afresh:
+            total = squares = 0.0
+            for other in range(tests):
+                running.total[other] = running.squares[other] = 0.0
+
+        for word in range(labelled_words):
+            inside = cell[word] & columns[word, test]
+            left = inside if afresh else inside ^ (cell[word] & columns[word, previous])
+            while left:
+                bit = lowest_bit(left)
+                left &= left - np.uint64(1)
+                row = np.uint64(WORD_BITS * word + bit)
+                joins = (inside >> np.uint64(bit)) & np.uint64(1)
+                signed = training.z[row] if joins else -training.z[row]
+                signed_square = signed * training.z[row]
+                total += signed
+                squares += signed_square
+                for other in range(tests):
+                    running.total[other] += signed * training.passes[row, other]
+                    running.squares[other] += signed_square * training.passes[row, other]
+
+        sides.total[group] = total
+        sides.squares[group] = squares
+        sides.total[groups + group] = sides.total[WHOLE] - total
+        sides.squares[groups + group] = sides.squares[WHOLE] - squares
+        if with_pairs:
+            for earlier in range(group):
+                pairs.total[group, earlier] = running.total[first_test[earlier]]
+                pairs.squares[group, earlier] = running.squares[first_test[earlier]]
+
+
+@inline
+def _score_sides(training: Training, groups: int, sides: Statistics, leaf: np.ndarray) -> None:
+    """Fill `sides.rows`, and the log likelihood of the whole cell and of each side as a leaf."""
+    classes = len(sides.counts) - 1
+    for side in range(WHOLE, 2 * groups):
+        rows = 0
+        score = 0.0
+        for k in range(classes):
+            rows += sides.counts[k, side]
+            score += training.by_class[sides.counts[k, side]]
+        sides.rows[side] = rows
+        leaf[side] = score + training.by_rows[rows]
+        if training.numeric:
+            leaf[side] += log_leaf_fit(training.normal, rows, sides.total[side], sides.squares[side])
+
+
+@step
+def _score_pairs(
+    training: Training, packed: Packed, groups: int, sides: Statistics, pairs: Statistics, splits: np.ndarray
+) -> None:
+    """Count each class in the rows that pass each pair of groups, and fill `splits`."""
+    classes = len(sides.counts) - 1
+    width = pairs.counts.shape[2]
+    unlabelled = sides.counts[classes, WHOLE] > 0
+    for k in range(classes + 1 if unlabelled else classes):
+        first_word = packed.class_starts[k]
+        end_word = packed.class_starts[k + 1]
+        for a in range(groups):
+            for b in range(0, a, LANES):
+                count_shared(packed.by_group, first_word, end_word, a, b, pairs.counts, (k * width + a) * width + b)
+    if classes == 2 and not unlabelled:
+        # Constant arguments give the usual case code of its own, with no branches and no loop over the classes.
+        _fill_splits(training, groups, sides, pairs, splits, np.int64(2), np.bool_(False), np.bool_(False))
+    else:
+        _fill_splits(training, groups, sides, pairs, splits, classes, unlabelled, training.numeric)
+
+
+@inline
+def _plus_looked_up(scores: Quarters[float], table: np.ndarray, counts: Quarters[int]) -> Quarters[float]:
+    return Quarters(
+        scores.both + table[counts.both],
+        scores.only_a + table[counts.only_a],
+        scores.only_b + table[counts.only_b],
+        scores.neither + table[counts.neither],
+    )
+
+
+@inline
+def _plus_fit(
+    scores: Quarters[float], normal: NormalPrior, rows: Quarters[int], total: Quarters[float], squares: Quarters[float]
+) -> Quarters[float]:
+    return Quarters(
+        scores.both + log_leaf_fit(normal, rows.both, total.both, squares.both),
+        scores.only_a + log_leaf_fit(normal, rows.only_a, total.only_a, squares.only_a),
+        scores.only_b + log_leaf_fit(normal, rows.only_b, total.only_b, squares.only_b),
+        scores.neither + log_leaf_fit(normal, rows.neither, total.neither, squares.neither),
+    )
+
+
+@inline
+def _unless_empty(scores: Quarters[float], labelled: Quarters[int], unlabelled: Quarters[int]) -> Quarters[float]:
+    return Quarters(
+        scores.both if labelled.both + unlabelled.both else -np.inf,
+        scores.only_a if labelled.only_a + unlabelled.only_a else -np.inf,
+        scores.only_b if labelled.only_b + unlabelled.only_b else -np.inf,
+        scores.neither if labelled.neither + unlabelled.neither else -np.inf,
+    )
+
+
+@inline
+def _fill_splits(
+    training: Training,
+    groups: int,
+    sides: Statistics,
+    pairs: Statistics,
+    splits: np.ndarray,
+    classes: int,
+    unlabelled: bool,
+    numeric: bool,
+) -> None:
+    """splits[b, side] = log L(side ∧ b) + log L(side ∧ ¬b). A pair's four leaves serve both orders of its tests.
+
+    An empty quarter scores -inf, which rules out the splits that would leave it.
+    """
+    # If every row has a label, the table itself can say which quarters are empty.
+    by_rows = training.by_rows if unlabelled else training.by_rows_unless_empty
+    counts = sides.counts
+    whole = np.uint64(len(sides.rows) - 1)
+    size = np.uint64(groups)
+    no_label = np.uint64(classes)
+    for a in range(size):
+        splits[a, a] = splits[a, size + a] = -np.inf
+        for b in range(a):
+            scores = Quarters(-0.0, -0.0, -0.0, -0.0)  # The compiler drops an addition to -0.0, but not one to 0.0.
+            in_both = np.uint64(0)
+            for k in range(np.uint64(classes)):
+                of_class = quarters(np.uint64(pairs.counts[k, a, b]), counts[k, a], counts[k, b], counts[k, whole])
+                scores = _plus_looked_up(scores, training.by_class, of_class)
+                in_both += of_class.both
+            pairs.rows[a, b] = in_both
+            rows = quarters(in_both, sides.rows[a], sides.rows[b], sides.rows[whole])
+            scores = _plus_looked_up(scores, by_rows, rows)
+            if numeric:
+                total = quarters(pairs.total[a, b], sides.total[a], sides.total[b], sides.total[whole])
+                squares = quarters(pairs.squares[a, b], sides.squares[a], sides.squares[b], sides.squares[whole])
+                scores = _plus_fit(scores, training.normal, rows, total, squares)
+            if unlabelled:
+                shared = np.uint64(pairs.counts[no_label, a, b])
+                others = quarters(shared, counts[no_label, a], counts[no_label, b], counts[no_label, whole])
+                scores = _unless_empty(scores, rows, others)
+            splits[b, a] = scores.both + scores.only_a
+            splits[b, size + a] = scores.only_b + scores.neither
+            splits[a, b] = scores.both + scores.only_b
+            splits[a, size + b] = scores.only_a + scores.neither
+
+
+@inline
+def _total_splits(members: np.ndarray, groups: int, levels: int, scores: Scores) -> None:
+    """For each side: its best split, its number of valid tests, and Σ_tests exp(split - best)."""
+    _, splits, best_split, splits_over_best, valid_tests = scores
+    sides = padded(2 * groups)
+    for side in range(sides):
+        best_split[side] = NEVER
+        splits_over_best[side] = 0.0
+        valid_tests[side] = 0.0
+    if levels < 2:
+        return
+    for group in range(groups):
+        tests = members[group]
+        for side in range(sides):
+            split = splits[group, side]
+            best_split[side] = split if split > best_split[side] else best_split[side]  # `max` is not vectorised.
+            valid_tests[side] += tests if split > NEVER else 0.0
+    for group in range(groups):
+        tests = members[group]
+        for side in range(sides):
+            splits_over_best[side] += tests * fast_exp(splits[group, side] - best_split[side])

@@ -1,0 +1,96 @@
+"""Query rows, sent down through the stored cells to the ones where the kernels take over."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from epicurus.inference.resources import Resources, spans
+
+from .costs import ROUTES_A_CHUNK
+from .kernels.routes import Arrivals, Edges, follow_edges
+from .sums import Sums
+
+
+class Visit(NamedTuple):
+    """Cells of one depth for a kernel to open: those at the fringe, or those above it where the tree may stop."""
+
+    depth: int
+    cells: np.ndarray
+    arrivals: Callable[[slice], Arrivals]
+    """The rows at a slice of the cells. They are listed chunk by chunk, as all together could fill the memory."""
+
+
+class Routes:
+    """The edges into some cells, and the query rows that stand at their other ends. `passes` is tests × rows."""
+
+    def __init__(self, edges: Edges, above: Arrivals, passes: np.ndarray) -> None:
+        self.edges = edges
+        self.above = above
+        self.passes = passes
+        by_edge = np.diff(above.starts)[edges.parents]
+        self.offered = np.diff(np.append(0, by_edge.cumsum())[edges.starts])
+        """By cell: the rows at the other ends of its edges, each as often as it stands there."""
+
+    def arrivals(self, some: slice, least: float = 0.0) -> Arrivals:
+        """The rows that reach a slice of the cells with a mass over `least`."""
+        edges = self.edges._replace(starts=self.edges.starts[some.start : some.stop + 1])
+        room = np.minimum(self.offered[some], self.passes.shape[1]).sum()
+        return Arrivals(*follow_edges(edges, self.above, self.passes, least, room))
+
+    def all_arrivals(self, least: float, resources: Resources) -> Arrivals:
+        """The same for all the cells, in threads."""
+        cells = len(self.offered)
+        pieces = spans(cells, cells // (1 + int(self.offered.sum() / ROUTES_A_CHUNK)))
+        chunks = list(resources.in_threads(lambda span: self.arrivals(slice(*span), least), pieces))
+        counts = np.concatenate([np.diff(chunk.starts) for chunk in chunks])
+        rows = np.concatenate([chunk.rows for chunk in chunks])
+        masses = np.concatenate([chunk.masses for chunk in chunks])
+        return Arrivals(np.append(0, counts.cumsum()), rows, masses)
+
+
+def routed_visits(sums: Sums, passes: np.ndarray, least: float) -> Iterator[Visit]:
+    """Every leaf above the fringe and every cell on it that holds a query row. `passes` is tests × rows.
+
+    A route is dropped as soon as it weighs under `least`.
+    """
+    recurrence = sums.recurrence
+    tests, rows = passes.shape
+    # With one more test, which every row passes, stopping at a cell is an edge like any other.
+    outcomes = np.vstack([passes, np.ones(rows, bool)]).view(np.uint8)
+
+    def staying(parents: np.ndarray, chances: np.ndarray, above: Arrivals) -> Routes:
+        edges = Edges(np.arange(len(parents) + 1), parents, np.full(len(parents), 2 * tests), chances)
+        return Routes(edges, above, outcomes)
+
+    cells = np.zeros(1, np.int64)
+    every_row = Arrivals(np.array([0, rows]), np.arange(rows, dtype=np.uint32), np.ones(rows))
+    routes = staying(cells, np.ones(1), every_row)
+    for depth in range(recurrence.fringe):
+        arrivals = routes.all_arrivals(least, recurrence.resources)
+        occupied = np.flatnonzero(np.diff(arrivals.starts))
+        cells = cells[occupied]
+        heaviest = np.maximum.reduceat(arrivals.masses, arrivals.starts[occupied])
+        chances = np.exp(sums.log_chances(depth, cells))
+        heavy = heaviest[:, None] * chances > least
+
+        stops = np.flatnonzero(heavy[:, 0])
+        yield Visit(depth, cells[stops], staying(occupied[stops], chances[stops, 0], arrivals).arrivals)
+
+        parents, branches = np.nonzero(heavy[:, 1:].repeat(2, axis=1))
+        if not len(parents):
+            return
+        children = recurrence.cells.children[depth][cells[parents], branches >> 1, branches & 1]
+        order = _stable_order(children)
+        parents, branches, children = (by_edge[order] for by_edge in (parents, branches, children))
+        firsts = np.flatnonzero(np.diff(children, prepend=-1))
+        starts = np.append(firsts, len(children))
+        edges = Edges(starts, occupied[parents], branches, chances[parents, 1 + (branches >> 1)])
+        cells = children[firsts].astype(np.int64)
+        routes = Routes(edges, arrivals, outcomes)
+    yield Visit(recurrence.fringe, cells, routes.arrivals)
+
+
+def _stable_order(numbers: np.ndarray) -> np.ndarray:
+    """A stable argsort of 32-bit numbers. With each one's position as its low bits, numpy's quicker sort will do."""
+    return np.argsort(numbers.astype(np.int64) << 32 | np.arange(len(numbers)))
