@@ -1,11 +1,10 @@
-"""Likelihoods, as users declare them. Each binds to an `BoundLikelihood`, which does the arithmetic."""
+"""Likelihoods of classes, as users declare them. Each binds to a `BoundLikelihood`, which does the arithmetic."""
 
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
-from epicurus.models.data.frames import Data
+from epicurus.models.data.frames import Data, plain
 from epicurus.models.data.labels import Classes, read_classes, read_concept
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Hypotheses
@@ -16,6 +15,8 @@ from .conjugate import ClassShares
 from .noise import Noise, StrongSampling, UnknownNoise
 
 MOST_CLASSES = 100
+PRIOR_ROWS = 0.5
+"""What the prior counts of all the classes add up to, by default."""
 
 
 class OfClasses(Likelihood[Hypotheses, Classes]):
@@ -33,7 +34,16 @@ class OfClasses(Likelihood[Hypotheses, Classes]):
 
 @dataclass(frozen=True)
 class NoiseFree(OfClasses):
-    """Labels are just as the hypothesis says: its class, or a draw from its probabilities."""
+    """Labels are just as the hypothesis says: its class, or a draw from its probabilities.
+
+    One wrong label refutes a hypothesis that gives definite classes. Those that are left are the version space.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Conjunctions(), likelihood=ep.likelihoods.NoiseFree())
+    >>> len(ep.infer(model, *ep.example("enjoysport")).top(100))
+    6
+    """
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
         return Noise(hypotheses, labels)
@@ -41,7 +51,19 @@ class NoiseFree(OfClasses):
 
 @dataclass(frozen=True)
 class LabelNoise(OfClasses):
-    """Each label is wrong with probability `rate`. With None, the rate is uniform on (0, ½) and integrated out."""
+    """Each label is wrong with some probability, and is then any other class with equal chance.
+
+    Parameters
+    ----------
+    rate : float or Tensor, optional
+        That probability. By default it is unknown: uniform between 0 and ½, and integrated out.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Explicit({"odd": {1, 3}}), likelihood=ep.likelihoods.LabelNoise(0.1))
+    >>> round(ep.infer(model, [1, 2], [True, True]).log_evidence.exp().item(), 3)
+    0.09
+    """
 
     rate: Parameter | None = None
 
@@ -49,20 +71,29 @@ class LabelNoise(OfClasses):
         check_range("the noise rate", self.rate, 0, 1, closed=True)
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
-        return UnknownNoise(hypotheses, labels) if self.rate is None else Noise(hypotheses, labels, self.rate)
+        if self.rate is None:
+            return UnknownNoise(hypotheses, labels)
+        return Noise(hypotheses, labels, self.rate)
 
 
 @dataclass(frozen=True)
 class SizePrinciple(OfClasses):
-    """Each positive example has probability 1 / |h|. Without y, every row is a positive example.
+    """Each positive example is drawn from the concept, so it has probability 1 / |h| and small concepts gain.
 
-    A prediction is the probability that the concept covers the new input.
+    Without y, every row is a positive example. A negative one only refutes the concepts that cover it. A prediction is
+    the probability that the concept covers the new input.
+
+    Examples
+    --------
+    >>> concepts = ep.Explicit({"even": {2, 4, 6, 8}, "small and even": {2, 4}})
+    >>> ep.infer(ep.Model(concepts, likelihood=ep.likelihoods.SizePrinciple()), [2, 4]).marginals().round(2).to_dict()
+    {'even': 0.2, 'small and even': 0.8}
     """
 
     takes = ("extension",)
 
-    def complete(self, x: Any, y: Any) -> Data | None:
-        return [True] * len(x) if y is None else y
+    def complete(self, x: Data, y: Data | None) -> Data | None:
+        return [True] * len(plain(x)) if y is None else y
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
         return StrongSampling(hypotheses, labels)
@@ -70,9 +101,18 @@ class SizePrinciple(OfClasses):
 
 @dataclass(frozen=True)
 class Dirichlet(OfClasses):
-    """Each group of rows has its own class probabilities, with this prior count for every class.
+    """Each group of rows, such as a tree's leaf, has its own class probabilities, which are integrated out.
 
-    By default the classes share half a row.
+    Parameters
+    ----------
+    concentration : float or Tensor, optional
+        The prior count of every class in a group. By default the classes share half a row.
+
+    Examples
+    --------
+    >>> one_group = ep.Model(ep.Segments(knots=1), likelihood=ep.likelihoods.Dirichlet(1.0))
+    >>> ep.infer(one_group, [1, 2, 3], ["a", "a", "b"]).predict([4]).probs.numpy().round(2)
+    array([[0.6, 0.4]])
     """
 
     concentration: Parameter | None = None
@@ -81,7 +121,7 @@ class Dirichlet(OfClasses):
     def __post_init__(self) -> None:
         check_range("concentration", self.concentration, 0, math.inf)
 
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Classes:
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Classes:
         labels = read_classes(y) if positive is None else read_concept(y, positive)
         if len(labels.classes) > MOST_CLASSES:
             raise OverBudget(
@@ -91,5 +131,5 @@ class Dirichlet(OfClasses):
         return labels
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
-        concentration = 0.5 / len(labels.classes) if self.concentration is None else self.concentration
+        concentration = PRIOR_ROWS / len(labels.classes) if self.concentration is None else self.concentration
         return ClassShares(hypotheses, labels, concentration)

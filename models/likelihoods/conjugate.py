@@ -1,16 +1,20 @@
-"""Likelihoods for hypotheses that group the rows. Each group has parameters of its own, which are integrated out."""
+"""Likelihoods for hypotheses that group the rows. Each group has parameters of its own, which are integrated out.
+
+`totals` always means the summed statistics of some groups' labels, with the statistics on the last axis.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.models.data.labels import Classes, Counts, Numbers, Summable, Trials
-from epicurus.models.distributions import Coupled
+from epicurus.models.distributions import Coupled, Predictive
 from epicurus.models.drawing import Box
 from epicurus.models.hypotheses import Code, Summary
 from epicurus.models.logspace import double, log_rising
@@ -18,6 +22,16 @@ from epicurus.models.settings import Parameter
 
 from . import normal_gamma
 from .base import OfOutputs
+
+
+class LevelPosterior(Protocol):
+    """A scipy distribution for each of some groups. Unlike torch's, these all have a `cdf`."""
+
+    def mean(self) -> np.ndarray: ...
+
+    def var(self) -> np.ndarray: ...
+
+    def cdf(self, value: float) -> np.ndarray: ...
 
 
 class Conjugate(OfOutputs):
@@ -34,12 +48,12 @@ class Conjugate(OfOutputs):
         """The log probability of a group's labels, less `labels.log_base`. It is 0 for an empty group."""
 
     @abstractmethod
-    def level(self, totals: Tensor) -> Any:
-        """The posterior of a group's level (its probability, rate or mean), as a scipy distribution."""
+    def level(self, totals: Tensor) -> LevelPosterior:
+        """The posterior of a group's level: its probability, rate or mean."""
 
     @abstractmethod
-    def next_label(self, totals: Tensor) -> Tensor | Distribution:
-        """The distribution of one more label in a group: log probabilities of the classes, or of numbers."""
+    def next_label(self, totals: Tensor) -> Predictive:
+        """The distribution of one more label in a group."""
 
     @abstractmethod
     def draw(self, groups: Tensor, count: int) -> Tensor:
@@ -59,81 +73,101 @@ class Conjugate(OfOutputs):
         totals = self.totals(self.outputs(torch.tensor(code), x), y, self.hypotheses.groups)
         return lambda group: self.describe(totals[group])
 
-    def _of_own_group(self, totals: Tensor, groups: Tensor) -> Tensor:
-        return totals.gather(-2, groups[..., None].expand(*groups.shape, totals.shape[-1]))
-
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        groups, count = self.outputs(codes, x), self.hypotheses.groups
+        groups = self.outputs(codes, x)
+        count = self.hypotheses.groups
 
         def log_prob(y: Tensor) -> Tensor:
             return self.log_marginal(self.totals(groups, y, count)).sum(-1) + self.labels.log_base(y).sum()
 
-        event = (len(x), 2) if isinstance(self.labels, Trials) else (len(x),)
-        return Coupled(log_prob, lambda: self.draw(groups, count), groups.shape[:-1], event)
+        return Coupled(log_prob, lambda: self.draw(groups, count), groups.shape[:-1], (len(x), *self.labels.shape))
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """Leaving a label out changes the term of its own group alone."""
         groups = self.outputs(codes, x)
-        own = self._of_own_group(self.totals(groups, y, self.hypotheses.groups), groups)
+        own = _of_own_group(self.totals(groups, y, self.hypotheses.groups), groups)
         change = self.log_marginal(own - self.labels.statistics(y)) - self.log_marginal(own) - self.labels.log_base(y)
         return self.distribution(codes, x).log_prob(y)[..., None] + change
 
-    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
         totals = self.totals(self.outputs(codes, x), y, self.hypotheses.groups)
-        return self.next_label(self._of_own_group(totals, self.outputs(codes, x_new)))
+        return self.next_label(_of_own_group(totals, self.outputs(codes, x_new)))
 
 
-def _rows(totals: Tensor) -> str:
+def _of_own_group(vectors: Tensor, groups: Tensor) -> Tensor:
+    """From a vector for each group, that of each row's group: batch × rows × the vector's length."""
+    return vectors.gather(-2, groups[..., None].expand(*groups.shape, vectors.shape[-1]))
+
+
+def _rows_in_words(totals: Tensor) -> str:
     rows = int(totals[0])
     return "1 row" if rows == 1 else f"{rows:,} rows"
 
 
 @dataclass(frozen=True, eq=False)
-class ClassShares(Conjugate):
-    """A group's class probabilities have a symmetric Dirichlet prior. The statistics are the class counts."""
+class Shares(Conjugate):
+    """A group's probabilities of some outcomes have a symmetric Dirichlet prior. The statistics count each outcome."""
 
-    labels: Classes
     concentration: Parameter
 
-    def level(self, totals: Tensor) -> Any:
+    def level(self, totals: Tensor) -> LevelPosterior:
+        """The probability of the last outcome."""
         from scipy import stats
 
         counts = (totals + double(self.concentration)).numpy(force=True)
         return stats.beta(counts[..., -1], counts[..., :-1].sum(-1))
 
     def log_marginal(self, totals: Tensor) -> Tensor:
-        alpha = double(self.concentration, totals.device)
-        return log_rising(alpha, totals).sum(-1) - log_rising(alpha * totals.shape[-1], totals.sum(-1))
+        concentration = double(self.concentration, totals.device)
+        outcomes = totals.shape[-1]
+        return log_rising(concentration, totals).sum(-1) - log_rising(concentration * outcomes, totals.sum(-1))
 
-    def next_label(self, totals: Tensor) -> Tensor:
+    def log_shares(self, totals: Tensor) -> Tensor:
+        """The log probability that the next outcome is each one."""
         return (totals + double(self.concentration, totals.device)).log().log_softmax(-1)
-
-    def draw(self, groups: Tensor, count: int) -> Tensor:
-        alpha = double(self.concentration).expand(*groups.shape[:-1], count, len(self.labels.classes))
-        return dist.Categorical(self._of_own_group(dist.Dirichlet(alpha).sample(), groups)).sample()
-
-    def describe(self, totals: Tensor) -> Box:
-        counts, classes = totals.long().tolist(), self.labels.classes
-        ranked = sorted((k for k, count in enumerate(counts) if count), key=lambda k: -counts[k])
-        if not ranked:
-            return Box("no rows")
-        return Box(str(classes[ranked[0]]), ", ".join(f"{classes[k]} {counts[k]:,}" for k in ranked), ranked[0])
 
 
 @dataclass(frozen=True, eq=False)
-class SuccessShares(ClassShares):
-    """The same for successes out of trials. A prediction is for one trial."""
+class ClassShares(Shares):
+    """The outcomes are classes."""
 
-    labels: Any
+    labels: Classes
 
-    def next_label(self, totals: Tensor) -> Any:
-        return dist.Bernoulli(super().next_label(totals)[..., 1].exp())
+    def next_label(self, totals: Tensor) -> Tensor:
+        return self.log_shares(totals)
 
     def draw(self, groups: Tensor, count: int) -> Tensor:
-        alpha = double(self.concentration)
-        return self.labels.draw(dist.Beta(alpha, alpha).sample((*groups.shape[:-1], count)).gather(-1, groups))
+        concentration = double(self.concentration).expand(*groups.shape[:-1], count, len(self.labels.classes))
+        shares = dist.Dirichlet(concentration).sample()
+        return dist.Categorical(_of_own_group(shares, groups)).sample()
 
     def describe(self, totals: Tensor) -> Box:
-        return Box(f"{self.next_label(totals).mean:.3g}", f"{int(totals[1]):,} of {int(totals.sum()):,}")
+        counts = totals.long().tolist()
+        classes = self.labels.classes
+        commonest_first = sorted((k for k, count in enumerate(counts) if count), key=lambda k: -counts[k])
+        if not commonest_first:
+            return Box("no rows")
+        support = ", ".join(f"{classes[k]} {counts[k]:,}" for k in commonest_first)
+        return Box(str(classes[commonest_first[0]]), support, commonest_first[0])
+
+
+@dataclass(frozen=True, eq=False)
+class SuccessShares(Shares):
+    """The outcomes are a trial's failure and success. A prediction is for one trial."""
+
+    labels: Trials
+
+    def next_label(self, totals: Tensor) -> Distribution:
+        return dist.Bernoulli(self.log_shares(totals)[..., 1].exp())
+
+    def draw(self, groups: Tensor, count: int) -> Tensor:
+        concentration = double(self.concentration)
+        chances = dist.Beta(concentration, concentration).sample((*groups.shape[:-1], count))
+        return self.labels.draw(chances.gather(-1, groups))
+
+    def describe(self, totals: Tensor) -> Box:
+        failures, successes = totals.long().tolist()
+        return Box(f"{self.next_label(totals).mean:.3g}", f"{successes:,} of {failures + successes:,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,14 +182,15 @@ class EventRates(Conjugate):
         return double(self.shape, device) * double([1 / self.labels.mean, 1], device)
 
     def log_marginal(self, totals: Tensor) -> Tensor:
-        (rate, shape), (rows, events) = self.settings(totals.device), totals.unbind(-1)
+        rate, shape = self.settings(totals.device)
+        rows, events = totals.unbind(-1)
         return log_rising(shape, events) + shape * rate.log() - (shape + events) * (rate + rows).log()
 
-    def level(self, totals: Tensor) -> Any:
+    def level(self, totals: Tensor) -> LevelPosterior:
         from scipy import stats
 
-        rate, shape = (each.numpy(force=True) for each in (totals + self.settings()).unbind(-1))
-        return stats.gamma(shape, scale=1 / rate)
+        rate, shape = (totals + self.settings()).detach().unbind(-1)
+        return stats.gamma(shape.numpy(), scale=1 / rate.numpy())
 
     def next_label(self, totals: Tensor) -> Distribution:
         rate, shape = (totals + self.settings(totals.device)).unbind(-1)
@@ -163,10 +198,20 @@ class EventRates(Conjugate):
 
     def draw(self, groups: Tensor, count: int) -> Tensor:
         rate, shape = self.settings()
-        return torch.poisson(dist.Gamma(shape, rate).sample((*groups.shape[:-1], count)).gather(-1, groups))
+        event_rates = dist.Gamma(shape, rate).sample((*groups.shape[:-1], count))
+        return torch.poisson(event_rates.gather(-1, groups))
 
     def describe(self, totals: Tensor) -> Box:
-        return Box(f"{self.next_label(totals).mean:.4g}", _rows(totals))
+        return Box(f"{self.next_label(totals).mean:.4g}", _rows_in_words(totals))
+
+
+class _NormalGamma(NamedTuple):
+    """A variance that is InverseGamma(shape, rate), and a mean that is Normal(mean, variance / strength)."""
+
+    mean: Tensor
+    strength: Tensor
+    shape: Tensor
+    rate: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,22 +226,19 @@ class MeanAndVariance(Conjugate):
     shape: Parameter
     rate: Parameter
 
-    def level(self, totals: Tensor) -> Any:
-        from scipy import stats
-
-        mean, strength, shape, rate = (each.numpy(force=True) for each in self._updated(totals))
-        units = self.labels
-        return stats.t(2 * shape, units.location + units.scale * mean, units.scale * (rate / shape / strength) ** 0.5)
-
     def settings(self, device: torch.device | str = "cpu") -> Tensor:
+        """The prior's strength, shape and rate."""
         return torch.stack([double(value, device) for value in (self.strength, self.shape, self.rate)])
 
-    def _updated(self, totals: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The posterior's mean, strength, shape and rate."""
-        (rows, total, squares), (strength, shape, rate) = totals.unbind(-1), self.settings(totals.device)
-        mean = total / (strength + rows)
-        rate = normal_gamma.posterior_rate(strength, rate, rows, total, squares)
-        return mean, strength + rows, shape + rows / 2, rate
+    def _posterior(self, totals: Tensor) -> _NormalGamma:
+        rows, total, squares = totals.unbind(-1)
+        strength, shape, rate = self.settings(totals.device)
+        return _NormalGamma(
+            mean=total / (strength + rows),
+            strength=strength + rows,
+            shape=shape + rows / 2,
+            rate=normal_gamma.posterior_rate(strength, rate, rows, total, squares),
+        )
 
     def log_by_rows(self, rows: Tensor) -> Tensor:
         """The part of `log_marginal` that depends on the number of rows alone."""
@@ -204,11 +246,20 @@ class MeanAndVariance(Conjugate):
         return normal_gamma.log_constant(shape, rate, rows) + (strength / (strength + rows)).log() / 2
 
     def log_marginal(self, totals: Tensor) -> Tensor:
-        rows, rate = totals[..., 0], self._updated(totals)[-1]
-        return self.log_by_rows(rows) + normal_gamma.log_fit(double(self.shape, rows.device), rows, rate.log())
+        rows, total, squares = totals.unbind(-1)
+        strength, shape, rate = self.settings(totals.device)
+        posterior_rate = normal_gamma.posterior_rate(strength, rate, rows, total, squares)
+        return self.log_by_rows(rows) + normal_gamma.log_fit(shape, rows, posterior_rate.log())
+
+    def level(self, totals: Tensor) -> LevelPosterior:
+        from scipy import stats
+
+        mean, strength, shape, rate = (each.numpy(force=True) for each in self._posterior(totals))
+        spread = np.sqrt(rate / shape / strength)
+        return stats.t(2 * shape, self.labels.location + self.labels.scale * mean, self.labels.scale * spread)
 
     def next_label(self, totals: Tensor) -> Distribution:
-        mean, strength, shape, rate = self._updated(totals)
+        mean, strength, shape, rate = self._posterior(totals)
         spread = (rate / shape * (1 + 1 / strength)).sqrt()
         return dist.StudentT(2 * shape, self.labels.location + self.labels.scale * mean, self.labels.scale * spread)
 
@@ -216,9 +267,9 @@ class MeanAndVariance(Conjugate):
         strength, shape, rate = self.settings()
         spread = dist.Gamma(shape, rate).sample((*groups.shape[:-1], count)).rsqrt()
         mean = torch.randn_like(spread) * spread / strength.sqrt()
-        z = dist.Normal(mean.gather(-1, groups), spread.gather(-1, groups)).sample()
-        return self.labels.location + self.labels.scale * z
+        standard = dist.Normal(mean.gather(-1, groups), spread.gather(-1, groups)).sample()
+        return self.labels.location + self.labels.scale * standard
 
     def describe(self, totals: Tensor) -> Box:
         label = self.next_label(totals)
-        return Box(f"{label.mean:.5g} +/- {label.stddev:.2g}", _rows(totals))
+        return Box(f"{label.mean:.5g} +/- {label.stddev:.2g}", _rows_in_words(totals))

@@ -27,6 +27,7 @@ class Noise(OfOutputs):
 
     @property
     def others(self) -> int:
+        """The number of classes that a wrong label may be."""
         return len(self.labels.classes) - 1
 
     def by_errors(self, rows: int) -> Tensor:
@@ -57,10 +58,14 @@ class Noise(OfOutputs):
         return says if says.is_floating_point() else self.labels.statistics(says)
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        says, rate = self.says(codes, x), double(self.rate, x.device)
+        says = self.says(codes, x)
+        rate = double(self.rate, x.device)
         if says.is_floating_point():
             return dist.Categorical(logits=log(says * (1 - rate) + (1 - says) * (rate / self.others)))
-        return NoisyLabel(says, log(1 - rate), log(rate / self.others), self.others + 1)
+        return self._at_rate(says, rate)
+
+    def _at_rate(self, says: Tensor, rate: Tensor) -> NoisyLabel:
+        return NoisyLabel(says, log(1 - rate), log(rate / self.others), len(self.labels.classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +79,14 @@ class UnknownNoise(Noise):
     def by_errors(self, rows: int) -> Tensor:
         """2 ∫ r^e (1 - r)^(n - e) dr over (0, ½), which is 2 B(e + 1, n - e + 1) P(Binomial(n + 1, ½) > e)."""
         errors = torch.arange(rows + 1, dtype=torch.float64)
-        tail = (-torch.lgamma(errors + 2) - torch.lgamma(rows - errors + 1)).flip(0).logcumsumexp(0).flip(0)
-        beta = torch.lgamma(errors + 1) + torch.lgamma(rows - errors + 1)
-        return beta + tail - rows * math.log(2) - errors * math.log(self.others)
+        # The beta function divides by (n + 1)! and each binomial term multiplies by it, so both leave it out.
+        log_terms = -torch.lgamma(errors + 2) - torch.lgamma(rows - errors + 1)
+        log_tail = log_terms.flip(0).logcumsumexp(0).flip(0)
+        log_beta = torch.lgamma(errors + 1) + torch.lgamma(rows - errors + 1)
+        return log_beta + log_tail - rows * math.log(2) - errors * math.log(self.others)
 
-    def _says(self, codes: Tensor, x: Tensor) -> Tensor:
+    def _definite(self, codes: Tensor, x: Tensor) -> Tensor:
+        """`says`, which must be classes: only then is the number of errors all that matters."""
         says = self.says(codes, x)
         if says.is_floating_point():
             raise EpicurusError(
@@ -88,22 +96,30 @@ class UnknownNoise(Noise):
         return says
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        says, table = self._says(codes, x), self.by_errors(len(x)).to(x.device)
+        says = self._definite(codes, x)
+        by_errors = self.by_errors(len(x)).to(x.device)
+
+        def log_prob(y: Tensor) -> Tensor:
+            return by_errors[(says != y.to(says.dtype)).sum(-1)]
 
         def sample() -> Tensor:
             rate = torch.rand(*says.shape[:-1], 1, dtype=torch.float64, device=x.device) / 2
-            return NoisyLabel(says, log(1 - rate), log(rate / self.others), self.others + 1).sample()
+            return self._at_rate(says, rate).sample()
 
-        return Coupled(lambda y: table[(says != y.to(says.dtype)).sum(-1)], sample, says.shape[:-1], (len(x),))
+        return Coupled(log_prob, sample, says.shape[:-1], (len(x),))
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        wrong = (self._says(codes, x) != y).long()
-        return self.by_errors(len(x) - 1).to(x.device)[wrong.sum(-1, keepdim=True) - wrong]
+        wrong = (self._definite(codes, x) != y).long()
+        other_errors = wrong.sum(-1, keepdim=True) - wrong
+        return self.by_errors(len(x) - 1).to(x.device)[other_errors]
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
-        errors = (self._says(codes, x) != y).sum(-1, keepdim=True)
-        now, then = self.by_errors(len(x)).to(x.device)[errors], self.by_errors(len(x) + 1).to(x.device)
-        return NoisyLabel(self._says(codes, x_new), then[errors] - now, then[errors + 1] - now, self.others + 1).logits
+        errors = (self._definite(codes, x) != y).sum(-1, keepdim=True)
+        so_far = self.by_errors(len(x)).to(x.device)[errors]
+        with_one_more = self.by_errors(len(x) + 1).to(x.device)
+        log_right = with_one_more[errors] - so_far
+        log_wrong = with_one_more[errors + 1] - so_far
+        return NoisyLabel(self._definite(codes, x_new), log_right, log_wrong, len(self.labels.classes)).logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +131,12 @@ class StrongSampling(OfOutputs):
         return "positive examples"
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        says, zero = self.outputs(codes, x), double(0.0, x.device)
+        covers = self.outputs(codes, x)
         concepts = narrow(self.hypotheses, HasExtension)
         log_size = double(concepts.log_extension(codes.reshape(-1, codes.shape[-1]))).reshape(*codes.shape[:-1], 1)
-        return NoisyLabel(says, torch.where(says, -log_size, zero), log(zero), 2)
+        log_right = torch.where(covers, -log_size, 0.0)
+        return NoisyLabel(covers, log_right, log_wrong=double(-math.inf, x.device), classes=2)
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
-        zero = double(0.0, x.device)
-        return NoisyLabel(self.outputs(codes, x_new), zero, log(zero), 2).logits
+        covers = self.outputs(codes, x_new)
+        return NoisyLabel(covers, double(0.0, x.device), log_wrong=double(-math.inf, x.device), classes=2).logits

@@ -2,112 +2,204 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from epicurus.models.data.labels import Counts, Labels, Numbers, Trials, read_concept, read_numbers
+from epicurus.models.data.frames import Data
+from epicurus.models.data.labels import Classes, Counts, Numbers, Trials, read_concept, read_numbers
 from epicurus.models.hypotheses import HasNoise, Hypotheses
 from epicurus.models.logspace import double
-from epicurus.models.settings import Parameter, changed_settings, check_range
+from epicurus.models.settings import Parameter, check_range
 
-from .base import BoundLikelihood, Likelihood
+from .base import BoundLikelihood, LabelsKind, Likelihood
 from .conjugate import ClassShares, EventRates, MeanAndVariance, SuccessShares
 from .responses import Chance, MarginLoss, Mean, Rate, Residuals
 
+HIGHEST_RATE_IN_MEANS = 5
+"""Where no counts are to go by, the levels of a rate reach this many times its mean."""
+REACH_IN_SCALES = 3
+"""Where no labels are to go by, the levels of a mean reach this many scales to each side of the location."""
+OVERHANG = 0.1
+"""Otherwise they pass each end of the labels' range by this share of it."""
+LEAST_NOISE = 1 / 200
+MOST_NOISE = 1.5
+"""The range of the noise's sd, in units of the scale."""
+FEWEST_NOISES_A_NAT = 4
 
-class _Numeric(Likelihood):
-    """For hypotheses that give each row a number, or that group the rows and leave each group's number open."""
+
+class OnLevels(Likelihood[Hypotheses, LabelsKind]):
+    """For hypotheses that give each row a number, or that group the rows and leave each group's number open.
+
+    Such a likelihood knows the scale of that number, so it can tell a curve where to put its levels.
+    """
 
     takes: tuple[str, ...] = ("value", "level", "group")
 
     @abstractmethod
-    def levels(self, labels: Any, y: Tensor | None, count: int) -> Tensor:
+    def levels(self, labels: LabelsKind, y: Tensor | None, count: int) -> Tensor:
         """A grid of values, evenly spaced on the scale where the noise is the same everywhere."""
 
-    def noises(self, labels: Any, rows: int) -> Tensor:
-        """The values of the noise's sd to average over."""
+    def noises(self, labels: LabelsKind, rows: int) -> Tensor:
+        """The values of the noise's sd to average over. A likelihood without an sd has one, which it ignores."""
         return double([1.0])
 
-    def __repr__(self) -> str:
-        return changed_settings(self)
 
-
-def _midpoints(count: int) -> Tensor:
+def midpoints(count: int) -> Tensor:
+    """The middles of so many equal parts of the range from 0 to 1."""
     return (torch.arange(count, dtype=torch.float64) + 0.5) / count
 
 
 @dataclass(frozen=True, repr=False)
-class Bernoulli(_Numeric):
-    """Two classes, and the number is the positive one's probability. A group's has a symmetric beta prior."""
+class Bernoulli(OnLevels[Classes | Trials]):
+    """Two classes. The number that a hypothesis gives a row is the probability of the positive one.
+
+    For a grid of weights, the number is that probability's logit.
+
+    Parameters
+    ----------
+    concentration : float or Tensor
+        For hypotheses that group the rows. Each group's probability is Beta(concentration, concentration), and is
+        integrated out.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Monotone([0.2, 0.8]), ep.priors.Uniform(), ep.likelihoods.Bernoulli())
+    >>> ep.infer(model, [1, 2, 3, 4], ["no", "no", "yes", "yes"]).map()
+    0.2, 0.8 from 3
+    """
 
     concentration: Parameter = 1.0
-    takes = (*_Numeric.takes, "score")
+    takes = (*OnLevels.takes, "score")
 
     def __post_init__(self) -> None:
         check_range("concentration", self.concentration, 0, math.inf)
 
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Classes | Trials:
         labels = read_concept(y, positive)
-        return replace(labels, settled=True) if hypotheses is not None and hypotheses.groups else labels
+        # A group's prior treats both classes alike, so it does not matter which is positive.
+        return replace(labels, settled=True) if hypotheses.groups else labels
 
-    def levels(self, labels: Any, y: Tensor | None, count: int) -> Tensor:
-        return (_midpoints(count) * math.pi / 2).sin() ** 2
+    def levels(self, labels: Classes | Trials, y: Tensor | None, count: int) -> Tensor:
+        return (midpoints(count) * math.pi / 2).sin() ** 2
 
-    def bind(self, hypotheses: Hypotheses, labels: Any) -> BoundLikelihood:
+    def bind(self, hypotheses: Hypotheses, labels: Classes | Trials) -> BoundLikelihood:
         if hypotheses.logits:
             return MarginLoss(hypotheses, labels)
-        shares = SuccessShares if isinstance(labels, Trials) else ClassShares
-        return shares(hypotheses, labels, self.concentration) if hypotheses.groups else Chance(hypotheses, labels)
+        if not hypotheses.groups:
+            return Chance(hypotheses, labels)
+        if isinstance(labels, Trials):
+            return SuccessShares(hypotheses, labels, self.concentration)
+        return ClassShares(hypotheses, labels, self.concentration)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Binomial(Bernoulli):
-    """Successes of trials: y has those two columns, or `trials` is a number or one per row. It predicts one trial."""
+    """Successes out of trials. The number that a hypothesis gives a row is the probability of success in one trial.
+
+    A prediction is for one trial.
+
+    Parameters
+    ----------
+    trials : int or sequence of int, optional
+        For every row, or of shape (rows,). Without it, y has two columns: successes and trials.
+    concentration : float or Tensor
+        As for `Bernoulli`.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Segments(knots=1), likelihood=ep.likelihoods.Binomial(trials=4))
+    >>> ep.infer(model, [1, 2], [3, 4]).predict([3]).mean.numpy().round(2)
+    array([0.8])
+    """
 
     concentration: Parameter = field(default=1.0, kw_only=True)
-    trials: Any = field(default=None, repr=False)
-    takes = _Numeric.takes
-    __eq__, __hash__ = object.__eq__, object.__hash__  # Those inherited would ignore the trials.
+    trials: int | Data | None = field(default=None, repr=False)
+    takes = OnLevels.takes
 
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
+    # Bernoulli's would ignore the trials.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Trials:
         return Trials(self.trials)
 
 
 @dataclass(frozen=True, repr=False)
-class Poisson(_Numeric):
-    """Counts, and the number is their rate. A group's has a gamma prior: this `shape`, and `mean` or else y's."""
+class Poisson(OnLevels[Counts]):
+    """Counts of events. The number that a hypothesis gives a row is their rate.
+
+    Where hypotheses group the rows, each group's rate has a gamma prior, and is integrated out.
+
+    Parameters
+    ----------
+    mean : float, optional
+        The mean of that prior; by default the mean of y. If it is given, a curve's levels run up to about five times
+        it, and otherwise across the range of y.
+    shape : float or Tensor
+        The shape of that prior. A larger one keeps the rates nearer to the mean.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Segments(), likelihood=ep.likelihoods.Poisson())
+    >>> ep.infer(model, range(6), [1, 0, 2, 19, 23, 21]).map().definition["after"]
+    [2]
+    """
 
     mean: float | None = None
     shape: Parameter = 1.0
 
     def __post_init__(self) -> None:
-        for name in ("mean", "shape"):
-            check_range(name, getattr(self, name), 0, math.inf)
+        check_range("mean", self.mean, 0, math.inf)
+        check_range("shape", self.shape, 0, math.inf)
 
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Counts:
+        if self.mean is not None:
+            return Counts(self.mean)
         counts = Counts().encode([] if y is None else y)
-        return Counts(self.mean or max(counts.sum().item(), 1) / max(len(counts), 1))
+        events = max(counts.sum().item(), 1)  # A gamma prior cannot have a mean of zero.
+        return Counts(events / max(len(counts), 1))
 
     def levels(self, labels: Counts, y: Tensor | None, count: int) -> Tensor:
-        declared = self.mean is not None or y is None or not len(y)
-        low, high = (0, 5 * labels.mean) if declared else (y.min().item(), y.max().item())  # type: ignore[union-attr]
-        low, high = max(math.sqrt(low) - 1, 0), math.sqrt(high) + 1
-        return (low + (high - low) * _midpoints(count)) ** 2
+        if self.mean is not None or y is None or not len(y):
+            least, most = 0.0, HIGHEST_RATE_IN_MEANS * labels.mean
+        else:
+            least, most = y.min().item(), y.max().item()
+        # The root of a count has an sd of about ½ at any rate, so this passes each end by two sds.
+        low = max(math.sqrt(least) - 1, 0)
+        high = math.sqrt(most) + 1
+        return (low + (high - low) * midpoints(count)) ** 2
 
     def bind(self, hypotheses: Hypotheses, labels: Counts) -> BoundLikelihood:
         return EventRates(hypotheses, labels, self.shape) if hypotheses.groups else Rate(hypotheses, labels)
 
 
 @dataclass(frozen=True, repr=False)
-class Normal(_Numeric):
-    """Numbers with Gaussian noise, whose `sd` is given or else summed out.
+class Normal(OnLevels[Numbers]):
+    """Numbers with Gaussian noise. The number that a hypothesis gives a row is their mean.
 
-    An unknown variance is InverseGamma(shape, rate), but curves of levels average over a grid of sds. Each group of
-    rows has its own variance, and its own mean, which the prior puts at `location` with the weight of `strength` rows.
-    These are in units of `scale`. By default, `location` and `scale` are the mean and the standard deviation of y.
+    Where hypotheses group the rows, each group has its own mean and variance, and both are integrated out.
+
+    Parameters
+    ----------
+    sd : float or Tensor, optional
+        The noise's standard deviation. By default it is unknown: `Monotone` and `Smooth` average over a grid of sds,
+        and other spaces integrate the variance out. It cannot be given for hypotheses that group the rows.
+    location, scale : float, optional
+        The standard units, z = (y - location) / scale, in which the priors below are stated. By default, the mean and
+        the standard deviation of y.
+    strength : float or Tensor
+        The prior puts a group's mean at `location`, with the weight of this many rows.
+    shape, rate : float or Tensor
+        An unknown variance of z is InverseGamma(shape, rate). The shape must be above 1.
+
+    Examples
+    --------
+    >>> lines = ep.Explicit({"x": lambda x: x, "2 x": lambda x: 2 * x})
+    >>> ep.infer(ep.Model(lines, likelihood=ep.likelihoods.Normal(sd=1.0)), [1, 2], [2.1, 3.9]).map()
+    2 x
     """
 
     sd: Parameter | None = None
@@ -117,30 +209,34 @@ class Normal(_Numeric):
     strength: Parameter = 0.1
     shape: Parameter = 1.5
     rate: Parameter = 0.1
-    takes = (*_Numeric.takes, "score")
+    takes = (*OnLevels.takes, "score")
 
     def __post_init__(self) -> None:
         check_range("location", self.location, -math.inf, math.inf)
         check_range("shape", self.shape, 1, math.inf)
-        for name in ("sd", "scale", "strength", "rate"):
-            check_range(name, getattr(self, name), 0, math.inf)
-        if self.sd is not None:
-            vars(self)["takes"] = ("value", "level", "score")
+        check_range("sd", self.sd, 0, math.inf)
+        check_range("scale", self.scale, 0, math.inf)
+        check_range("strength", self.strength, 0, math.inf)
+        check_range("rate", self.rate, 0, math.inf)
+        if self.sd is not None:  # Each group has a variance of its own, so it would ignore a given sd.
+            vars(self)["takes"] = tuple(kind for kind in self.takes if kind != "group")
 
-    def labels(self, y: Any, hypotheses: Hypotheses, positive: Any) -> Labels:
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Numbers:
         return read_numbers(y, self.location, self.scale)
 
     def levels(self, labels: Numbers, y: Tensor | None, count: int) -> Tensor:
         if self.scale is not None or y is None or len(y.unique()) < 2:
-            return labels.location + labels.scale * (6 * _midpoints(count) - 3)
-        return y.min() + (y.max() - y.min()) * (1.2 * _midpoints(count) - 0.1)
+            return labels.location + labels.scale * (2 * REACH_IN_SCALES * midpoints(count) - REACH_IN_SCALES)
+        return y.min() + (y.max() - y.min()) * ((1 + 2 * OVERHANG) * midpoints(count) - OVERHANG)
 
     def noises(self, labels: Numbers, rows: int) -> Tensor:
-        """From 1/200 of the scale to 1.5 times it, in steps that the posterior of the sd is no narrower than."""
         if self.sd is not None:
             return double(self.sd).reshape(1)
-        steps = math.ceil(math.log(300) * max(4, math.sqrt(rows)))
-        return labels.scale * torch.linspace(math.log(1 / 200), math.log(1.5), steps, dtype=torch.float64).exp()
+        # The posterior of log(sd) is about 1 / √rows wide, and the grid must be no coarser than that.
+        per_nat = max(FEWEST_NOISES_A_NAT, math.sqrt(rows))
+        count = math.ceil(math.log(MOST_NOISE / LEAST_NOISE) * per_nat)
+        log_noises = torch.linspace(math.log(LEAST_NOISE), math.log(MOST_NOISE), count, dtype=torch.float64)
+        return labels.scale * log_noises.exp()
 
     def bind(self, hypotheses: Hypotheses, labels: Numbers) -> BoundLikelihood:
         if hypotheses.groups:

@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pyro.distributions as dist
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 
 from epicurus.models.data.labels import Numbers, Summable, Trials
-from epicurus.models.distributions import Coupled
+from epicurus.models.distributions import Coupled, Predictive, Unchecked
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import HasNoise
 from epicurus.models.logspace import double, log, sum_of_others
@@ -19,6 +20,9 @@ from epicurus.models.settings import Parameter
 
 from . import normal_gamma
 from .base import OfOutputs
+
+STRAIGHT_MARGIN = 40
+"""Below minus this margin, the log of the logistic function is the margin itself in float64. Torch's own 20 is not."""
 
 
 class Response(OfOutputs):
@@ -28,12 +32,14 @@ class Response(OfOutputs):
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
 
     def check(self, values: Tensor) -> Tensor:
+        """The values, which must be ones that this likelihood can take."""
         low, high = self.bounds
         if ((values < low) | (values > high)).any():
             raise EpicurusError(f"with this likelihood, the values of a hypothesis must be from {low:g} to {high:g}")
         return values
 
     def values(self, codes: Tensor, x: Tensor) -> Tensor:
+        """The value that each hypothesis gives each row."""
         return self.check(self.outputs(codes, x))
 
     def noise(self, codes: Tensor) -> Tensor:
@@ -45,31 +51,28 @@ class Response(OfOutputs):
         """The log probability, less `labels.log_base`, of rows with these totals at each value: ... × values."""
 
     @abstractmethod
-    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+    def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         """The distribution of one more label at each value."""
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         return self.next_label(self.values(codes, x), self.noise(codes))
 
 
-class Successes(dist.TorchDistribution):
+class Successes(Unchecked):
     """Pairs of (successes, trials). Only the successes are random."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    support = constraints.dependent
-
     def __init__(self, chance: Tensor, labels: Trials) -> None:
-        self.chance, self.labels = chance, labels
-        super().__init__(chance.shape, torch.Size([2]), validate_args=False)
+        self.chance = chance
+        self.labels = labels
+        super().__init__(chance.shape, labels.shape)
 
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.labels.draw(self.chance.expand(*sample_shape, *self.chance.shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         failures, successes = self.labels.statistics(value).unbind(-1)
-        return (
-            torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance) + self.labels.log_base(value)
-        )
+        log_one_order = torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance)
+        return log_one_order + self.labels.log_base(value)
 
 
 class Chance(Response):
@@ -78,9 +81,10 @@ class Chance(Response):
     bounds = (0, 1)
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
-        return torch.xlogy(totals[..., :1], 1 - values) + torch.xlogy(totals[..., 1:], values)
+        failures, successes = totals.split(1, -1)
+        return torch.xlogy(failures, 1 - values) + torch.xlogy(successes, values)
 
-    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+    def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         if isinstance(self.labels, Trials):
             return dist.Bernoulli(values)
         return dist.Categorical(logits=log(torch.stack([1 - values, values], -1)), validate_args=False)
@@ -90,9 +94,10 @@ class Chance(Response):
             return Successes(self.values(codes, x), self.labels)
         return super().distribution(codes, x)
 
-    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor | Distribution:
-        label = self.next_label(self.values(codes, x_new), self.noise(codes))
-        return label if isinstance(self.labels, Trials) else label.logits
+    def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
+        if isinstance(self.labels, Trials):  # A new row has no number of trials, so the prediction is for one.
+            return self.next_label(self.values(codes, x_new), self.noise(codes))
+        return super().predictive(codes, x, y, x_new)
 
 
 class Rate(Response):
@@ -101,9 +106,10 @@ class Rate(Response):
     bounds = (0, math.inf)
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
-        return torch.xlogy(totals[..., 1:], values) - totals[..., :1] * values
+        rows, events = totals.split(1, -1)
+        return torch.xlogy(events, values) - rows * values
 
-    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+    def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         return dist.Poisson(values)
 
 
@@ -115,10 +121,15 @@ class Mean(Response):
     sd: Parameter | None
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
-        z, spread = (values - self.labels.location) / sd, sd / self.labels.scale
-        return totals @ torch.stack([-(z**2) / 2 - spread.log(), z / spread, (-0.5 / spread**2).expand_as(z)])
+        """A label z in standard units adds -(z / spread - mean)² / 2 - log(spread), which is linear in 1, z and z²."""
+        mean = (values - self.labels.location) / sd
+        spread = sd / self.labels.scale
+        per_row = -(mean**2) / 2 - spread.log()
+        per_total = mean / spread
+        per_square = (-0.5 / spread**2).expand_as(mean)
+        return totals @ torch.stack([per_row, per_total, per_square])
 
-    def next_label(self, values: Tensor, sd: Tensor) -> Any:
+    def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         return dist.Normal(values, sd if self.sd is None else double(self.sd, values.device))
 
 
@@ -135,10 +146,12 @@ class Residuals(OfOutputs):
         return False
 
     def _squares(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """The squared residuals, in standard units."""
         return ((self.outputs(codes, x) - y) / self.labels.scale) ** 2
 
     def _log_marginal(self, squares: Tensor, rows: int) -> Tensor:
-        shape, rate = double(self.shape, squares.device), double(self.rate, squares.device)
+        shape = double(self.shape, squares.device)
+        rate = double(self.rate, squares.device)
         count = double(rows, squares.device)
         constant = normal_gamma.log_constant(shape, rate, count)
         units = rows * (math.log(2 * math.pi) / 2 + math.log(self.labels.scale))
@@ -163,27 +176,28 @@ class Residuals(OfOutputs):
         return dist.StudentT(2 * shape, self.outputs(codes, x_new), self.labels.scale * (rate / shape).sqrt())
 
 
-class MarginLabel(dist.TorchDistribution):
+class MarginLabel(Unchecked):
     """A label weighted by a loss of its margin: the logistic loss, or with `strength` the hinge loss times that."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.boolean
 
     def __init__(self, score: Tensor, strength: Parameter | None) -> None:
-        self.score, self.strength = score, strength
-        super().__init__(score.shape, validate_args=False)
+        self.score = score
+        self.strength = strength
+        super().__init__(score.shape)
 
     @property
     def logits(self) -> Tensor:
+        """The log weights of the negative and the positive label, on a last axis."""
         return torch.stack([self.log_prob(double(label, self.score.device)) for label in (0, 1)], -1)
 
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return dist.Categorical(logits=self.logits).sample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         margin = self.score * (2 * value - 1).double()
         if self.strength is None:
-            return torch.nn.functional.softplus(margin, beta=-1, threshold=40)
+            return torch.nn.functional.softplus(margin, beta=-1, threshold=STRAIGHT_MARGIN)
         return (margin - 1).clamp(max=0) * double(self.strength, margin.device)
 
 

@@ -23,7 +23,7 @@ from epicurus.models.families.curves.priors import Jumps
 from epicurus.models.families.curves.segments import SegmentSet
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, EventRates
+from epicurus.models.likelihoods.conjugate import Conjugate, EventRates, Shares
 from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 from epicurus.models.logspace import double, entropy_of
 from epicurus.models.priors.penalties import PENALTIES
@@ -83,7 +83,7 @@ class SegmentEngine(Engine):
         from .segment_kernels import MEANS, RATES, SHARES
 
         leaves: Any = self.leaves
-        shares = isinstance(leaves, ClassShares)
+        shares = isinstance(leaves, Shares)
         most = self.before[-1].sum() if shares or isinstance(leaves, EventRates) else 0
         counts = torch.arange(max(min(int(most), 1 << 22), self.problem.rows) + 1, dtype=torch.float64)
         if shares:

@@ -65,7 +65,7 @@ class _Curves(Space):
     def _bind(
         self, likelihood: Any, positive: Any, x: Any, y: Any, grid: KnotGrid, levels: int, directions: Any
     ) -> Encoded:
-        labels = likelihood.labels(y, None, positive)
+        labels = likelihood.labels(y, CurveSet(grid, double([0.0]), directions, double([1.0])), positive)
         encoded = None if y is None else labels.encode(y)
         wanted = levels if self.levels is None else self.levels
         values = likelihood.levels(labels, encoded, wanted) if np.ndim(wanted) == 0 else double(wanted)
