@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.models.data.labels import Classes, Counts, Numbers, Summable, Trials
+from epicurus.models.data.printing import show_number
 from epicurus.models.distributions import Coupled, Predictive
 from epicurus.models.drawing import Box
 from epicurus.models.hypotheses import Code, Summary
@@ -167,7 +168,7 @@ class SuccessShares(Shares):
 
     def describe(self, totals: Tensor) -> Box:
         failures, successes = totals.long().tolist()
-        return Box(f"{self.next_label(totals).mean:.3g}", f"{successes:,} of {failures + successes:,}")
+        return Box(show_number(self.next_label(totals).mean.item(), 3), f"{successes:,} of {failures + successes:,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +203,7 @@ class EventRates(Conjugate):
         return torch.poisson(event_rates.gather(-1, groups))
 
     def describe(self, totals: Tensor) -> Box:
-        return Box(f"{self.next_label(totals).mean:.4g}", _rows_in_words(totals))
+        return Box(show_number(self.next_label(totals).mean.item()), _rows_in_words(totals))
 
 
 class _NormalGamma(NamedTuple):
@@ -272,4 +273,5 @@ class MeanAndVariance(Conjugate):
 
     def describe(self, totals: Tensor) -> Box:
         label = self.next_label(totals)
-        return Box(f"{label.mean:.5g} +/- {label.stddev:.2g}", _rows_in_words(totals))
+        text = f"{show_number(label.mean.item(), 5)} +/- {show_number(label.stddev.item(), 2)}"
+        return Box(text, _rows_in_words(totals))
