@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,7 @@ class Labels(ABC):
 
     @property
     def measure(self) -> Measure:
+        """What the evidence of these labels is a probability or a density of."""
         return Measure()
 
     def best_guess(self, prediction: Distribution) -> np.ndarray:
@@ -60,6 +61,7 @@ class Labels(ABC):
         return prediction.mean.cpu().numpy()
 
     def require_settled(self) -> None:
+        """Refuse a concept whose positive label is still open."""
         if not self.settled:
             raise EpicurusError(f"which of {self.classes} is positive? Say so with Model(..., positive=label)")
 
@@ -84,11 +86,11 @@ class Classes(Summable):
     of the two is positive.
     """
 
-    classes: tuple[Any, ...] = ()
+    classes: tuple[Hashable, ...] = ()
     rest: bool = False
     settled: bool = True
 
-    def encode(self, y: Any) -> Tensor:
+    def encode(self, y: Data) -> Tensor:
         codes, seen = pd.factorize(as_series(y))
         index = {label: code for code, label in enumerate(self.classes)}
         unknown = [label for label in seen if label not in index]
@@ -104,13 +106,14 @@ class Classes(Summable):
         return self.decode(narrow(prediction, Categorical).logits.argmax(-1))
 
     def decode(self, codes: Tensor) -> np.ndarray:
+        """The labels that some class numbers stand for."""
         return pd.Series(self.classes).to_numpy()[codes.cpu().numpy()]
 
     def statistics(self, y: Tensor) -> Tensor:
         return (y[..., None] == torch.arange(len(self.classes), device=y.device)).double()
 
 
-def labels_in(y: Any) -> list[Any]:
+def labels_in(y: Data | None) -> list[Hashable]:
     """The declared categories of y, or else the labels that occur in it."""
     if y is None:
         return []
@@ -120,7 +123,7 @@ def labels_in(y: Any) -> list[Any]:
     return ordered(series.unique())
 
 
-def read_classes(y: Any, declared: Sequence[Any] = ()) -> Classes:
+def read_classes(y: Data | None, declared: Sequence[Hashable] = ()) -> Classes:
     """Two or more classes, none of them special."""
     found = [*declared, *(label for label in labels_in(y) if label not in declared)]
     if len(found) > 1:
@@ -128,17 +131,13 @@ def read_classes(y: Any, declared: Sequence[Any] = ()) -> Classes:
     return read_concept(y)
 
 
-def read_concept(y: Any, positive: Any = None) -> Classes:
+def read_concept(y: Data | None, positive: Hashable = None) -> Classes:
     """A positive class and a negative one."""
     found = labels_in(y)
     if len(found) == 1 and opposite(found[0]) is not None:
         found.append(opposite(found[0]))
     if positive is not None:
-        others = [label for label in found if label != positive]
-        if len(others) == len(found) > 1:
-            raise EpicurusError(f"the positive label {positive!r} is not one of {listing(found)}")
-        positive = next((label for label in found if label == positive), positive)
-        return Classes((others[0], positive)) if len(others) == 1 else Classes((f"not {positive}", positive), True)
+        return _with_positive(found, positive)
     if not found:
         return Classes((False, True))
     if len(found) == 1:
@@ -150,8 +149,20 @@ def read_concept(y: Any, positive: Any = None) -> Classes:
         raise EpicurusError(
             f"a concept has two classes, but the labels are {listing(found)}: name the positive label (positive=...)"
         )
-    positive = plain_positive(*found)
-    return Classes(tuple(found), settled=False) if positive is None else read_concept(y, positive)
+    says_yes = plain_positive(*found)
+    return Classes(tuple(found), settled=False) if says_yes is None else _with_positive(found, says_yes)
+
+
+def _with_positive(found: list[Hashable], positive: Hashable) -> Classes:
+    """A concept with a given positive label. That need not occur, if the examples all have one other label."""
+    others = list(found)
+    if positive in found:
+        positive = others.pop(found.index(positive))
+    elif len(found) > 1:
+        raise EpicurusError(f"the positive label {positive!r} is not one of {listing(found)}")
+    if len(others) == 1:
+        return Classes((others[0], positive))
+    return Classes((f"not {positive}", positive), rest=True)
 
 
 @dataclass(frozen=True)
@@ -165,7 +176,7 @@ class Numbers(Summable):
     def measure(self) -> Measure:
         return Measure(density=True)
 
-    def encode(self, y: Any) -> Tensor:
+    def encode(self, y: Data) -> Tensor:
         series = as_series(y).rename("y")
         values = torch.tensor(numbers_of(series))
         if not values.isfinite().all():
@@ -173,9 +184,9 @@ class Numbers(Summable):
         return values
 
     def statistics(self, y: Tensor) -> Tensor:
-        """1, z and z², in standard units."""
-        z = (y - self.location) / self.scale
-        return torch.stack([torch.ones_like(z), z, z * z], -1)
+        """1, the label in standard units, and its square."""
+        standard = (y - self.location) / self.scale
+        return torch.stack([torch.ones_like(standard), standard, standard * standard], -1)
 
     def log_base(self, y: Tensor) -> Tensor:
         return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
@@ -195,7 +206,7 @@ class Counts(Summable):
 
     mean: float = 1.0
 
-    def encode(self, y: Any) -> Tensor:
+    def encode(self, y: Data) -> Tensor:
         return _whole(Numbers().encode(y), "counts")
 
     def statistics(self, y: Tensor) -> Tensor:
@@ -209,25 +220,34 @@ class Counts(Summable):
 class Trials(Summable):
     """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone."""
 
-    trials: Any = None
+    trials: int | Data | None = None
     shape = (2,)
 
     @property
     def predicted(self) -> Literal["trial"]:
         return "trial"
 
-    def encode(self, y: Any) -> Tensor:
-        pairs = np.ndim(plain(y)) == 2 and np.shape(plain(y))[1] == 2
-        if not pairs and self.trials is None:
-            raise EpicurusError("give y two columns, successes and trials, or use Binomial(trials)")
-        successes, trials = np.asarray(plain(y)).T if pairs else (y, self.trials)
+    def encode(self, y: Data) -> Tensor:
+        successes, trials = self._columns(y)
         wins = _whole(Numbers().encode(successes), "successes")
-        tries = _whole(Numbers().encode(np.full(len(wins), trials) if np.ndim(trials) == 0 else trials), "trials")
+        if np.ndim(plain(trials)) == 0:
+            trials = np.full(len(wins), trials)
+        tries = _whole(Numbers().encode(trials), "trials")
         if len(tries) != len(wins):
             raise EpicurusError(f"there are {len(tries)} numbers of trials for {len(wins)} rows: put them in y")
         if (wins > tries).any():
             raise EpicurusError(f"row {int((wins > tries).nonzero()[0]) + 1} has more successes than trials")
         return torch.stack([wins, tries], -1)
+
+    def _columns(self, y: Data) -> tuple[Data, int | Data]:
+        """The successes, and the trials."""
+        table = plain(y)
+        if np.shape(table)[1:] == (2,):
+            successes, trials = np.asarray(table).T
+            return successes, trials
+        if self.trials is None:
+            raise EpicurusError("give y two columns, successes and trials, or use Binomial(trials)")
+        return y, self.trials
 
     def statistics(self, y: Tensor) -> Tensor:
         """Failures and successes."""
@@ -237,13 +257,14 @@ class Trials(Summable):
         return (y[..., 1] + 1).lgamma() - (self.statistics(y) + 1).lgamma().sum(-1)
 
     def draw(self, chance: Tensor) -> Tensor:
+        """Encoded labels, drawn with these chances of success."""
         if self.trials is None:
             raise EpicurusError("to generate successes, give the numbers of trials: Binomial(trials)")
         trials = torch.tensor(np.asarray(self.trials, float)).expand(chance.shape)
         return torch.stack([torch.binomial(trials.contiguous(), chance.contiguous()), trials], -1)
 
 
-def read_numbers(y: Any, location: float | None = None, scale: float | None = None) -> Numbers:
+def read_numbers(y: Data | None, location: float | None = None, scale: float | None = None) -> Numbers:
     """What is not declared is the labels' mean and standard deviation."""
     values = Numbers().encode([] if y is None else y)
     unit = values.abs().max().item() if values.any() else 1.0  # Squares of huge or tiny units would overflow.

@@ -12,7 +12,7 @@ from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.families.explicit import TableSet
+from epicurus.models.families.explicit.named import TableSet
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
 from epicurus.models.logspace import double, log

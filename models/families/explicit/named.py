@@ -1,0 +1,95 @@
+"""Hypotheses that are known by name, and those that are the rows of one table."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.data.frames import Data, as_frame, listing, plain
+from epicurus.models.errors import EpicurusError
+from epicurus.models.hypotheses import Code, Hypotheses
+
+
+class Named(Hypotheses):
+    """The members of an `Explicit` space, numbered in order."""
+
+    def __init__(self, names: pd.Index, sizes: Tensor, gives_numbers: bool) -> None:
+        self.names = names
+        self.sizes = sizes
+        self.gives_numbers = gives_numbers
+
+    @property
+    def count(self) -> int:
+        return len(self.names)
+
+    def as_outputs(self, values: Tensor) -> Tensor:
+        """What `evaluate` returns for these values. A lone probability is the positive label's."""
+        if self.gives_numbers:
+            return values.double()
+        if values.is_floating_point() and self.classes is None:
+            return torch.stack([1 - values.double(), values.double()], -1)
+        return values
+
+    def describe(self, code: Code) -> str:
+        return str(self.definition(code))
+
+    def definition(self, code: Code) -> Hashable:
+        return self.names[code[0]]
+
+    def find(self, definition: object) -> Code:
+        if not pd.api.types.is_hashable(definition) or definition not in self.names:
+            raise EpicurusError(f"no hypothesis is called {definition!r}; there are {listing(self.names)}")
+        return (self.names.get_loc(definition),)
+
+    def size(self, codes: Tensor) -> Tensor:
+        return self.sizes.to(codes.device)[codes[:, 0]]
+
+    def bits(self, codes: Tensor) -> Tensor:
+        """The sizes serve as code lengths too."""
+        return self.size(codes)
+
+    def tabulate(self, tally: Tensor) -> pd.Series:
+        return pd.Series(tally.numpy(), self.names.rename("hypothesis"), name="probability")
+
+
+class TableSet(Named):
+    """Hypotheses × inputs, as one table. An input is encoded as the number of its column."""
+
+    def __init__(
+        self, names: pd.Index, sizes: Tensor, gives_numbers: bool, table: np.ndarray, inputs: pd.Index | None
+    ) -> None:
+        super().__init__(names, sizes, gives_numbers)
+        self.inputs = pd.RangeIndex(table.shape[1]) if inputs is None else inputs
+        if table.dtype.kind not in "biuf" or not table.size:
+            raise EpicurusError("a table of hypotheses must hold bools or numbers, for at least one input")
+        values = torch.from_numpy(table)
+        if not gives_numbers and table.dtype != bool:
+            low, high = values.aminmax()
+            if not (low >= 0 and high <= 1):
+                raise EpicurusError("a table of hypotheses must hold probabilities, between 0 and 1")
+            if table.dtype.kind != "f" or not any(part.frac().any() for part in values.split(256)):
+                values = values != 0
+        self.values = values
+
+    def encode(self, x: Data) -> Tensor:
+        inputs = plain(x)
+        if isinstance(inputs, np.ndarray | pd.DataFrame) and inputs.shape[1:] == (1,):
+            inputs = as_frame(inputs).iloc[:, 0]
+        is_table = isinstance(inputs, np.ndarray | pd.DataFrame) and inputs.ndim != 1
+        if is_table or not pd.api.types.is_list_like(inputs):
+            raise EpicurusError("with a table of hypotheses, x is a list of inputs: the columns of the table")
+        inputs = pd.Index(inputs, tupleize_cols=False)
+        columns = self.inputs.get_indexer(inputs)
+        if (columns < 0).any():
+            unknown = inputs[columns < 0].tolist()[0]
+            raise EpicurusError(f"the table has no column for the input {unknown!r}; it has {listing(self.inputs)}")
+        return torch.from_numpy(columns)
+
+    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+        return self.as_outputs(self.values[codes[:, 0].cpu()].to(x.device).index_select(1, x))
+
+    def log_extension(self, codes: Tensor) -> Tensor:
+        """A hypothesis covers the inputs of which it says yes."""
+        return self.values[codes[:, 0].cpu()].to(codes.device).sum(1).double().log()

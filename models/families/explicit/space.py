@@ -1,0 +1,135 @@
+"""The declaration of a space whose hypotheses are written out."""
+
+from collections.abc import Hashable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from epicurus.models.data.frames import Data, plain
+from epicurus.models.errors import EpicurusError
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.classes import NoiseFree
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.priors.penalties import Uniform
+from epicurus.models.space import Encoded, Space, encode
+
+from .functions import ARRAYS, FunctionSet
+from .named import Named, TableSet
+
+
+@dataclass(frozen=True, eq=False)
+class Explicit(Space):
+    """Hypotheses that are written out by name. The default prior is `Uniform()`, and the likelihood `NoiseFree()`.
+
+    Parameters
+    ----------
+    members : dict, array or DataFrame
+        A dict of name: hypothesis, or one table of shape (hypotheses, inputs), whose columns are the values of x.
+
+        A hypothesis is a function of one row, a set of the inputs that it covers, a table (a dict by input, or an array
+        by integer input), or a constant. It gives True or False, the probability of the positive label, a label, or a
+        dict of label: probability. Under a likelihood for numbers, it gives a number.
+    sizes : list or dict, optional
+        One number for each hypothesis, in order or by name. `Complexity` penalises it, and `DescriptionLength` takes
+        it as bits.
+    vectorized : bool
+        Whether each function takes all of x at once, and gives one answer for each row.
+
+    Examples
+    --------
+    >>> space = ep.Explicit({"even": lambda n: n % 2 == 0, "square": {1, 4, 9}, "coin": 0.5})
+    >>> ep.infer(ep.Model(space), [4, 9], [True, True]).marginals().round(2).to_dict()
+    {'even': 0.0, 'square': 0.8, 'coin': 0.2}
+    """
+
+    # A dict's type is invariant in its keys, so only Any admits both a dict of str and a dict of int.
+    members: Mapping[Any, object] | Data
+    sizes: Sequence[float] | Mapping[Any, float] | np.ndarray | Tensor | None = None
+    vectorized: bool = False
+    names: pd.Index = field(init=False)
+    _table: np.ndarray | None = field(init=False)
+    _inputs: pd.Index | None = field(init=False)
+    _by_name: dict[Hashable, object] = field(init=False)
+    needs_inputs = False
+
+    def __post_init__(self) -> None:
+        members = plain(self.members)
+        if isinstance(members, Mapping):
+            names = pd.Index(list(members), dtype=object, tupleize_cols=False)
+            table = _as_one_table(list(members.values()))
+        elif isinstance(members, np.ndarray | pd.DataFrame) and members.ndim == 2:
+            table = np.require(members, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
+            names = members.index if isinstance(members, pd.DataFrame) else pd.RangeIndex(len(table))
+        else:
+            raise EpicurusError("Explicit takes a dict of name: hypothesis, or a table of hypotheses × inputs")
+        if not len(names) or names.has_duplicates:
+            raise EpicurusError("Explicit needs at least one hypothesis, and a different name for each")
+        vars(self).update(
+            names=names,
+            sizes=None if self.sizes is None else _read_sizes(self.sizes, names),
+            _table=table,
+            _inputs=members.columns if isinstance(members, pd.DataFrame) else None,
+            _by_name=dict(members) if table is None else {},
+        )
+
+    @property
+    def supplies(self) -> frozenset[str]:
+        """What priors and likelihoods may ask of the hypotheses. Only sets and tables of bools have an extension."""
+        supplies = {"label", "value", "list"}
+        if self._table is None:
+            has_extension = all(isinstance(member, Set | range) for member in self._by_name.values())
+        else:
+            has_extension = self._table.dtype.kind in "biu"
+        if has_extension:
+            supplies.add("extension")
+        if self.sizes is not None:
+            supplies |= {"size", "bits"}
+        return frozenset(supplies)
+
+    def defaults(self) -> tuple[Prior, Likelihood]:
+        return Uniform(), NoiseFree()
+
+    def hypotheses(self, x: Data, numbers: bool = False) -> Named:
+        """With `numbers`, they give values and not labels."""
+        sizes = double(np.zeros(len(self.names)) if self.sizes is None else self.sizes)
+        if self._table is None:
+            return FunctionSet(self.names, sizes, numbers, self._by_name, self.vectorized, x)
+        return TableSet(self.names, sizes, numbers, self._table, self._inputs)
+
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        hypotheses = self.hypotheses(x, numbers=True) if likelihood.takes[0] == "value" else self.hypotheses(x)
+        labels = likelihood.labels(y, hypotheses, positive)
+        if isinstance(hypotheses, FunctionSet) and hypotheses.classes and labels.classes:
+            hypotheses = hypotheses.among(labels.classes)
+        return encode(hypotheses, labels, x, y)
+
+    def snapshot(self) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.names):,} hypotheses)"
+
+
+def _as_one_table(members: list[object]) -> np.ndarray | None:
+    """The hypotheses as the rows of a table, if they are all arrays of numbers of one length."""
+    if not all(isinstance(member, ARRAYS) for member in members):
+        return None
+    rows = [np.asarray(plain(member)) for member in members]
+    if len({row.shape for row in rows}) != 1 or not all(row.ndim == 1 and row.dtype.kind in "biuf" for row in rows):
+        return None
+    return np.array(rows)
+
+
+def _read_sizes(given: object, names: pd.Index) -> Tensor:
+    wrong = EpicurusError(f"sizes must give a finite number for each of the {len(names):,} hypotheses")
+    try:
+        sizes = double([given[name] for name in names] if isinstance(given, Mapping) else given)
+    except (KeyError, TypeError, ValueError):
+        raise wrong from None
+    if sizes.shape != (len(names),) or not sizes.isfinite().all():
+        raise wrong
+    return sizes
