@@ -13,6 +13,7 @@ from torch.distributions import Distribution
 
 from epicurus.models.bound import BoundModel, ModelParts
 from epicurus.models.distributions import Predictive
+from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.priors.base import Prior
@@ -60,6 +61,11 @@ class Engine(ABC, Generic[Inputs]):
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        for declared in (cls.priors, cls.likelihoods):
+            if not isinstance(declared, tuple | list | None):
+                raise EpicurusError(
+                    f"{cls.__name__}'s priors and likelihoods must be tuples of classes, such as (Uniform,)"
+                )
 
     def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
         self.problem = problem
@@ -88,7 +94,7 @@ class Engine(ABC, Generic[Inputs]):
     @property
     def size(self) -> int:
         """|H|."""
-        return self.hypotheses.count
+        return int(self.hypotheses.count)
 
     @property
     def footprint(self) -> float:

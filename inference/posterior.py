@@ -18,12 +18,12 @@ from epicurus.models.bound_union import as_model
 from epicurus.models.data.frames import Data, append_rows, snapshot, take_rows
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import entropy_of
+from epicurus.models.logspace import double, entropy_of
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import DescriptionLength
 from epicurus.models.problem import Hypothesis, Problem
 from epicurus.models.runtime import computing, once
-from epicurus.models.settings import check_count, narrow
+from epicurus.models.settings import Settings, check_count, narrow
 from epicurus.models.specification import Learnable, with_prior
 
 from .engine import Engine, Solves
@@ -126,8 +126,9 @@ class Posterior:
 
     @property
     def model(self) -> Any:
-        """The model, with every choice that the data made filled in; or the Pyro function."""
-        return self._problem.model
+        """A copy of the model, with every choice that the data made filled in; or the Pyro function."""
+        model = self._problem.model
+        return model.snapshot() if isinstance(model, Settings) else model
 
     @property
     def size(self) -> int:
@@ -292,7 +293,8 @@ class Posterior:
         log_weight, log_likelihood = engine.log_terms(self.hypothesis(h).codes.to(engine.resources.device))
         log_prior = log_weight.item() - _unless_over_budget(lambda: engine.log_normaliser)
         log_probability = min(log_likelihood.item() + log_prior - self._log_evidence_if_known(), 0.0)
-        in_bits = isinstance(self.model, ModelParts) and isinstance(self.model.prior, DescriptionLength)
+        model = self._problem.model
+        in_bits = isinstance(model, ModelParts) and isinstance(model.prior, DescriptionLength)
         return Score(log_likelihood.item(), log_prior, log_probability, in_bits)
 
     def _log_evidence_if_known(self) -> float:
@@ -355,8 +357,8 @@ class Posterior:
         if self._problem.labels.predicted != "class":
             raise EpicurusError("information is computed for class labels only, and not for numbers or networks")
         inputs = self._problem.encode(x)
-        uncertainty = entropy_of(narrow(self._engine.predict(inputs), Tensor).log_softmax(-1))
-        return (uncertainty - self._engine.expected_entropy(inputs)).clamp(min=0)
+        uncertainty = entropy_of(double(self._engine.predict(inputs)).log_softmax(-1))
+        return (uncertainty - double(self._engine.expected_entropy(inputs))).clamp(min=0)
 
     def next_query(self, pool: Data) -> int:
         """The row whose label it would be best to ask for: the one with the most `information`.
@@ -395,7 +397,7 @@ class Posterior:
         >>> ep.infer(model, *ep.example("enjoysport")).marginals().round(2).head(2).to_dict()
         {'Sky': 0.67, 'AirTemp': 0.67}
         """
-        return self._problem.hypotheses.tabulate(self._engine.tally())
+        return self._problem.hypotheses.tabulate(double(self._engine.tally()))
 
     @computing()
     def sample(self, n: int = 1, *, seed: int | None = None) -> list[Hypothesis]:
@@ -453,7 +455,7 @@ class Posterior:
         """
         if not self.rows:
             return torch.zeros(0, dtype=torch.float64)
-        return self._engine.log_evidence - self._engine.log_evidence_without()
+        return self._engine.log_evidence - double(self._engine.log_evidence_without())
 
     def update(self, x: Data | None, y: Data | None = None) -> Self:
         """The posterior given more rows as well. It is `infer` on all the rows, so H may grow.

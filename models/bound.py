@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Generic, Self, TypeVar
 
 import pyro.distributions as dist
@@ -13,7 +12,7 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution
 
-from .data.frames import Data
+from .data.frames import Data, with_columns
 from .data.labels import Classes, Labels, Measure
 from .distributions import Predictive
 from .drawing import Drawing
@@ -21,7 +20,7 @@ from .errors import EmptyVersionSpace, EpicurusError
 from .hypotheses import Catalogue, Code
 from .likelihoods.base import Automatic, BoundLikelihood, Likelihood
 from .model import bayes_net
-from .priors.base import Prior
+from .priors.base import CheckedWeights, Prior
 from .problem import LogWeight, Pairs, Problem
 from .runtime import private_run
 from .settings import Settings, narrow
@@ -60,6 +59,8 @@ class BoundModel(Problem[Tensor]):
     labels: Labels
     x: Tensor
     targets: Tensor | None
+    columns: tuple[Hashable, ...] | None = None
+    """The names of the training columns, if x was a pandas frame."""
     bound_likelihood: BoundLikelihood = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,7 +91,7 @@ class BoundModel(Problem[Tensor]):
         return self.bound_likelihood.operations(self.rows)
 
     def bind_prior(self) -> LogWeight:
-        return partial(_checked_weights, self.model.prior, self.model.prior.bind(self))
+        return CheckedWeights(self.model.prior, self)
 
     def pairs(self, code_of: Callable[[Tensor], Tensor]) -> Pairs:
         """The training examples as the Pyro program takes them. `code_of` turns a value of the site h into codes."""
@@ -113,15 +114,14 @@ class BoundModel(Problem[Tensor]):
         # h is given, so its own distribution does not matter here.
         among_codes = dist.Categorical(torch.ones_like(total), validate_args=False)
         every = torch.arange(len(codes), device=codes.device)[:, None]
-        program = poutine.trace(poutine.condition(bayes_net, {"h": every}))
         pairs = self.pairs(codes.__getitem__)
         step = self.bound_likelihood.rows_at_once(self.rows)
         for start in range(0, self.rows, step):
             x = self.x[start : start + step].to(codes.device)
             y = self.y[start : start + step].to(codes.device)
-            with private_run():
-                site = program.get_trace(among_codes, replace(pairs, x=x, y=y)).nodes["y"]
-            total = total + site["fn"].log_prob(y).sum(-1)
+            with private_run(), poutine.trace() as run, poutine.condition(data={"h": every}):
+                bayes_net(among_codes, replace(pairs, x=x, y=y))
+            total = total + run.trace.nodes["y"]["fn"].log_prob(y).sum(-1)
         return total
 
     def log_rows(self, codes: Tensor) -> Tensor:
@@ -135,8 +135,15 @@ class BoundModel(Problem[Tensor]):
         """Labels for the training inputs, drawn under each hypothesis: hypotheses × rows."""
         return self.bound_likelihood.distribution(codes, self.x).sample()
 
+    def _as_in_training(self, x: Data) -> Data:
+        """New rows with the training columns in their order, so that a user's own `encode` may go by position."""
+        try:
+            return x if self.columns is None else with_columns(x, self.columns)
+        except EpicurusError:  # The family may not need them all, and if it does will say so itself.
+            return x
+
     def encode(self, x: Data) -> Tensor:
-        return self.bound_likelihood.encode(x)
+        return self.bound_likelihood.encode(self._as_in_training(x))
 
     def predictive(self, codes: Tensor, inputs: Tensor) -> Predictive:
         if self.targets is None and not self.bound_likelihood.per_row:
@@ -147,7 +154,7 @@ class BoundModel(Problem[Tensor]):
         return self.bound_likelihood.predictive(codes, self.x.to(device), y.to(device), inputs.to(device))
 
     def prediction(self, x: Data, average: Callable[[Tensor], Predictive]) -> Distribution:
-        return self.bound_likelihood.prediction(x, self.targets, average)
+        return self.bound_likelihood.prediction(self._as_in_training(x), self.targets, average)
 
     def emptied_at(self, row: int) -> EmptyVersionSpace:
         same_inputs = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1)
@@ -194,13 +201,3 @@ class BoundModel(Problem[Tensor]):
 def beside_plate(codes: Tensor) -> Tensor:
     """An enumerated h has a last axis of length 1, which is where the plate puts its rows."""
     return codes.squeeze(-2) if codes.dim() > 1 else codes
-
-
-def _checked_weights(prior: Prior, log_weight: LogWeight, codes: Tensor) -> Tensor:
-    weights = torch.as_tensor(log_weight(codes), dtype=torch.float64, device=codes.device)
-    if weights.shape != (len(codes),):
-        raise EpicurusError(
-            f"{type(prior).__name__} must give one log weight for each of the {len(codes):,} codes, "
-            f"but gave the shape {tuple(weights.shape)}"
-        )
-    return weights

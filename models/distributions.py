@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, constraints
 
 from .data.frames import Data, plain
+from .errors import EpicurusError
 from .logspace import double
 from .runtime import computing, once
 
@@ -107,11 +108,18 @@ class WithinSupport(Unchecked):
 
     @property
     def mean(self) -> Tensor:
-        return double(self.inner.mean)
+        return self._moment("mean")
 
     @property
     def variance(self) -> Tensor:
-        return double(self.inner.variance)
+        return self._moment("variance")
+
+    def _moment(self, name: str) -> Tensor:
+        try:
+            return double(getattr(self.inner, name))
+        except NotImplementedError:
+            kind = type(self.inner).__name__
+            raise EpicurusError(f"torch has no {name} for a {kind}: use the prediction's log_prob or sample") from None
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return double(self.inner.sample(torch.Size(sample_shape)))
@@ -248,12 +256,19 @@ class Prediction(Distribution):
         return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape)
 
     def __repr__(self) -> str:
-        return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
+        try:
+            return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
+        except EpicurusError as error:
+            return f"Prediction({error})"
 
 
 def as_distribution(predictive: Predictive) -> Distribution:
     """A prediction for some rows, as users get it."""
-    return Categorical(logits=predictive, validate_args=False) if isinstance(predictive, Tensor) else predictive
+    return (
+        predictive
+        if isinstance(predictive, Distribution)
+        else Categorical(logits=double(predictive), validate_args=False)
+    )
 
 
 def mixture_moments(weights: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:

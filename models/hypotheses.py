@@ -113,7 +113,7 @@ class Catalogue(ABC):
         return self.describe(code)
 
     def find(self, definition: Any) -> Code:
-        """The code of a hypothesis. By default, every hypothesis's `definition` is compared with this one.
+        """The code of a hypothesis. By default, every hypothesis's `definition` and text are compared with this one.
 
         Parameters
         ----------
@@ -137,7 +137,7 @@ class Catalogue(ABC):
             )
         wanted = hashable(definition)
         for code in self._codes():
-            if hashable(self.definition(code)) == wanted:
+            if wanted in (hashable(self.definition(code)), self.describe(code)):
                 return code
         raise EpicurusError(f"{definition!r} is not in this hypothesis space")
 
@@ -266,7 +266,7 @@ class Hypotheses(Catalogue):
         Parameters
         ----------
         x : table or sequence
-            Just as the user passed it.
+            As the user passed it; but after training on a pandas frame, a frame with the training columns in order.
 
         Returns
         -------

@@ -1,14 +1,14 @@
 """What spaces, priors and likelihoods share: their settings are checked, printed and copied in one way."""
 
-import copy
+import inspect
 import math
 from dataclasses import fields, is_dataclass
-from types import SimpleNamespace
 from typing import Self, TypeVar
 
 import torch
 from torch import Tensor
 
+from .copying import Copies, with_copied_attributes
 from .errors import EpicurusError
 
 Kind = TypeVar("Kind")
@@ -40,58 +40,31 @@ class Settings:
         >>> before
         Complexity(nats=tensor(1.))
         """
-        return _with_copied_attributes(self, {})
+        return self._copy({})
+
+    def _copy(self, copies: Copies) -> Self:
+        # A value in the class's body is a setting too. Methods and properties are what has a __get__.
+        in_classes = {name: value for kind in reversed(type(self).__mro__) for name, value in vars(kind).items()}
+        shared = {name: value for name, value in in_classes.items() if name[0] != "_" and not hasattr(value, "__get__")}
+        return with_copied_attributes(self, copies, shared)
+
+    def _snapshot(self, copies: Copies) -> Self:
+        """`snapshot`, as a part of larger settings."""
+        return self._copy(copies) if type(self).snapshot is Settings.snapshot else self.snapshot()
 
     def __repr__(self) -> str:
         return changed_settings(self)
 
 
-def _with_copied_attributes(owner: Kind, copies: dict[int, object]) -> Kind:
-    twin = copies[id(owner)] = copy.copy(owner)
-    originals = dict(getattr(owner, "__dict__", {}))
-    if is_dataclass(owner):
-        # With slots, the fields are not in the instance's dict.
-        originals |= {field.name: getattr(owner, field.name) for field in fields(owner) if hasattr(owner, field.name)}
-    attributes = {name: _copied(value, copies) for name, value in originals.items()}
-    changed = {name: value for name, value in attributes.items() if value is not originals[name]}
-    for name, value in changed.items():
-        object.__setattr__(twin, name, value)
-    return twin
-
-
-def _copied(value: object, copies: dict[int, object]) -> object:
-    """`copies` has the objects met so far, by identity, so that one that refers to itself is copied once."""
-    if id(value) in copies:
-        return copies[id(value)]
-    if isinstance(value, Tensor):
-        return value.clone()
-    if isinstance(value, Settings) and type(value).snapshot is not Settings.snapshot:
-        return value.snapshot()
-    holder = isinstance(value, Settings | SimpleNamespace | torch.nn.Module | torch.distributions.Distribution)
-    if holder or (is_dataclass(value) and not isinstance(value, type)):
-        # A deep copy of a module would cut its parameters off from their gradients.
-        return _with_copied_attributes(value, copies)
-    if isinstance(value, dict):
-        twin = copy.copy(value)
-        twin.update({key: _copied(item, copies) for key, item in value.items()})
-        return twin
-    if type(value) is list:
-        return [_copied(item, copies) for item in value]
-    if isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_fields")):
-        # A named tuple's own constructor takes its fields one by one.
-        return tuple.__new__(type(value), [_copied(item, copies) for item in value])
-    # Arrays, frames, sets and graphs all copy themselves.
-    copy_itself = None if isinstance(value, type) else getattr(value, "copy", None)
-    return copy_itself() if callable(copy_itself) else value
-
-
 def changed_settings(part: object) -> str:
     """A short repr for a space, a prior or a likelihood: only the settings that are not at their defaults."""
-    changed = []
-    for field in fields(part) if is_dataclass(part) else ():
-        text = repr(getattr(part, field.name))
-        if field.repr and text != repr(field.default):
-            changed.append(f"{field.name}={text}")
+    if is_dataclass(part):
+        defaults = {field.name: field.default for field in fields(part) if field.repr}
+    else:
+        parameters = inspect.signature(type(part).__init__).parameters
+        defaults = {name: parameter.default for name, parameter in parameters.items() if name in vars(part)}
+    texts = {name: repr(getattr(part, name)) for name in defaults}
+    changed = [f"{name}={text}" for name, text in texts.items() if text != repr(defaults[name])]
     return f"{type(part).__name__}({', '.join(changed)})"
 
 
@@ -127,6 +100,17 @@ def check_range(name: str, value: Parameter | None, low: float, high: float, *, 
     inside = low <= number <= high if closed else low < number < high
     if not (inside and math.isfinite(number)):
         raise EpicurusError(f"{name} must be {_range_in_words(low, high, closed)}, not {number:g}")
+    if high <= 1 and number in (0, 1):
+        refuse_gradient_at_zero(name, value)
+
+
+def refuse_gradient_at_zero(name: str, value: object) -> None:
+    """Sums are of logarithms, in which what has probability zero drops out and takes its gradient with it."""
+    if isinstance(value, Tensor) and value.is_leaf and value.requires_grad and torch.is_grad_enabled():
+        raise EpicurusError(
+            f"{name} makes a probability exactly 0, where no gradient can be given: start it inside its range, "
+            "or detach it"
+        )
 
 
 def _range_in_words(low: float, high: float, closed: bool) -> str:

@@ -1,5 +1,6 @@
 """A family of hypotheses as the user declares it, before any data."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -123,6 +124,8 @@ class Space(Settings, ABC):
         hypotheses = self.hypotheses(x)
         if not isinstance(hypotheses, Hypotheses):
             raise EpicurusError(f"{type(self).__name__}.hypotheses must return an ep.Hypotheses, not {hypotheses!r}")
+        if inspect.isfunction(inspect.getattr_static(hypotheses, "count")):
+            raise EpicurusError(f"{type(hypotheses).__name__}.count must be a number: put @property above the method")
         for name, (protocol, method) in _METHODS.items():
             if name in self.supplies and not isinstance(hypotheses, protocol):
                 raise EpicurusError(f"the space lists {name!r} in supplies, so its hypotheses need a {method} method")

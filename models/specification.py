@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
 import pyro.distributions as dist
 import torch
 from pyro.infer import config_enumerate
@@ -66,9 +67,9 @@ class Model(ModelParts[SpaceKind]):
         _check_kind(likelihood, (Likelihood, Automatic), "a likelihood, such as likelihoods.LabelNoise()")
         supplied = set(space.supplies)
         for need in sorted(set(prior.needs) - supplied):
-            raise _misfit(space, prior, [need])
+            raise _misfit(space, prior, need)
         if supplied.isdisjoint(likelihood.takes):
-            raise _misfit(space, likelihood, list(likelihood.takes))
+            raise _misfit(space, likelihood, likelihood.takes[0])
         super().__init__(space, prior, likelihood, positive)
 
     @computing(gradients=True)
@@ -98,7 +99,8 @@ class Model(ModelParts[SpaceKind]):
         y = likelihood.complete(x, y)
         hypotheses, labels, inputs, targets = self.space.fix(x, y, self.prior, likelihood, self.positive)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
-        return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets)
+        columns = tuple(x.columns) if isinstance(x, pd.DataFrame) and x.columns.inferred_type == "string" else None
+        return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets, columns)
 
     def __call__(
         self, x: Data | None, y: Data | None = None, x_query: Data | None = None, y_query: Data | None = None
@@ -241,11 +243,11 @@ def _check_kind(part: object, kinds: tuple[type, ...], example: str) -> None:
         raise EpicurusError(f"expected {example}, not {part!r}{hint}")
 
 
-def _misfit(space: Space, part: object, needs: list[str]) -> EpicurusError:
-    wanted = " or ".join(IN_WORDS.get(need, repr(need)) for need in needs)
+def _misfit(space: Space, part: object, need: str) -> EpicurusError:
+    wanted = IN_WORDS.get(need, repr(need))
     prior, likelihood = space.defaults()
     return EpicurusError(
-        f"{type(part).__name__} does not fit this {type(space).__name__} space, as it needs {wanted}; "
+        f"{part} does not fit this {type(space).__name__} space, as it needs {wanted}; "
         f"the space's defaults are {prior} and {likelihood}"
     )
 

@@ -123,7 +123,7 @@ class UnionPosterior(Posterior):
         Returns
         -------
         Series or DataFrame
-            Their sum, if all the parts report the same thing, as two spaces of trees do. Otherwise one Series, indexed
+            Their sum, if all the parts report the same pieces, as two spaces of trees do. Otherwise one Series, indexed
             by the part and then by what that part reports.
 
         Examples
@@ -134,7 +134,9 @@ class UnionPosterior(Posterior):
         """
         weights = self.weights.to_dict()
         tables = {name: weights[name] * part.marginals() for name, part in self.parts.items()}
-        if len({_heading(table) for table in tables.values()}) == 1:
+        # Whole hypotheses of different parts are different, even if they print alike.
+        of_pieces = all(table.index.name != "hypothesis" for table in tables.values())
+        if of_pieces and len({_heading(table) for table in tables.values()}) == 1:
             stacked = pd.concat(tables.values())
             return stacked.groupby(level=list(range(stacked.index.nlevels)), sort=False, dropna=False).sum()
         entries = {

@@ -13,6 +13,7 @@ from torch.distributions import Distribution
 from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Labels, Measure
 from epicurus.models.distributions import Predictive, as_distribution
+from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue, Code, Hypotheses, Summary
 from epicurus.models.logspace import sum_of_others
 from epicurus.models.settings import Settings
@@ -41,6 +42,14 @@ class Likelihood(Settings, ABC, Generic[HypothesesKind, LabelsKind]):
     """
 
     takes: tuple[str, ...]
+
+    def __init_subclass__(cls) -> None:
+        """Refuse a method that looks like a way to change a built-in likelihood, but that nothing would call."""
+        super().__init_subclass__()
+        for name, base in (("probabilities", "ClassLikelihood"), ("distribution", "NumberLikelihood")):
+            methods = [vars(kind)[name] for kind in cls.__mro__ if callable(vars(kind).get(name))]
+            if methods and not any(getattr(method, "__isabstractmethod__", False) for method in methods):
+                raise EpicurusError(f"{cls.__name__}.{name} would never be called: subclass ep.{base} instead")
 
     def resolve(self, x: Data, y: Data | None) -> Likelihood:
         """The likelihood to use for this data: itself."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.models.data.frames import Data
-from epicurus.models.data.labels import Classes, Measure, Numbers, read_numbers
+from epicurus.models.data.labels import Classes, Measure, Numbers, labels_in, read_classes, read_numbers
 from epicurus.models.distributions import WithinSupport
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Hypotheses
@@ -57,6 +57,11 @@ class ClassLikelihood(OfClasses):
         Tensor
             Of shape (..., rows, classes), summing to one over the classes.
         """
+
+    def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Classes:
+        if "label" not in self.takes and positive is None and len(labels_in(y)) > 2:
+            return read_classes(y)  # Numbers say nothing of how many classes there are.
+        return super().labels(y, hypotheses, positive)
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
         return _OwnClasses(hypotheses, labels, self)

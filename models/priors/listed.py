@@ -12,7 +12,7 @@ from epicurus.models.errors import EpicurusError, amount
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, log, log_sum
 from epicurus.models.problem import Hypothesis, LogWeight, Problem
-from epicurus.models.settings import Parameter
+from epicurus.models.settings import Parameter, refuse_gradient_at_zero
 
 from .base import Prior
 
@@ -32,6 +32,10 @@ def read_log_weights(values: object, logarithms: bool = False) -> Tensor:
     negative = not logarithms and bool((weights < 0).any())
     if weights.dim() != 1 or negative or not (weights < math.inf).all():
         raise EpicurusError("weights must be a list of finite numbers, none of them negative")
+    if not logarithms:
+        for given in values if isinstance(values, list | tuple) else [values]:
+            if isinstance(given, Tensor) and (given == 0).any():
+                refuse_gradient_at_zero("a weight", given)
     log_weights = weights if logarithms else log(weights)
     if log_weights.isneginf().all():
         raise EpicurusError("at least one weight must be above zero")

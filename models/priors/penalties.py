@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from epicurus.models.hypotheses import HasBits
+from epicurus.models.errors import EpicurusError
+from epicurus.models.hypotheses import Catalogue, HasBits
 from epicurus.models.logspace import double
 from epicurus.models.problem import LogWeight, Problem
 from epicurus.models.settings import Parameter, check_range, narrow
@@ -24,6 +25,10 @@ class Penalty(Prior):
 
     def bind(self, problem: Problem) -> LogWeight:
         hypotheses = problem.hypotheses
+        if "size" in self.needs and type(hypotheses).size is Catalogue.size:
+            raise EpicurusError(
+                f"{type(self).__name__} charges for size, so {type(hypotheses).__name__} needs a size method"
+            )
 
         def log_weight(codes: Tensor) -> Tensor:
             size = double(hypotheses.size(codes))

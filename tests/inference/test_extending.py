@@ -6,10 +6,11 @@ import re
 
 import numpy as np
 import own_parts as own
+import pandas as pd
 import pytest
 import torch
 from oracle import Oracle, close
-from scipy import stats
+from scipy import special, stats
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -157,28 +158,69 @@ def with_method(**methods):
     return type("Space", (own.Rectangles,), {"hypotheses": lambda space, x: kind(3)})()
 
 
-class OneWeight(ep.Prior):
-    def bind(self, problem):
-        return lambda codes: 0.0
+def prior_of(log_weight):
+    return type("Mine", (ep.Prior,), {"bind": lambda prior, problem: log_weight})()
 
 
 @pytest.mark.parametrize(
     ("model", "advice"),
     [
+        (ep.Model(own.Rectangles(), prior_of(None)), "must return a function"),
+        (ep.Model(own.Rectangles(), prior_of(lambda codes: codes[:, 0].double().log_softmax(0))), "normalising"),
+        (ep.Model(own.Rectangles(), prior_of(lambda codes: codes[:, 0] - codes.double().mean())), "its own code alone"),
+        (ep.Model(with_method(size=ep.Hypotheses.size), priors.Complexity()), "needs a size method"),
+        (ep.Model(with_method(count=lambda self: 3)), "@property"),
         (ep.Model(with_method(evaluate=lambda self, codes, x: codes[:, :1] > 0)), "hypotheses × rows"),
         (ep.Model(with_method(evaluate=lambda self, codes, x: codes[:, :1] + 0.5 * x[:, 0])), "must return bools"),
         (ep.Model(with_method(evaluate=lambda self, codes, x: codes[:, :1] + x[:, 0])), "class numbers below 2"),
         (ep.Model(with_method(encode=lambda self, x: x)), "must return a tensor"),
         (ep.Model(with_method(bits=None)), "need a bits method"),
-        (ep.Model(own.Rectangles(), OneWeight()), "one log weight for each"),
+        (ep.Model(own.Rectangles(), prior_of(lambda codes: 0.0)), "one log weight for each"),
         (ep.Model(own.Rectangles(), priors.Custom(lambda h: None)), r"no log weight for the hypothesis '\[0, 0\]"),
         (ep.Model(own.Rectangles(), None, like.Custom(lambda says: says[..., 1])), "with the classes last"),
         (ep.Model(own.Rectangles(), None, like.Custom(lambda says: says + 0.1)), "sum to one"),
     ],
 )
 def test_a_mistake_in_an_own_part_is_named(model, advice):
-    with pytest.raises(ep.EpicurusError, match=advice):
+    with pytest.raises(ep.EpicurusError, match=advice) as refusal:
         ep.infer(model, POINTS, INSIDE)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_method_that_nothing_would_call_is_refused():
+    with pytest.raises(ep.EpicurusError, match="subclass ep.ClassLikelihood"):
+        type("Mine", (like.LabelNoise,), {"probabilities": lambda self, says: says})
+    with pytest.raises(ep.EpicurusError, match="subclass ep.NumberLikelihood"):
+        type("Mine", (like.Normal,), {"distribution": lambda self, values: values})
+
+
+def test_a_gradient_at_probability_zero_is_refused():
+    zero = torch.zeros((), requires_grad=True)
+    for declare in (like.LabelNoise, priors.Jumps, lambda weight: priors.Weights([weight, 1.0])):
+        with pytest.raises(ep.EpicurusError, match="no gradient"):
+            declare(zero)
+        declare(zero.detach())
+
+
+def test_new_rows_reach_an_own_space_in_the_training_order():
+    space = with_method(encode=lambda self, x: torch.tensor(x.to_numpy()))
+    x = pd.DataFrame(POINTS, columns=["across", "up"])
+    posterior = ep.infer(ep.Model(space), x, INSIDE)
+    expected = ep.infer(ep.Model(own.Rectangles()), POINTS, INSIDE).predict(POINTS).probs
+    for rows in (x[["up", "across"]].assign(note="!"), POINTS):
+        close(posterior.predict(rows).probs, expected)
+
+
+def test_values_may_give_more_than_two_classes():
+    class Ordinal(ep.ClassLikelihood):
+        takes = ("value",)
+
+        def probabilities(self, says):
+            return (says[..., None] * torch.arange(3)).softmax(-1)
+
+    posterior = ep.infer(ep.Model(own.Slopes(), None, Ordinal()), [0.0, 64.0, 64.0], ["a", "c", "b"])
+    chances = [special.softmax(np.outer(0.125 + slope * np.array([0, 1, 1]), range(3)), 1) for slope in range(5)]
+    close(posterior.log_evidence, math.log(np.mean([each[0, 0] * each[1, 2] * each[2, 1] for each in chances])))
 
 
 def test_queries_say_what_an_own_space_lacks():

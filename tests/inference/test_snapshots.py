@@ -1,6 +1,7 @@
 """A posterior never changes: not with its settings, nor among threads, nor with torch's modes."""
 
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -46,7 +47,31 @@ class Slotted(ep.Prior):
         return lambda codes: -self.charges.each * problem.hypotheses.size(codes)
 
 
+class Holder:
+    pass
+
+
+def held(value):
+    """A prior with its setting in an ordinary object, read through a stored method; and one in its class's body."""
+
+    class Held(ep.Prior):
+        in_class = value
+
+        def __init__(self):
+            self.holder, self.log, self.charge = Holder(), sys.stdout, self.nats
+            self.holder.nats = value
+
+        def nats(self):
+            return self.holder.nats + self.in_class
+
+        def bind(self, problem):
+            return lambda codes: -self.charge() * problem.hypotheses.size(codes)
+
+    return Held()
+
+
 MODELS = {
+    "in any object": lambda value: (ep.Model(ep.Conjunctions(), held(value)), X, Y),
     "in a slot": lambda value: (ep.Model(ep.Conjunctions(), Slotted(Charges(value))), X, Y),
     "a penalty": lambda value: (ep.Model(ep.Conjunctions(), priors.Complexity(value)), X, Y),
     "a noise rate": lambda value: (ep.Model(ep.Formulas(2), None, like.LabelNoise(value)), X, Y),
@@ -82,6 +107,7 @@ def test_arrays_other_priors_and_marginals_are_copied_too():
     marginal = ep.Marginal(ep.Model(ep.Conjunctions(), priors.Complexity(nats)), X, Y)
     weights[0] = 100
     nats += 5
+    other.model.prior.nats.add_(5)
     close(listed.after(0).marginals(), [0.25, 0.75])
     close(other.table(1000)["probability"].sum(), 1)
     close(marginal.log_prob(Y), other.log_evidence)

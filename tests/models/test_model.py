@@ -108,7 +108,7 @@ def test_streaming_does_not_change_the_answer(monkeypatch):
     [
         (lambda: ep.Model(COINS, priors.Complexity(1)), "needs a size for each hypothesis"),
         (lambda: ep.Model(COINS, None, like.SizePrinciple()), "needs concepts that cover a known number"),
-        (lambda: ep.Model(ep.Conjunctions(), priors.Weights([1])), "Weights does not fit"),
+        (lambda: ep.Model(ep.Conjunctions(), priors.Weights([1])), "Weights.* does not fit"),
         (lambda: ep.Model(ep.Conjunctions), "call it"),
         (lambda: ep.Model(COINS, like.NoiseFree()), "expected a prior"),
         (lambda: like.LabelNoise(1.5), "between 0 and 1"),

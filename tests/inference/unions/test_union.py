@@ -69,7 +69,9 @@ def test_by_hand():
     total = sum(joint.values())
     close(posterior.log_evidence, math.log(total))
     assert [h.definition for h in posterior.top()] == [("coins", "bent"), ("trick", "heads"), ("coins", "fair")]
-    assert posterior.marginals().to_dict() == pytest.approx({name: each / total for name, each in joint.items()})
+    assert posterior.marginals().droplevel("part").to_dict() == pytest.approx(
+        {name: each / total for name, each in joint.items()}
+    )
     close(posterior.predict([None]).probs[0, 1], (joint["fair"] / 2 + joint["bent"] * 0.75 + joint["heads"]) / total)
     # The trick coin is refuted by the tail, so it counts only when that is the label left out.
     tail = posterior.update(None, [0])
