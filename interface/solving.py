@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import TypeVar, Unpack, overload
 
 from epicurus.inference.families.conjunctions import ConjunctionPosterior
-from epicurus.inference.families.curves.posterior import CurvePosterior, SegmentPosterior
+from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.families.formulas import FormulaPosterior
 from epicurus.inference.families.networks.posterior import NetworkPosterior
 from epicurus.inference.families.subsets.engine import SubsetPosterior

@@ -27,17 +27,30 @@ def margin(terms: float) -> float:
     return NEGLIGIBLE + math.log(max(terms, 1))
 
 
-JUMP_RATE = margin(20)
-"""40. For one of the jump rates that segments average over, of which there are at most 8."""
-SEGMENT_WITHOUT_LABEL = margin(150)
-"""42. For a segment in leave-one-out, with 5 nats in hand, as a label's density in standard units can pass 1."""
-SEGMENT_WITH_LABEL = margin(55) + RARE_LABEL
-"""55. For a segment in a new label's density, which must be right down to exp(-RARE_LABEL), with 4 nats in hand."""
-CURVE_SETTING = margin(3000)
-"""45. For a combination of a curve's direction, strength and noise scale that has been summed; the search opens few."""
-CURVE_SETTING_BOUND = margin(60_000)
-"""48. For such a combination that is only bounded. There are at most 64 directions × 12 strengths × 78 scales for a
-small table, and for a long one with one input 2 × 12 × 2,500."""
+DENSEST_LABEL = 5
+"""In standard units, no label's density is above exp(5) under `Normal`'s defaults: the sharpest prediction, after
+20,000 equal labels, has an sd of 0.003. Past that, the error grows from 1e-16 in proportion to the density."""
+SEGMENT_WITHOUT_LABEL = NEGLIGIBLE + DENSEST_LABEL
+"""42. For all the segments skipped in leave-one-out, whose sum is 1 / (a label's density)."""
+SEGMENT_WITH_LABEL = NEGLIGIBLE + DENSEST_LABEL + RARE_LABEL
+"""56. For all those skipped in a new label's density, which must be right down to exp(-RARE_LABEL)."""
+BAND_TAIL = math.ceil(-math.log(1e-9))
+"""21. For all those skipped in a credible band, whose tail probabilities are promised to 1e-9."""
+
+CHAIN_TERM = 50.0
+"""For one level in a step along a chain, below the best. It is the `margin` of 440,000 levels, which no chain has."""
+CHAIN_DROPPED = 680.0
+"""A scaled product along a chain takes a factor this far below the largest, 5e-296 of it, as zero."""
+CHAIN_TRUSTED = 1e-275
+"""Not in nats. Each term of that product errs by under 5e-296, so a sum of 20,000 that is above this is right."""
+GRADIENT_STATE = 1e-30
+"""A chain's state of lower probability adds nothing to a gradient, even if its own derivative is 1e14 times larger."""
+ENTROPY_SETTING = 1e-14
+"""The curves of one setting have at most knots · log(levels) nats of entropy, about 600 by default. So a setting of
+lower probability than this changes the whole by under 1e-11."""
+ENTROPY_STATE = 1e-8
+"""Within a setting, the entropy skips states whose joint probability with it is under `PRECISION`, but never one above
+this share of it. There are at most 4096² states at a knot, so some always remain."""
 
 
 def order_margin(variables: int) -> float:

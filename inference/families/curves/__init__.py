@@ -2,9 +2,12 @@
 
 from epicurus.inference.family import Family
 
-from .engine import CurveEngine
-from .posterior import CurvePosterior, SegmentPosterior
-from .segments import SegmentEngine
+from .levels.engine import CurveEngine
+from .levels.posterior import CurvePosterior
+from .segments.engine import SegmentEngine
+from .segments.posterior import SegmentPosterior
+
+__all__ = ["CURVES", "SEGMENTS", "CurvePosterior", "SegmentPosterior"]
 
 CURVES = Family(CurveEngine, CurvePosterior)
 SEGMENTS = Family(SegmentEngine, SegmentPosterior)

@@ -1,154 +1,214 @@
-"""Priors over curves. With no strength given, each averages over a grid of strengths, which become part of h."""
+"""Priors over curves. One that leaves a setting open averages over a grid of strengths, which become part of h.
 
-from __future__ import annotations
+A *strength* is the same prior with its settings fixed.
+"""
 
+import copy
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, fields, replace
-from functools import partial
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
 from epicurus.models.errors import EpicurusError
+from epicurus.models.hypotheses import Catalogue
 from epicurus.models.logspace import double, log, log_sum
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import LogWeight, Problem
-from epicurus.models.settings import Parameter, changed_settings, check_range
+from epicurus.models.settings import Parameter, check_range, narrow
 
-Strength = tuple[Any, ...]
+from .codes import DIRECTION, STRENGTH, Curves
+from .curve_set import CurveSet
+
+HIGHEST_RATE = 1 - 1e-12
+"""At a rate of 1, the odds of a jump would be infinite."""
+EXPECTED_JUMPS = tuple(0.5 * 2.5**power for power in range(8))
+"""The grid of rates, as the number of jumps expected along the whole curve: from ½ to about 300."""
+EXPECTED_MONOTONE_JUMPS = (1, 3, 8, 20)
+TOTAL_RISES = (0.15, 0.6, 2.4)
+"""A monotone curve has a grid of sizes too: what its expected jumps add up to, as a share of all the levels."""
+
+LEAST_SCALE = {"squared": 0.25, "absolute": 0.12}
+"""By penalty, the scale in levels at which a step of one level costs about 8 nats, so that the curve hardly moves."""
+MOST_CROSSINGS = 3
+"""The largest scale takes a curve across all the levels about this many times."""
+SCALE_RATIO = 1.7
+"""From each scale of the grid to the next."""
 
 
 class CurvePrior(Prior):
     """A weight for each step between neighbouring knots. Every direction and strength has the same total."""
 
     order: int = 1
+    """How many steps in a row each weight depends on."""
 
     @abstractmethod
-    def strengths(self, curves: Any) -> list[Strength]: ...
+    def strengths(self, curves: Curves) -> list[Self]:
+        """The priors that this one averages over, with equal weights. If its settings are fixed, just itself."""
 
     @abstractmethod
-    def describe(self, strength: Strength) -> str: ...
+    def describe(self) -> str:
+        """The name of a strength."""
 
     @abstractmethod
-    def log_step(self, curves: Any, strength: Strength, gaps: Tensor, rises: Tensor) -> Tensor:
-        """The log weight of rising so many levels over such gaps. The last axis of both has `order` steps in a row."""
+    def log_step(self, curves: Curves, spacings: Tensor, rises: Tensor) -> Tensor:
+        """A strength's log weight of rising so many levels over such spacings. Their last axis has `order` steps."""
 
-    def parts(self, hypotheses: Any) -> list[tuple[Tensor, Prior]]:
-        strengths = self.strengths(hypotheses)
-        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
-        share = double(-math.log(len(strengths)))
-        return [(share, replace(self, **dict(zip(names, strength)))) for strength in strengths]  # type: ignore[type-var]
+    def _fixed_at(self, **settings: Parameter | None) -> Self:
+        twin = copy.copy(self)  # `replace` would call the constructor, and a subclass's may take other arguments.
+        vars(twin).update(settings)
+        return twin
 
-    def log_within(self, curves: Any, codes: Tensor) -> Tensor:
-        """The log weights, before each strength is normalised."""
+    def parts(self, hypotheses: Catalogue) -> list[tuple[Tensor, Prior]]:
+        strengths = self.strengths(narrow(hypotheses, Curves))
+        log_share = double(-math.log(len(strengths)))
+        return [(log_share, strength) for strength in strengths]
+
+    def log_within(self, curves: Curves, codes: Tensor) -> Tensor:
+        """The log weights, before each direction and strength is normalised."""
         total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
-        for direction, strength in codes[:, :2].unique(dim=0).tolist() if curves.grid.points > self.order else ():
-            here = (codes[:, 0] == direction) & (codes[:, 1] == strength)
-            steps = (
-                each.unfold(-1, self.order, 1) for each in (curves.gaps(direction), curves.rises(codes[here]).cpu())
-            )
-            total[here] = self.log_step(curves, self.strengths(curves)[strength], *steps).sum(-1).to(codes.device)
+        if curves.grid.points <= self.order:
+            return total
+        strengths = self.strengths(curves)
+        for direction, strength in codes[:, [DIRECTION, STRENGTH]].unique(dim=0).tolist():
+            here = (codes[:, DIRECTION] == direction) & (codes[:, STRENGTH] == strength)
+            spacings = curves.spacings(direction).unfold(-1, self.order, 1)
+            rises = curves.rises(codes[here]).cpu().unfold(-1, self.order, 1)
+            total[here] = strengths[strength].log_step(curves, spacings, rises).sum(-1).to(codes.device)
         return total
 
     def bind(self, problem: Problem) -> LogWeight:
-        curves: Any = problem.hypotheses
-        weights = torch.cat([self.log_within(curves, codes) for codes in curves.blocks()])
-        return partial(self._log_weight, curves, log_sum(weights.view(*curves.settings[:2], -1)))
+        curves = narrow(problem.hypotheses, Curves)
+        directions, strengths, _ = curves.settings
+        log_weights = torch.cat([self.log_within(curves, codes) for codes in curves.blocks()])
+        log_totals = log_sum(log_weights.view(directions, strengths, -1))
 
-    def _log_weight(self, curves: Any, totals: Tensor, codes: Tensor) -> Tensor:
-        return self.log_within(curves, codes) - totals.to(codes.device)[codes[:, 0], codes[:, 1]]
+        def log_weight(codes: Tensor) -> Tensor:
+            own_totals = log_totals.to(codes.device)[codes[:, DIRECTION], codes[:, STRENGTH]]
+            return self.log_within(curves, codes) - own_totals
 
-    def __repr__(self) -> str:
-        return changed_settings(self)
+        return log_weight
 
 
-def strength_names(prior: Prior, curves: Any) -> list[str]:
-    """What to call each strength that a prior averages over. Most priors have one, which needs no name."""
-    return list(map(prior.describe, prior.strengths(curves))) if isinstance(prior, CurvePrior) else [""]
+def order_of(prior: Prior) -> int:
+    """How many steps in a row a prior's weights depend on."""
+    return prior.order if isinstance(prior, CurvePrior) else 1
 
 
 @dataclass(frozen=True, repr=False)
 class Jumps(CurvePrior):
-    """Stay, or jump: with probability `rate` over an average gap between knots, and more over a longer one.
+    """From each knot to the next, a curve stays at its level or jumps. For `Segments`, a jump is a break.
 
-    For `Segments`, a jump is a break. Otherwise it goes to any other level with equal weight; or, with `size`, by a
-    geometric number of levels that averages this share of them all. `Monotone` by default averages over sizes too.
+    Parameters
+    ----------
+    rate : float or Tensor, optional
+        The probability of a jump over an average spacing between knots. It is higher over a longer one. By default,
+        a grid of rates is averaged over.
+    size : float or Tensor, optional
+        A jump is by a geometric number of levels, whose mean is about this share of them all. By default it goes to
+        any other level with equal weight, but `Monotone` averages over a grid of sizes if it does over rates.
+
+    Examples
+    --------
+    >>> prior = ep.infer(ep.Model(ep.Segments(), ep.priors.Jumps(0.2)), [1, 2, 3], [0, 0, 1]).after(0)
+    >>> prior.marginals().round(3).tolist()
+    [0.2, 0.2]
     """
 
     rate: Parameter | None = None
     size: Parameter | None = None
 
     def __post_init__(self) -> None:
-        check_range("rate", self.rate, 0, 1 - 1e-12, closed=True)
+        check_range("rate", self.rate, 0, HIGHEST_RATE, closed=True)
         check_range("size", self.size, 0, math.inf)
 
     @property
     def needs(self) -> frozenset[str]:
+        """Curves; and for a size, curves with levels."""
         return frozenset({"jumps"} if self.size is None else {"jumps", "level"})
 
-    def strengths(self, curves: Any) -> list[Strength]:
+    def strengths(self, curves: Curves) -> list[Self]:
         if self.rate is not None:
-            return [(self.rate, self.size)]
+            return [self]
         steps = max(curves.grid.points - 1, 1)
-        expected = [count for count in (0.5 * 2.5**power for power in range(8)) if count <= max(steps, 1)]
         if not curves.monotone or self.size is not None:
-            return [(count / (count + steps), self.size) for count in expected]
-        counts = [count for count in (1, 3, 8, 20) if count <= steps]
-        return [(count / (count + steps), rise / count) for count in counts for rise in (0.15, 0.6, 2.4)]
+            return [self._fixed_at(rate=jumps / (jumps + steps)) for jumps in EXPECTED_JUMPS if jumps <= steps]
+        return [
+            self._fixed_at(rate=jumps / (jumps + steps), size=rise / jumps)
+            for jumps in EXPECTED_MONOTONE_JUMPS
+            if jumps <= steps
+            for rise in TOTAL_RISES
+        ]
 
-    def describe(self, strength: Strength) -> str:
-        rate, size = (value if value is None else double(value).item() for value in strength)
-        return f"jump rate {rate:.3g}" + ("" if size is None else f", size {size:.2g}")
+    def describe(self) -> str:
+        rate = f"jump rate {double(self.rate).item():.3g}"
+        return rate if self.size is None else f"{rate}, size {double(self.size).item():.2g}"
 
-    def log_step(self, curves: Any, strength: Strength, gaps: Tensor, rises: Tensor) -> Tensor:
-        (rate, size), distance, levels = strength, rises[..., 0].abs(), len(curves.levels)
-        hazard = -gaps[..., 0] * (-double(rate)).log1p()
+    def log_step(self, curves: Curves, spacings: Tensor, rises: Tensor) -> Tensor:
+        # The curve stays with probability exp(-hazard), so the odds of a jump are exp(hazard) - 1.
+        hazard = -spacings[..., 0] * (-double(self.rate)).log1p()
         log_odds = hazard + log(-(-hazard).expm1())
-        decay = double(0.0) if size is None else (1 / (double(size) * levels)).log1p()
-        log_total = (-decay * torch.arange(1, max(levels, 2))).logsumexp(0)
+        # Those odds are shared among the distances, each further level costing `decay` nats.
+        decay = double(0.0) if self.size is None else (1 / (double(self.size) * curves.level_count)).log1p()
+        log_total = (-decay * torch.arange(1, max(curves.level_count, 2))).logsumexp(0)
+        distance = rises[..., 0].abs()
         return torch.where(distance > 0, log_odds - decay * distance - log_total, 0.0)
 
 
 @dataclass(frozen=True, repr=False)
 class RandomWalk(CurvePrior):
-    """A penalty on the first or second differences d: d² / (2 scale²), or |d| / scale.
+    """For `Smooth`: a penalty on each difference d between the values at neighbouring knots.
 
-    `scale` is in the units of the levels, over an average gap between knots; it grows with the root of a longer gap.
-    Differences are counted in steps of the grid of levels, each taken at the grid's mean spacing.
+    Differences are counted in levels, each taken at the mean distance between levels.
+
+    Parameters
+    ----------
+    scale : float or Tensor, optional
+        A typical d, in the units of the levels, over an average spacing between knots. It grows with the root of a
+        longer spacing. By default, a grid of scales is averaged over.
+    order : {1, 2}
+        With 2, d is the difference between neighbouring slopes, so that a straight line costs nothing.
+    penalty : {"squared", "absolute"}
+        d² / (2 scale²) nats, or |d| / scale.
+
+    Examples
+    --------
+    >>> model = ep.Model(ep.Smooth([0, 1, 2, 3]), ep.priors.RandomWalk(0.3, order=2), ep.likelihoods.Normal(1.0))
+    >>> ep.infer(model, range(4), [0.0, 1.7, 1.4, 3.0]).map().definition
+    {'values': [0.0, 1.0, 2.0, 3.0]}
     """
 
     scale: Parameter | None = None
     order: int = 1
     penalty: Literal["squared", "absolute"] = "squared"
+    needs = frozenset({"walk"})
 
     def __post_init__(self) -> None:
         check_range("scale", self.scale, 0, math.inf)
-        if self.order not in (1, 2) or self.penalty not in ("squared", "absolute"):
+        if self.order not in (1, 2) or self.penalty not in LEAST_SCALE:
             raise EpicurusError("order must be 1 or 2, and penalty 'squared' or 'absolute'")
 
-    @property
-    def needs(self) -> frozenset[str]:
-        return frozenset({"walk"})
-
-    @staticmethod
-    def _spacing(curves: Any) -> float:
-        return curves.levels.diff().mean().item() if len(curves.levels) > 1 else 1.0
-
-    def strengths(self, curves: Any) -> list[Strength]:
-        """From a curve that hardly leaves its level to one that crosses all the levels several times."""
+    def strengths(self, curves: Curves) -> list[Self]:
         if self.scale is not None:
-            return [(self.scale,)]
-        least = 0.25 if self.penalty == "squared" else 0.12
-        most = 3 * len(curves.levels) / curves.grid.points ** (self.order / 2)
-        steps = max(math.ceil(math.log(max(most / least, 1)) / math.log(1.7)), 1)
-        return [(self._spacing(curves) * least * 1.7**step,) for step in range(steps + 1)]
+            return [self]
+        least = LEAST_SCALE[self.penalty]
+        most = MOST_CROSSINGS * curves.level_count / curves.grid.points ** (self.order / 2)
+        ratios = max(math.ceil(math.log(most / least) / math.log(SCALE_RATIO)), 1)
+        smallest = _between_levels(curves) * least
+        return [self._fixed_at(scale=smallest * SCALE_RATIO**power) for power in range(ratios + 1)]
 
-    def describe(self, strength: Strength) -> str:
-        return f"scale {double(strength[0]).item():.3g}"
+    def describe(self) -> str:
+        return f"scale {double(self.scale).item():.3g}"
 
-    def log_step(self, curves: Any, strength: Strength, gaps: Tensor, rises: Tensor) -> Tensor:
-        change = rises[..., 0] if self.order == 1 else (rises / gaps).diff()[..., 0]
-        z = change / gaps.mean(-1).sqrt() * (self._spacing(curves) / double(strength[0]))
-        return -(z**2) / 2 if self.penalty == "squared" else -z.abs()
+    def log_step(self, curves: Curves, spacings: Tensor, rises: Tensor) -> Tensor:
+        difference = rises[..., 0] if self.order == 1 else (rises / spacings).diff()[..., 0]
+        in_scales = difference / spacings.mean(-1).sqrt() * (_between_levels(curves) / double(self.scale))
+        return -(in_scales**2) / 2 if self.penalty == "squared" else -in_scales.abs()
+
+
+def _between_levels(curves: Curves) -> float:
+    """The mean distance from a level to the next."""
+    levels = narrow(curves, CurveSet).levels
+    return levels.diff().mean().item() if len(levels) > 1 else 1.0

@@ -1,0 +1,163 @@
+"""The questions that are particular to a posterior over segments."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.inference.algorithms.cutoffs import BAND_TAIL
+from epicurus.inference.distributed import Distributed
+from epicurus.inference.engine import Engine
+from epicurus.inference.enumeration import Enumeration
+from epicurus.inference.families.curves.posterior import KnotPosterior, Tails
+from epicurus.models.data.frames import Data
+from epicurus.models.errors import EpicurusError
+from epicurus.models.families.curves.codes import SHAPE
+from epicurus.models.logspace import double
+from epicurus.models.runtime import computing
+from epicurus.models.settings import check_count, narrow
+
+from .bands import bands_at, holding, merged
+from .engine import SegmentEngine
+from .passes import LabelSequence
+
+MOST_COUNTED = 1000
+
+
+class SegmentPosterior(KnotPosterior):
+    """A posterior over `Segments`. Its `marginals()` is the probability of a break after each knot.
+
+    Examples
+    --------
+    >>> posterior = ep.infer(ep.Model(ep.Segments(), ep.priors.Jumps(0.2)), range(6), [0, 0, 0, 1, 1, 1])
+    >>> posterior.marginals().round(2).tolist()
+    [0.17, 0.22, 0.53, 0.22, 0.17]
+    """
+
+    @computing()
+    def breaks(self, most: int = 10) -> pd.Series:
+        """The probability of each number of breaks.
+
+        Parameters
+        ----------
+        most : int
+            The largest number to count.
+
+        Returns
+        -------
+        Series
+            For 0 to `most` breaks, and under "more" for any number beyond that.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Segments(), ep.priors.Jumps(0.2)), range(6), [0, 0, 0, 1, 1, 1])
+        >>> posterior.breaks(1).round(2).to_dict()
+        {0: 0.13, 1: 0.52, 'more': 0.35}
+        """
+        check_count("most", most, 0, MOST_COUNTED)
+        chances = self._count_chances(self._engine, most)
+        beyond = max(1 - chances.sum().item(), 0.0)
+        index = pd.Index([*range(most + 1), "more"], name="breaks")
+        return pd.Series([*chances.tolist(), beyond], index, name="probability")
+
+    def _count_chances(self, engine: Engine, most: int) -> Tensor:
+        if isinstance(engine, SegmentEngine):
+            return engine.sums.count_chances(most)
+        size = self._curves.size
+        return _log_chances(engine, lambda codes: size(codes).cpu()[:, None] == torch.arange(most + 1), most + 1).exp()
+
+    def any_break(self) -> float:
+        """The probability that there is at least one break.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Segments(), ep.priors.Jumps(0.2)), range(6), [0, 0, 0, 1, 1, 1])
+        >>> round(posterior.any_break(), 3)
+        0.869
+        """
+        return float(self.breaks(0)["more"])
+
+    @computing()
+    def bands(self, x: Data | None = None, level: float = 0.9) -> pd.DataFrame:
+        """The curve's posterior mean, and an interval that it lies in with a given probability.
+
+        Parameters
+        ----------
+        x : table or sequence, optional
+            Where; by default at each knot.
+        level : float
+            That probability. Half of the rest lies beyond each end, to within 1e-9.
+
+        Returns
+        -------
+        DataFrame
+            With the columns mean, lower and upper, and a row for each x.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Segments(knots=1)), [1, 2], [0, 1]).bands([1]).round(2)
+           mean  lower  upper
+        0   0.5   0.14   0.86
+        """
+        sequence = self._sequence()
+
+        def exact(knots: np.ndarray, tails: Tails) -> np.ndarray:
+            engine = narrow(self._engine, SegmentEngine)
+            return bands_at(sequence, holding(knots, engine.sums.segments(BAND_TAIL), engine.resources), knots, tails)
+
+        return self._band_table(x, level, exact)
+
+    @computing()
+    def sampled_bands(
+        self, x: Data | None = None, level: float = 0.9, *, samples: int = 400, seed: int | None = None
+    ) -> pd.DataFrame:
+        """An estimate of `bands` from exact draws of the breaks, which is quicker for a long series.
+
+        Parameters
+        ----------
+        x, level
+            As for `bands`.
+        samples : int
+            How many draws. The probability beyond each end errs by about 0.2 / √samples.
+        seed : int, optional
+
+        Returns
+        -------
+        DataFrame
+            With the columns mean, lower and upper, and a row for each x.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Segments()), range(40), [0] * 20 + [1] * 20)
+        >>> posterior.sampled_bands([5, 35], seed=0)["mean"].round(1).tolist()
+        [0.1, 0.9]
+        """
+        check_count("samples", samples, 1)
+        sequence = self._sequence()
+
+        def sampled(knots: np.ndarray, tails: Tails) -> np.ndarray:
+            edges = [np.flatnonzero([1, *h.code[SHAPE], 1]) for h in self.sample(samples, seed=seed)]
+            start = torch.from_numpy(np.concatenate([each[:-1] for each in edges]))
+            stop = torch.from_numpy(np.concatenate([each[1:] for each in edges]))
+            drawn = merged(sequence, start, stop, double(-math.log(samples)).expand(len(start)))
+            return bands_at(sequence, holding(knots, [drawn], sequence.resources), knots, tails)
+
+        return self._band_table(x, level, sampled)
+
+    def _sequence(self) -> LabelSequence:
+        if not isinstance(self._engine, SegmentEngine):
+            raise EpicurusError("bands need the engine for segments: use Jumps or a size prior, and engine='auto'")
+        return self._engine.sequence
+
+
+def _log_chances(engine: Engine, holds: Callable[[Tensor], Tensor], events: int) -> Tensor:
+    """The log probability of some events, by enumeration. `holds` takes codes to bools, hypotheses × events."""
+    listed = engine if isinstance(engine, Distributed) else narrow(engine, Enumeration)
+    return listed.log_mean(lambda codes: holds(codes).to(codes.device).double().log(), events)
