@@ -70,7 +70,7 @@ class K2(OfStates):
 class BGe(Likelihood[NetworkSet, Measurements]):
     """Jointly Gaussian variables. The prior expects each column's own mean and variance, and no correlation.
 
-    Markov-equivalent graphs score the same. A missing value is an error.
+    Markov-equivalent graphs score the same. Dates and other times count as numbers. A missing value is an error.
 
     Parameters
     ----------

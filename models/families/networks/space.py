@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.attributes import is_continuous
-from epicurus.models.data.frames import Data, as_frame, as_series
+from epicurus.models.data.errors import RowError
+from epicurus.models.data.frames import Data, as_frame, as_series, listing
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.priors.base import Prior
@@ -106,6 +107,9 @@ def _read_interventions(column: pd.Series, graphs: NetworkSet) -> Tensor:
     for code, cell in enumerate(distinct):
         rows = np.flatnonzero(codes == code)
         for name in _names_in(cell, graphs.names):
+            if name not in graphs.names:
+                complaint = f"has {cell!r} for {column.name!r}, but there is no variable {name!r}"
+                raise RowError(rows[0], f"{complaint}: write 'none', or some of {listing(graphs.names)}", column.name)
             was_set[rows, graphs.position(name)] = True
     return torch.from_numpy(was_set)
 

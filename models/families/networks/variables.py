@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
-from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, numbers_of, read_attribute
-from epicurus.models.data.frames import Data, as_frame, with_columns
+from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, read_attribute
+from epicurus.models.data.frames import Data, as_frame, plain, with_columns
 from epicurus.models.data.labels import Labels, Measure, read_numbers
+from epicurus.models.data.numeric import numeric_scale, origin_of
+from epicurus.models.data.scales import Scale
 from epicurus.models.distributions import Prediction, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
@@ -26,6 +28,8 @@ NODES_A_SIDE = 120
 NODE_SPACING = 0.075
 """A continuous value is integrated out at sinh(k · spacing) standard deviations, for k up to 120 on either side: out to
 4,000 of them, in steps that leave an error far below 1e-7."""
+
+ON_MISSING = "BGe cannot use that, so fill it in, drop the row, or use BDeu(), for which it is a state of its own"
 
 
 class Fillings(NamedTuple):
@@ -69,6 +73,39 @@ class StatePrediction(Categorical):
 
     def expand(self, batch_shape: Sequence[int], _instance: Distribution | None = None) -> "StatePrediction":
         return StatePrediction(self.logits.expand(*batch_shape, -1), self.classes)
+
+
+class TimePrediction(Prediction):
+    """The distribution of a date, a duration, a time of day or a period in each row.
+
+    `mean` and `stddev` are in seconds, counted from 1970 for dates and from midnight for times of day; for periods
+    they count periods since 1970. `log_prob` takes such numbers, or one value of the column's own kind for each row.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"km": [1.0, 2.1, 2.9], "time": pd.to_timedelta([10, 20, 30], "min")})
+    >>> prediction = ep.infer(ep.Model(ep.Networks()), table).predict({"km": [2.0]})
+    >>> prediction.mean.round().tolist(), str(prediction.expected[0])
+    ([1200.0], '0 days 00:20:00')
+    """
+
+    def __init__(self, of_numbers: Prediction, scale: Scale) -> None:
+        (rows,) = of_numbers.batch_shape
+        super().__init__(
+            rows, lambda: (of_numbers.mean, of_numbers.variance), of_numbers.log_prob, lambda n: of_numbers.sample((n,))
+        )
+        self._scale = scale
+
+    @property
+    def expected(self) -> pd.Index:
+        """Each row's `mean` as a value of the column's own kind."""
+        return self._scale.decode(self.mean.numpy() - origin_of(self._scale))
+
+    def log_prob(self, value: Data | float) -> Tensor:
+        values = np.asarray(plain(value))
+        if values.dtype.kind not in "iuf":
+            values = origin_of(self._scale) + self._scale.encode_finite(pd.Series(values, name="value"))
+        return super().log_prob(values)
 
 
 class Variables(Labels):
@@ -179,9 +216,10 @@ class States(Variables):
 
 @dataclass(frozen=True, eq=False)
 class Measurements(Variables):
-    """Continuous variables, each encoded as (value - centre) / spread."""
+    """Continuous variables, each encoded as (its number on its scale - centre) / spread."""
 
     columns: list[Hashable]
+    scales: list[Scale]
     centres: list[float]
     spreads: list[float]
     dtype = torch.float64
@@ -189,8 +227,9 @@ class Measurements(Variables):
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
         """The means and standard deviations of a training table."""
-        units = [read_numbers(_finite(column)) for _, column in table.items()]
-        return cls(list(table.columns), [each.location for each in units], [each.scale for each in units])
+        scales = [numeric_scale(column) for _, column in table.items()]
+        units = [read_numbers(scale.encode_finite(table[name], ON_MISSING)) for name, scale in zip(table, scales)]
+        return cls(list(table.columns), scales, [each.location for each in units], [each.scale for each in units])
 
     @property
     def names(self) -> list[Hashable]:
@@ -201,7 +240,12 @@ class Measurements(Variables):
         return Measure(density=True, detail=tuple(self.names), subject="the table, with its own interventions")
 
     def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
-        return (_finite(column) - self.centres[variable]) / self.spreads[variable]
+        numbers = self.scales[variable].encode_finite(column, ON_MISSING)
+        return (numbers - self.centres[variable]) / self.spreads[variable]
+
+    def _location(self, variable: int) -> float:
+        """The user's number for a variable's centre."""
+        return origin_of(self.scales[variable]) + self.centres[variable]
 
     def fillings(self, x: Data, y: Tensor) -> Fillings:
         """Nodes of the trapezoid rule, close together around the regression on all other columns and far apart beyond.
@@ -226,7 +270,7 @@ class Measurements(Variables):
     def _values(self, fillings: Fillings) -> Tensor:
         """The filled values in the user's units: rows × values."""
         column = fillings.column
-        return self.centres[column] + self.spreads[column] * fillings.rows[..., column]
+        return self._location(column) + self.spreads[column] * fillings.rows[..., column]
 
     def prediction(self, fillings: Fillings, log_row: LogRow) -> Prediction:
         column = fillings.column
@@ -237,23 +281,20 @@ class Measurements(Variables):
 
         def log_prob(value: Tensor) -> Tensor:
             rows = fillings.rows[:, 0].clone()
-            rows[:, column] = (value - self.centres[column]) / self.spreads[column]
+            rows[:, column] = (value - self._location(column)) / self.spreads[column]
             return log_row(rows) - log_masses.logsumexp(-1)
 
         def sample(n: int) -> Tensor:
             raise EpicurusError("a continuous variable's prediction has a mean, a variance and a density, but no draws")
 
-        return Prediction(len(fillings.rows), moments, log_prob, sample)
+        of_numbers = Prediction(len(fillings.rows), moments, log_prob, sample)
+        scale = self.scales[column]
+        return of_numbers if scale.kind == "numbers" else TimePrediction(of_numbers, scale)
 
     def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
         return (chances * self._values(fillings)).sum(-1)
 
-
-def _finite(column: pd.Series) -> np.ndarray:
-    numbers = numbers_of(column)
-    if not np.isfinite(numbers).all():
-        raise EpicurusError(
-            f"BGe needs a finite number in every cell, and row {np.isfinite(numbers).argmin() + 1} of {column.name!r} "
-            "has none: fill or drop such rows, or use BDeu(), for which a gap is a state of its own"
-        )
-    return numbers
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        if isinstance(prediction, TimePrediction):
+            return prediction.expected.to_numpy()
+        return super().best_guess(prediction)

@@ -1,5 +1,6 @@
 """Bayes-net structures."""
 
+import datetime
 import math
 
 import networkx as nx
@@ -15,6 +16,7 @@ from scipy import integrate, stats
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.models.data.errors import RowError
 
 XOR = pd.DataFrame([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 5, columns=list("abc"))
 
@@ -200,11 +202,11 @@ def test_the_evidence_is_differentiable():
         )
 
 
-def test_gaps_are_states_or_an_error():
+def test_missing_values_are_states_or_an_error():
     table = XOR.astype(float)
     table.loc[3, "a"] = np.nan
     assert (solve(table).rows, solve(table).states("a")) == (20, [0, 1, None])
-    with pytest.raises(ep.EpicurusError, match="row 4 of 'a'"):
+    with pytest.raises(ep.EpicurusError, match="row 4 has a missing value .* for 'a'"):
         solve(table, None, like.BGe())
 
 
@@ -257,3 +259,58 @@ def test_the_command(command, learn, refusal, tmp_path):
     assert "Equivalence class" in command("learn", *arguments)[1]
     assert "PARENT->CHILD" in refusal("learn", *arguments[:4], "ab")
     assert learn(*arguments[:3], "--max-parents", 0)["map"]["definition"] == []
+
+
+DAYS = np.array([0, 3, 4, 9, 11, 17, 20, 26])
+HEIGHTS = 2.0 + DAYS / 2 + np.random.default_rng(3).normal(size=8)
+DATES = pd.Timestamp("2024-01-01") + pd.to_timedelta(DAYS, "D")
+TIMES = {
+    "seconds": (DATES.as_unit("s"), DATES.as_unit("us")),
+    "nanoseconds": (DATES.as_unit("ns"), DATES.strftime("%Y-%m-%d")),
+    "zones": (DATES.tz_localize("Asia/Tokyo"), DATES.tz_localize("Asia/Tokyo").tz_convert("UTC").as_unit("s")),
+    "durations": (pd.to_timedelta(DAYS, "D").as_unit("s"), pd.to_timedelta(DAYS, "D").as_unit("ns")),
+    "periods": (pd.PeriodIndex([pd.Period("2024-01") + int(day) for day in DAYS]),) * 2,
+    "times of day": ([datetime.time(9, day) for day in DAYS], [f"09:{day:02}" for day in DAYS]),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_are_numbers_whatever_their_unit(kind):
+    training, new = TIMES[kind]
+    by_number = solve(pd.DataFrame({"when": DAYS, "height": HEIGHTS}), None, like.BGe())
+    posterior = solve(pd.DataFrame({"when": training, "height": HEIGHTS}))
+    assert posterior.model.likelihood == like.BGe()
+    np.testing.assert_allclose(posterior.marginals(), by_number.marginals(), atol=1e-12)
+    np.testing.assert_allclose(posterior.predict({"when": new[5:7]}).mean, by_number.predict({"when": DAYS[5:7]}).mean)
+
+    # The densities of a predicted time differ from those of the number by one factor, the size of the unit.
+    heights = {"height": HEIGHTS[5:7]}
+    shifts = posterior.predict(heights).log_prob(new[5:7]) - by_number.predict(heights).log_prob(DAYS[5:7])
+    unit = {"periods": 1, "times of day": 60}.get(kind, 86_400)
+    assert shifts.tolist() == approx([-math.log(unit)] * 2, abs=1e-9)
+    assert training[3] < pd.Series(posterior.map()(heights))[0] < training[7]
+
+    with pytest.raises(RowError, match="row 2 has a missing value .* for 'when'"):
+        posterior.predict({"when": [new[0], pd.NaT]})
+
+
+def test_a_missing_date_is_a_missing_value():
+    table = pd.DataFrame({"when": DATES.where(DAYS != 4), "height": HEIGHTS})
+    assert solve(table).states("when")[-1] is None
+    with pytest.raises(RowError, match="BDeu") as error:
+        solve(table, None, like.BGe())
+    assert (error.value.position, error.value.column) == (2, "when")
+
+
+def test_a_constant_date_is_predicted():
+    day = pd.Timestamp("2024-03-01")
+    table = pd.DataFrame({"height": HEIGHTS, "when": day})
+    assert solve(table).predict({"height": [3.0]}).expected[0] == day
+    assert solve(table).map()(table[:1]) == [day]
+    assert solve(table, None, like.BDeu()).predict({"height": [3.0]}).probs.tolist() == [[1.0]]
+    assert solve(table).predict({"when": [day]}).mean.item() == approx(HEIGHTS.mean())
+
+
+def test_an_unknown_intervention_names_its_row():
+    with pytest.raises(RowError, match="row 3 has 'a\\+z' for 'set'"):
+        solve(XOR[:3].assign(set=["a", None, "a+z"]), interventions="set")
