@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from epicurus.models.families.networks.graphs import NetworkSet
 from epicurus.models.families.networks.local_scores import DiscreteScore, GaussianScore
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
-from epicurus.models.settings import narrow
+from epicurus.models.settings import Parameter, narrow
 
 from . import costs
 
@@ -247,5 +248,15 @@ class Determinants(Scoring):
 
 def scoring_of(problem: BoundModel, resources: Resources) -> Scoring:
     """The local scores, which problems that differ in their prior share."""
-    kind = Counting if isinstance(problem.bound_likelihood, DiscreteScore) else Determinants
-    return resources.cache.get(Key[Scoring]("parent sets"), lambda: kind(problem, resources))
+    score = problem.bound_likelihood
+    if isinstance(score, DiscreteScore):
+        key = Key[Scoring](("counts", _identity(score.ess)))
+        return resources.cache.get(key, lambda: Counting(problem, resources))
+    gaussian = narrow(score, GaussianScore)
+    key = Key[Scoring](("determinants", _identity(gaussian.mean_weight), _identity(gaussian.extra_degrees)))
+    return resources.cache.get(key, lambda: Determinants(problem, resources))
+
+
+def _identity(setting: Parameter | None) -> Hashable:
+    """A number is known by its value. A tensor is known as an object, since gradients flow to that one."""
+    return setting if setting is None or isinstance(setting, Tensor) else float(setting)

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 import torch
+from pandas.api.types import is_list_like
 from torch import Tensor
 
 from epicurus.models.errors import EpicurusError
@@ -61,6 +62,14 @@ class Edges(Prior):
             check_range(f"the belief in {edge}", self.beliefs[edge], 0, 1, closed=True)
         check_range("nats", self.nats, -math.inf, math.inf)
         check_range("penalty", self.penalty, -math.inf, math.inf)
+        # These are copies, since the user's graph may change, and a view of it or an iterator cannot copy itself.
+        vars(self).update(
+            beliefs=dict(self.beliefs),
+            required=tuple(edge_list(self.required)),
+            forbidden=tuple(edge_list(self.forbidden)),
+            tiers=tuple(tuple(tier) if is_list_like(tier) else (tier,) for tier in self.tiers),
+            expert=None if self.expert is None else tuple(edge_list(self.expert)),
+        )
 
     def bind(self, problem: Problem) -> LogWeight:
         return edge_weights(self, narrow(problem.hypotheses, NetworkSet)).of_graphs
@@ -128,8 +137,7 @@ def _bans(prior: Edges, graphs: NetworkSet) -> dict[tuple[int, int], str]:
     def positions(end: Hashable) -> Sequence[int]:
         return range(graphs.width) if end is None else [graphs.position(end)]
 
-    named_tiers = [[tier] if isinstance(tier, str) else tier for tier in prior.tiers]
-    tiers = [[graphs.position(name) for name in tier] for tier in named_tiers]
+    tiers = [[graphs.position(name) for name in tier] for tier in prior.tiers]
     in_tiers = list(itertools.chain(*tiers))
     if len(set(in_tiers)) < len(in_tiers):
         raise EpicurusError("a variable is listed twice in the tiers")

@@ -46,7 +46,8 @@ class NetworkScore(BoundLikelihood):
     def measure(self, x: Tensor) -> Measure:
         """Cells that were set by hand are no part of the evidence, so comparable models leave out the same ones."""
         of_table = super().measure(x)
-        return replace(of_table, detail=(of_table.detail, x.numpy().tobytes()))
+        subject = f"{of_table.subject}, with {int(x.sum()):,} of its cells set by hand" if x.any() else of_table.subject
+        return replace(of_table, detail=(of_table.detail, x.numpy().tobytes()), subject=subject)
 
     def cells(self, rows: int) -> int:
         return CELLS_A_PAIR * self.hypotheses.width**2

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, read_attribute
-from epicurus.models.data.frames import Data, as_frame, plain, with_columns
+from epicurus.models.data.frames import Data, as_frame, listing, plain, with_columns
 from epicurus.models.data.labels import Labels, Measure, read_numbers
 from epicurus.models.data.numeric import numeric_scale, origin_of
 from epicurus.models.data.scales import Scale
@@ -181,7 +181,8 @@ class States(Variables):
 
     @property
     def measure(self) -> Measure:
-        return Measure(detail=tuple(self.attributes), subject="the table, with its own states and interventions")
+        states = " × ".join(map(str, self.levels))
+        return Measure(detail=tuple(self.attributes), subject=f"the table in its own {states} states")
 
     @property
     def levels(self) -> list[int]:
@@ -237,7 +238,9 @@ class Measurements(Variables):
 
     @property
     def measure(self) -> Measure:
-        return Measure(density=True, detail=tuple(self.names), subject="the table, with its own interventions")
+        # A union encodes new rows once for all its parts, so their units must agree too.
+        units = tuple(zip(self.columns, self.scales, self.centres, self.spreads))
+        return Measure(density=True, detail=units, subject=f"the columns {listing(self.columns)} in their own units")
 
     def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
         numbers = self.scales[variable].encode_finite(column, ON_MISSING)

@@ -1,5 +1,6 @@
 """Bayes-net structures."""
 
+import dataclasses
 import datetime
 import math
 
@@ -314,3 +315,45 @@ def test_a_constant_date_is_predicted():
 def test_an_unknown_intervention_names_its_row():
     with pytest.raises(RowError, match="row 3 has 'a\\+z' for 'set'"):
         solve(XOR[:3].assign(set=["a", None, "a+z"]), interventions="set")
+
+
+def test_edges_keeps_its_own_copy_of_every_setting():
+    graph, banned = nx.DiGraph(["ab"]), nx.DiGraph(["cb"])
+    beliefs, tiers = {("a", "c"): 0.8}, [["a"], ["b", "c"]]
+    settings = {"required": graph.edges, "forbidden": iter(banned.edges), "tiers": tiers, "expert": graph}
+    prior = priors.Edges(beliefs, **settings)
+    expected = solve(
+        XOR,
+        priors.Edges(dict(beliefs), required=[("a", "b")], forbidden=[("c", "b")], tiers=tiers, expert=[("a", "b")]),
+    ).marginals()
+    posterior = solve(XOR, prior)
+    graph.add_edge("b", "c")
+    beliefs["a", "c"] = 0.1
+    tiers.reverse()
+    pd.testing.assert_frame_equal(posterior.after(len(XOR)).marginals(), expected)
+    pd.testing.assert_frame_equal(solve(XOR, prior).marginals(), expected)
+
+
+def test_only_networks_that_encode_rows_alike_are_compared():
+    class OwnUnits(like.BGe):
+        def labels(self, y, hypotheses, positive):
+            return dataclasses.replace(super().labels(y, hypotheses, positive), centres=[0.0, 0.0])
+
+    table = pd.DataFrame({"days": DAYS + 0.5, "height": HEIGHTS, "set": ["days"] + [None] * 7})
+
+    def union(first, second, columns=("days", "height")):
+        return ep.infer(ep.Union({"first": first, "second": second}), table[list(columns)])
+
+    def model(likelihood, **space):
+        return ep.Model(ep.Networks(**space), None, likelihood)
+
+    assert union(model(like.BDeu()), model(like.K2(), max_parents=0)).weights.sum() == approx(1)
+    for first, second, message in [
+        (model(like.BDeu()), model(like.BDeu(), bins=2), "3 × 3 states.*2 × 2 states"),
+        (model(like.BDeu()), model(like.BGe()), "probability.*density"),
+        (model(like.BGe()), model(OwnUnits()), "their own units"),
+    ]:
+        with pytest.raises(ep.EpicurusError, match=f"cannot be compared.*{message}"):
+            union(first, second)
+    with pytest.raises(ep.EpicurusError, match="with 1 of its cells set by hand"):
+        union(model(like.BDeu(), interventions="set"), model(like.BDeu()), ["days", "height", "set"])
