@@ -27,7 +27,7 @@ WORKING_TABLES = 3
 
 SUM_A_TERM = 2.5
 """A term of the sum over graphs: an exponential in a vector register, and a scattered addition."""
-SUM_OVERHEAD = 1e6
+SUM_OVERHEAD = 2e4
 """Python's part in the sum for one new or left-out row."""
 DRAW_OVERHEAD = 1e5
 """Python's part in drawing one graph."""

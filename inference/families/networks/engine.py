@@ -14,7 +14,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.algorithms.subset_tables import additive, sizes
 from epicurus.inference.engine import Engine
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.networks.edges import Edges, edge_weights
 from epicurus.models.families.networks.graphs import NetworkSet, sum_over_graphs
@@ -33,6 +33,8 @@ if TYPE_CHECKING:  # These load numba, so they are imported when they are first 
     from .search import NetworkSearch
     from .sums import NetworkSum
 
+SCORES_AT_ONCE = 1 << 20
+"""The sums for several rows are done together, up to this many parent sets in all, to spare Python's overhead."""
 DIGITS = 120
 NUDGED_BY = Decimal("1e-40")
 """The prior's normaliser is an alternating sum, taken to 120 digits. A difference over this step is then its slope to
@@ -102,19 +104,19 @@ class NetworkEngine(Engine[Tensor]):
             return self._likelihood_scores(child)
         return self._prior_scores(child) + self.scoring.local(child)
 
-    def _sum(self, scores: Scores, resources: Resources) -> NetworkSum:
-        resources.check(
+    def _sum(self, scores: Scores) -> NetworkSum:
+        self.resources.check(
             f"summing over the graphs of {self.variables} variables",
             "use at most 22; map() alone reaches 24",
             memory=self._bytes_with(costs.TABLES_OF_A_SUM),
         )
         from .sums import NetworkSum
 
-        return NetworkSum(self.variables, scores, resources)
+        return NetworkSum(self.variables, scores, self.resources)
 
     @once
     def _joint_sum(self) -> NetworkSum:
-        return self._sum(self._joint_scores, self.resources)
+        return self._sum(self._joint_scores)
 
     def _differentiable(self, total: NetworkSum) -> Tensor:
         """log Z, whose gradient by a parent set's score is the probability of that parent set."""
@@ -128,7 +130,7 @@ class NetworkEngine(Engine[Tensor]):
     def _log_prior_total(self) -> Tensor:
         with torch.enable_grad():
             if self.edge_cost is None:
-                return self._differentiable(self._sum(self._prior_scores, self.resources))
+                return self._differentiable(self._sum(self._prior_scores))
             return _log_total_under(self.edge_cost, self.hypotheses)
 
     @once
@@ -188,12 +190,16 @@ class NetworkEngine(Engine[Tensor]):
             "average over exact draws with posterior.monte_carlo(samples)",
             len(distinct) * costs.sum_for_a_row(self.variables, self._joint_sum.terms),
         )
+        from .sums import log_totals
+
         scores = torch.stack([self._joint_scores(child) for child in range(self.variables)])
-        totals = []
-        for i in self.resources.track(distinct, "Summing for each row"):
-            changed = scores + self.scoring.changes(rows[[i]], None if was_set is None else was_set[[i]])[0]
-            totals.append(self._sum(changed.__getitem__, self.resources.quiet()).log_total)
-        return double(totals)[position.ravel()] - self._joint_sum.log_total
+        totals = np.empty(len(distinct))
+        batches = spans(len(distinct), SCORES_AT_ONCE // scores.numel())
+        for start, stop in self.resources.track(batches, "Summing for each row"):
+            batch = distinct[start:stop]
+            changes = self.scoring.changes(rows[batch], None if was_set is None else was_set[batch])
+            totals[start:stop] = log_totals(changes.add_(scores), self.resources.quiet())
+        return double(totals[position.ravel()] - self._joint_sum.log_total)
 
     def log_evidence_without(self) -> Tensor:
         return self.log_evidence + self._log_ratios(self.problem.y, self.problem.x)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class Scoring(ABC):
         """The log likelihood of each parent set. Those over `max_parents` hold anything finite."""
 
     @abstractmethod
-    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+    def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         """`changes` for each of a group's variables, if each row is added (change 1) or removed (-1)."""
 
     def _members(self, group: int) -> list[int]:
@@ -75,10 +75,11 @@ class Scoring(ABC):
         changes = torch.zeros(len(rows), self.variables, 1 << (self.variables - 1), dtype=torch.float64)
         for group in self.observed:
             counted = torch.arange(len(rows)) if was_set is None else (~was_set[:, group]).nonzero()[:, 0]
-            if len(counted):
-                each = self._changes(group, rows[counted], 1 if was_set is None else -1)
-                for child, table in zip(self._members(group), each):
-                    changes[counted, child] = table
+            if not len(counted):
+                continue
+            tables = self._changes(group, rows[counted], 1 if was_set is None else -1)
+            for child, table in zip(self._members(group), tables):
+                changes[counted, child] = table
         return changes
 
 
@@ -185,19 +186,17 @@ class Counting(Scoring):
             counts[:] = np.bincount(agreements, weights, len(counts))
         return zeta(exactly, torch.add, supersets=True)
 
-    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+    def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         """A row's probability is (matches on parents and child + α) / (matches on parents + α · the child's states)."""
         matches = self._matches(group, rows)
         if change < 0:
             matches -= 1
         log_counts = (matches + (1 if self.ess is None else self._spread_counts)).log()
-        changes = []
         for child in self._members(group):
             margin, joint = halves(log_counts, child)
             if self.ess is None:
                 margin = (halves(matches, child)[0] + self.levels[child]).log()
-            changes.append(change * (joint - margin).flatten(-2))
-        return changes
+            yield change * (joint - margin).flatten(-2)
 
 
 class Determinants(Scoring):
@@ -235,15 +234,13 @@ class Determinants(Scoring):
         group = self.group_of[child]
         return self._local_from(self._tables[group], child, len(self.observed[group]))
 
-    def _changes(self, group: int, rows: Tensor, change: int) -> list[Tensor]:
+    def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         observed = self.observed[group]
         factor, deviations = self.score.rank_one_change(observed, rows, change)
         scatters = self.score.scatter(observed) + factor * deviations[:, :, None] * deviations[:, None, :]
         determinants = torch.vmap(log_determinants)(scatters)
-        return [
-            self._local_from(determinants, child, len(observed) + change) - self.local(child)
-            for child in self._members(group)
-        ]
+        for child in self._members(group):
+            yield self._local_from(determinants, child, len(observed) + change) - self.local(child)
 
 
 def scoring_of(problem: BoundModel, resources: Resources) -> Scoring:

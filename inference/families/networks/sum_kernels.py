@@ -10,7 +10,7 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, popcount, step
 
-from .order_kernels import position_of
+from .order_kernels import best_endings, best_starts, position_of
 
 NO_LAYER = -1
 """In place of the set of the layers before the last, for the first layer of a graph."""
@@ -90,6 +90,25 @@ def add_extensions(
     extensions = _room_for_extensions(len(tables), sources[0])
     for members in sources:
         _add_terms(tables, scale, members, totals[members], extensions, out)
+
+
+@kernel
+def log_sum_over_graphs(tables: np.ndarray, margin: float) -> float:
+    """log H(all the variables), by `add_extensions` from every set that an order within `margin` of the best passes.
+
+    It is the whole forward pass on one thread, for the many small sums of a prediction.
+    """
+    starts = best_starts(tables)
+    endings = best_endings(tables)
+    scale = np.where(starts > -np.inf, starts, 0.0)
+    totals = np.zeros(len(starts))
+    totals[0] = 1.0
+    extensions = _room_for_extensions(len(tables), 0)
+    # A set's subsets have smaller numbers, so its total is complete when it is reached.
+    for members in range(len(totals) - 1):
+        if starts[members] + endings[members] > starts[-1] - margin:
+            _add_terms(tables, scale, members, totals[members], extensions, totals)
+    return scale[-1] + np.log(totals[-1])
 
 
 @kernel

@@ -33,6 +33,32 @@ class Adjoints(NamedTuple):
     chances: Tensor  # variables × sets: the probability that the set is the variable's non-descendants
 
 
+def _add_up_subsets(scores: Tensor) -> np.ndarray:
+    """In place, turn tables of scores into log A_j(U), relative to each table's best score. Returns those offsets."""
+    offsets = scores.amax(-1)
+    scores -= offsets[..., None]
+    zeta(scores, torch.logaddexp)
+    return offsets.numpy()
+
+
+def log_totals(scores: Tensor, resources: Resources) -> np.ndarray:
+    """log Z for each of several problems, problems × variables × parent sets. It overwrites the scores.
+
+    A lone sum is shared among the threads. Of several, each thread takes whole ones.
+    """
+    variables = scores.shape[1]
+    if len(scores) == 1:
+        return np.array([NetworkSum(variables, scores[0].__getitem__, resources).log_total])
+    offsets = _add_up_subsets(scores)
+    margin = order_margin(variables)
+
+    def add_up(part: np.ndarray) -> list[float]:
+        return [sum_kernels.log_sum_over_graphs(tables, margin) for tables in part]
+
+    parts = np.array_split(scores.numpy(), torch.get_num_threads())
+    return offsets.sum(1) + np.concatenate(list(resources.in_threads(add_up, parts)))
+
+
 class NetworkSum:
     """Z = Σ_graphs Π_j exp(scores(j)[the parents of j]), and the posterior that it normalises.
 
@@ -43,7 +69,12 @@ class NetworkSum:
         self.variables = variables
         self.scores = scores
         self.resources = resources
-        self.offsets, self.tables = self._tabulate()
+        tables = torch.empty(variables, 1 << (variables - 1), dtype=torch.float64)
+        with torch.no_grad():
+            for child, table in enumerate(tables):
+                table.copy_(scores(child))
+        self.offsets = _add_up_subsets(tables)
+        self.tables = tables.numpy()
 
         starts = best_starts(self.tables)
         kept = np.flatnonzero(starts + best_endings(self.tables) > starts[-1] - order_margin(variables))
@@ -58,16 +89,6 @@ class NetworkSum:
         self.scale = np.where(starts > -math.inf, starts, 0.0)
         self.totals = self._forward()
         self.log_total = float(self.offsets.sum() + self.scale[-1] + math.log(self.totals[-1]))
-
-    @torch.no_grad()
-    def _tabulate(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each variable's best score; and relative to that, log A_j(U), the sum over its parent sets inside each U."""
-        tables = torch.empty(self.variables, 1 << (self.variables - 1), dtype=torch.float64)
-        for child, table in enumerate(tables):
-            table.copy_(self.scores(child))
-        offsets = tables.amax(1)
-        tables -= offsets[:, None]
-        return offsets.numpy(), zeta(tables, torch.logaddexp).numpy()
 
     def _terms_from(self, size: int) -> int:
         """How many extensions the kept sets of one size have."""

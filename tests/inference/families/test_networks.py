@@ -12,7 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import integrate, stats
+from scipy import stats
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -98,18 +98,28 @@ def test_bge_is_a_product_of_student_predictions():
     assert [posterior.score([edge]).log_likelihood for edge in (("x0", "x1"), ("x1", "x0"))] == approx([total, total])
 
 
+@pytest.mark.parametrize("engine", ["auto", "enumerate"])
 @pytest.mark.parametrize("rows", [4, 500])
-def test_a_continuous_prediction_is_a_density(rows):
+def test_a_continuous_prediction_is_a_density(rows, engine):
     values = np.random.default_rng(1).normal(size=(rows, 3)) @ [[1, 2, 0], [0, 1, 1], [0, 0, 0.1]]
-    prediction = solve(values, engine="enumerate").predict(values[:1, :2] + 1)
-    mean, spread = prediction.mean.item(), prediction.stddev.item()
+    # Gauss and Legendre's rule in the angle, where u = tan(angle) is the distance from the mean in sds.
+    nodes, weights = np.polynomial.legendre.leggauss(160)
+    u = np.tan(nodes * np.pi / 2)
+    prediction = solve(values, engine=engine).predict(np.tile(values[:1, :2] + 1, (len(u), 1)))
+    mean, spread = prediction.mean.numpy(), prediction.stddev.numpy()
+    masses = prediction.log_prob(mean + spread * u).exp().numpy() * spread * weights * np.pi / 2 * (1 + u**2)
+    assert [masses @ u**power for power in range(3)] == approx([1, 0, 1], abs=1e-7)
 
-    def moment(power):
-        return integrate.quad(
-            lambda u: u**power * spread * prediction.log_prob([mean + spread * u]).exp().item(), -np.inf, np.inf
-        )[0]
 
-    assert [moment(0), moment(1), moment(2)] == approx([1, 0, 1], abs=1e-7)
+@pytest.mark.parametrize("likelihood", [like.BDeu(2), like.K2(), like.BGe()])
+def test_rows_summed_together_or_one_by_one_match_enumeration(likelihood, monkeypatch):
+    table = chain(12, 4, states=3, flip=0.5).assign(set=["none", "b", "a+d"] * 4)
+    prior = priors.Edges(required=[("c", "a")], forbidden=[(None, "c")], penalty=0.3)
+    fast, slow = (solve(table, prior, likelihood, e, max_parents=2, interventions="set") for e in ("auto", "enumerate"))
+    expected = slow.loo()
+    np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
+    monkeypatch.setattr("epicurus.inference.families.networks.engine.SCORES_AT_ONCE", 1)
+    np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
 
 
 def test_many_rows_and_many_states():
@@ -215,7 +225,7 @@ def test_missing_values_are_states_or_an_error():
 def test_over_budget_the_monte_carlo_estimate_has_honest_errors(likelihood):
     table = chain(25, 4, flip=0.25)
     exact = solve(table, None, likelihood, "enumerate")
-    limited = ep.infer(exact.model, table, budget=2e6)
+    limited = ep.infer(exact.model, table, budget=5e4)
     with pytest.raises(ep.OverBudget, match="monte_carlo"):
         limited.loo()
     draws, new = ep.infer(exact.model, table).monte_carlo(3000, seed=0), table[:6].drop(columns="b")
