@@ -9,19 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from epicurus.inference.algorithms.bit_sets import pack
 from epicurus.inference.resources import Resources
 from epicurus.models.errors import OverBudget
 
 DEEPEST_BY_DEFAULT = 10
 QUICK = 3e7
 """Operations that may be spent on making an estimate better."""
-
-
-def pack(passes: np.ndarray) -> np.ndarray:
-    """Rows of bools as rows of 64-bit words."""
-    padded = np.zeros((len(passes), -(-passes.shape[1] // 64) * 8), np.uint8)
-    padded[:, : -(-passes.shape[1] // 8)] = np.packbits(passes, axis=1, bitorder="little")
-    return padded.view(np.uint64)
 
 
 @dataclass

@@ -145,10 +145,14 @@ class NumberQueries(RowQueries):
         return self._average(x, [(payoff, 0) for payoff in payoffs], prior, self._least(1e-3))
 
     def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The moments of the prediction, which is a mixture of the leaves'."""
+        """The moments of the prediction, which is a mixture of the leaves'.
+
+        As in `mixture_moments`, its variance is the mean of theirs plus the variance of their means. The leaves are
+        never listed, so the second comes from the mean of the squares, and rounding can take it below zero.
+        """
         mean, squared_mean, within = self._moments(x, Payoff.MEAN, Payoff.SQUARED_MEAN, Payoff.VARIANCE)
-        variance = within + squared_mean - mean**2
-        return self.labels.location + self.labels.scale * mean, self.labels.scale**2 * variance
+        between = (squared_mean - mean**2).clamp(min=0)
+        return self.labels.location + self.labels.scale * mean, self.labels.scale**2 * (within + between)
 
     def expected_variance(self, x: Tensor) -> Tensor:
         """The posterior mean of the variance that each row's leaf predicts."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.machine import LANES, count_shared, fast_exp, inline, lowest_bit, popcount, step
+from epicurus.models.likelihoods import normal_gamma
 
 from .grouping import group_tests, pack_rows
 from .layout import (
@@ -24,17 +25,20 @@ from .layout import (
     quarters,
 )
 
+_posterior_rate = inline(normal_gamma.posterior_rate)
+_log_fit = inline(normal_gamma.log_fit)
+
 
 @inline
 def leaf_rate(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
     """The posterior rate of a leaf's variance."""
-    return normal.rate + max(squares - total * total / (normal.strength + rows), 0.0) / 2
+    return _posterior_rate(normal.strength, normal.rate, rows, total, squares)
 
 
 @inline
 def log_leaf_fit(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
     """The term of a numeric leaf's log likelihood for how widely its labels spread."""
-    return -(normal.shape + rows / 2) * np.log(leaf_rate(normal, rows, total, squares))
+    return _log_fit(normal.shape, rows, np.log(leaf_rate(normal, rows, total, squares)))
 
 
 @step
