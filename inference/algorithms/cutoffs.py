@@ -60,3 +60,25 @@ def order_margin(variables: int) -> float:
     chains. No term is larger than the best order through any of its sets, and the sum is at least the best order.
     """
     return margin(math.factorial(variables) / math.log(2) ** variables)
+
+
+# The tree engine keeps its posterior weights as probabilities, so its cut-offs are not in nats.
+
+TREE_LEVEL = PRECISION / 100
+"""1e-18. What the cells that are dropped from one level may weigh together. There are at most 10 stored levels, and a
+cell has about ten splits below it, so an expected number of splits moves by about PRECISION."""
+TREE_TERM = PRECISION / 1e8
+"""1e-24. For one leaf or split in the entropy or a gradient. Those that are skipped lie mostly far below this; it would
+take 1e8 of them at the cut-off itself to make PRECISION."""
+TREE_MOMENT = 1e-3
+"""The smallest mean or variance of a numeric label, in standard units, that `tree_route` is asked to keep in full."""
+
+
+def tree_route(smallest: float, tests: int, depth: int) -> float:
+    """How light a row's route through the trees must be to be dropped from a sum that is at least `smallest`.
+
+    The row's own values say which way each test sends it, so its leaf is fixed by the set of tests on its path. There
+    are C(tests, depth) sets of the greatest size, and no more of any other size once tests ≥ 2 · depth. Shorter paths,
+    and the last test of each, multiply that by at most (depth + 1)², which is left out: few routes lie near the cut-off.
+    """
+    return PRECISION * smallest / (1 + math.comb(max(tests, 2 * depth), depth))

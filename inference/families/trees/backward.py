@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from epicurus.inference.algorithms.cutoffs import TREE_LEVEL
+
 from . import costs
 from .kernels.leaves import expected_choices, likelihood_gradients, new_leaves
 from .kernels.levels import NO_CELL
 from .node_prior import FRINGE_LEVELS
 from .sums import Sums
-
-LIGHT_CELLS = 1e-18
 
 
 class Reached(NamedTuple):
@@ -26,7 +26,7 @@ class Reached(NamedTuple):
     chances: np.ndarray | None  # cells × choices, but None at the fringe, where the kernels find them.
 
 
-def reached_cells(sums: Sums, least: float = LIGHT_CELLS) -> Iterator[Reached]:
+def reached_cells(sums: Sums, least: float = TREE_LEVEL) -> Iterator[Reached]:
     """Each depth down to the fringe, without cells so light that together they weigh under `least`."""
     recurrence = sums.recurrence
     cells = np.zeros(1, np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.cutoffs import RARE_LABEL, TREE_MOMENT, tree_route
 from epicurus.inference.resources import spans
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.data.labels import Numbers
@@ -41,9 +42,8 @@ class RowQueries:
     tests: Tests
 
     def _least(self, smallest: float) -> float:
-        """A weight so light that all the terms below it are under 1e-16 of `smallest`."""
-        depth = self.sums.recurrence.depth
-        return 1e-16 * smallest / (1 + math.comb(max(len(self.tests), 2 * depth), depth))
+        """The weight under which a route is dropped from a sum that is at least `smallest`."""
+        return tree_route(smallest, len(self.tests), self.sums.recurrence.depth)
 
     def _batches(self, rows: int, least: float, densities: bool) -> Iterable[slice]:
         """As many query rows at once as there is room for."""
@@ -142,7 +142,7 @@ class NumberQueries(RowQueries):
 
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         prior = LeafPrior(self.sums.recurrence.training.normal)
-        return self._average(x, [(payoff, 0) for payoff in payoffs], prior, self._least(1e-3))
+        return self._average(x, [(payoff, 0) for payoff in payoffs], prior, self._least(TREE_MOMENT))
 
     def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The moments of the prediction, which is a mixture of the leaves'.
@@ -157,6 +157,13 @@ class NumberQueries(RowQueries):
     def expected_variance(self, x: Tensor) -> Tensor:
         """The posterior mean of the variance that each row's leaf predicts."""
         return self.labels.scale**2 * self._moments(x, Payoff.VARIANCE)[0]
+
+    @property
+    def _greatest_ratio(self) -> float:
+        """The most that adding a label can multiply a leaf's likelihood by: the peak of the narrowest Student's t."""
+        recurrence = self.sums.recurrence
+        normal = recurrence.training.normal
+        return math.sqrt((normal.shape + len(recurrence.cells.places) / 2) / normal.rate)
 
     def _standard(self, y: Tensor) -> np.ndarray:
         return ((y - self.labels.location) / self.labels.scale).numpy()
@@ -189,12 +196,12 @@ class NumberQueries(RowQueries):
 
     def log_densities(self, x: Tensor, y: Tensor) -> Tensor:
         """The prediction's log density of a label for each new row."""
-        densities = self._routed(x, y, ADD, self._least(1e-8))
-        rare = densities + math.log(self.labels.scale) < math.log(1e-6)
+        densities = self._routed(x, y, ADD, self._least(math.exp(-RARE_LABEL) / self._greatest_ratio))
+        rare = densities + math.log(self.labels.scale) < -RARE_LABEL
         if rare.any():
             densities[rare] = self._routed(x[rare], y[rare], ADD, 0.0)
         return densities
 
     def log_ratios_without(self, x: Tensor, y: Tensor) -> Tensor:
         """log (Z without each training label in turn / Z)."""
-        return self._routed(x, y, REMOVE, self._least(1e-3))
+        return self._routed(x, y, REMOVE, self._least(1 / self._greatest_ratio))

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from epicurus.inference.algorithms.cutoffs import TREE_TERM
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
 from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, Weights, padded, quarters
 from .scoring import leaf_rate, open_cell
-
-LIGHT_LEAF = 1e-24
 
 
 class Chances(NamedTuple):
@@ -188,7 +187,7 @@ def expected_choices(
             if levels > 1:
                 for side in range(2 * groups):
                     as_second_split[group] += splits[group, side]
-                    if weight * splits[group, side] > LIGHT_LEAF:
+                    if weight * splits[group, side] > TREE_TERM:
                         own_entropy += _surprise(splits[group, side], members[group] * reached[side])
             own_entropy += _surprise(leaf[group], reached[group]) + _surprise(leaf[groups + group], reached[group])
         entropy += weight * own_entropy
@@ -223,7 +222,7 @@ def likelihood_gradients(
     counts, rows, total, squares = leaves.statistics
     for cell in range(len(cells)):
         groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
-        least = LIGHT_LEAF / reach[cell]
+        least = TREE_TERM / reach[cell]
         for leaf in range(list_leaves(groups, levels, least, chances, scratch.sides, scratch.pairs, leaves)):
             weight = reach[cell] * leaves.weight[leaf]
             by_rows[rows[leaf]] += weight
