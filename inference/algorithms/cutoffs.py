@@ -65,8 +65,8 @@ def order_margin(variables: int) -> float:
 # The tree engine keeps its posterior weights as probabilities, so its cut-offs are not in nats.
 
 TREE_LEVEL = PRECISION / 100
-"""1e-18. What the cells that are dropped from one level may weigh together. There are at most 10 stored levels, and a
-cell has about ten splits below it, so an expected number of splits moves by about PRECISION."""
+"""1e-18. What the cells that are dropped from one level may weigh together. At most 10 levels lie below the root, so
+the trees that are left out have a probability of under PRECISION / 10."""
 TREE_TERM = PRECISION / 1e8
 """1e-24. For one leaf or split in the entropy or a gradient. Those that are skipped lie mostly far below this; it would
 take 1e8 of them at the cut-off itself to make PRECISION."""
@@ -79,6 +79,6 @@ def tree_route(smallest: float, tests: int, depth: int) -> float:
 
     The row's own values say which way each test sends it, so its leaf is fixed by the set of tests on its path. There
     are C(tests, depth) sets of the greatest size, and no more of any other size once tests ≥ 2 · depth. Shorter paths,
-    and the last test of each, multiply that by at most (depth + 1)², which is left out: few routes lie near the cut-off.
+    and the last test of each, multiply that by at most (depth + 1)², which is left out: few lie near the cut-off.
     """
     return PRECISION * smallest / (1 + math.comb(max(tests, 2 * depth), depth))

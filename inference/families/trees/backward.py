@@ -11,9 +11,9 @@ import numpy as np
 from epicurus.inference.algorithms.cutoffs import TREE_LEVEL
 
 from . import costs
+from .cells import FRINGE_LEVELS
 from .kernels.leaves import expected_choices, likelihood_gradients, new_leaves
 from .kernels.levels import NO_CELL
-from .node_prior import FRINGE_LEVELS
 from .sums import Sums
 
 

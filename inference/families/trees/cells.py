@@ -1,109 +1,80 @@
-"""The cells of a tree space: at each depth, the different sets of rows that a path of tests can select.
+"""The *cells* of a tree space: at each depth, the different sets of training rows that a path of tests can select.
 
-Cells are stored down to the *fringe*, two levels above the deepest leaves. They depend on x alone, so they also
+Cells are stored down to the *fringe*, two levels above the deepest leaves. They do not depend on the prior, and they
 tell how much work a depth would be.
 """
 
-import math
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from epicurus.inference.algorithms.bit_sets import pack
-from epicurus.inference.resources import Resources
-from epicurus.models.errors import OverBudget
+from epicurus.inference.algorithms.bit_sets import WORD_BITS, pack
 
-DEEPEST_BY_DEFAULT = 10
-QUICK = 3e7
-"""Operations that may be spent on making an estimate better."""
+FRINGE_LEVELS = 2
+"""The levels of tests that the kernels solve below a stored cell."""
 
 
-@dataclass
+def fringe_of(depth: int) -> int:
+    """The depth of the deepest cells that are stored for trees of this depth."""
+    return max(depth - FRINGE_LEVELS, 0)
+
+
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """`bits[d]` is cells × words. `children[d][cell, test]` is the pair of cells below, or -1s if the test is invalid.
+    """The cells down to some depth, as sets of bits. Nothing in it ever changes, so threads can share it.
 
-    Rows are sorted by class, and each class starts a new word. `places` is each row's bit, and class k has the words
-    from `starts[k]`. Rows without a label count as one more class.
+    The rows are sorted by class, and each class starts a new word, so that counting a class is counting bits. Rows
+    without a label come last, as if they were one more class.
     """
 
-    tests: np.ndarray
-    places: np.ndarray
-    starts: np.ndarray
+    tests: np.ndarray  # tests × words: the rows that pass.
+    places: np.ndarray  # Each row's bit.
+    class_starts: np.ndarray  # The first word of each class, then of the rows without a label, and then the end.
     numeric: bool
-    bits: list[np.ndarray]
-    children: list[np.ndarray] = field(default_factory=list)
-    splits: list[float] = field(default_factory=list)
-    """At each depth with children: the mean number of different ways to split a cell."""
+    bits: tuple[np.ndarray, ...]  # By depth: cells × words.
+    children: tuple[np.ndarray, ...] = ()  # By depth: cells × tests × (passing, failing), in the level below.
+    splits: tuple[float, ...] = ()  # By depth with children: the mean number of different ways to split a cell.
 
     @classmethod
-    def of(cls, passes: np.ndarray, classes: np.ndarray, count: int, numeric: bool) -> "Cells":
-        sizes = np.bincount(classes, minlength=count + 1)
-        starts = np.concatenate([[0], np.cumsum(-(-sizes // 64))])
-        order, places = np.argsort(classes, kind="stable"), np.empty(len(classes), np.int64)
-        places[order] = np.arange(len(classes)) + np.repeat(64 * starts[:-1] - (np.cumsum(sizes) - sizes), sizes)
-        source = np.full(64 * starts[-1], -1)
-        source[places] = np.arange(len(classes))
-        root = pack(source[None] >= 0)
-        tests = pack(passes.take(source, axis=1) if len(classes) else passes) & root
-        return cls(tests, places, starts, numeric, [root])
+    def root(cls, passes: np.ndarray, class_of_row: np.ndarray, classes: int, numeric: bool) -> Cells:
+        """The one cell of all the rows. `passes` is tests × rows, and a row without a label has the class `classes`."""
+        rows = len(class_of_row)
+        sizes = np.bincount(class_of_row, minlength=classes + 1)
+        class_starts = np.append(0, np.cumsum((sizes + WORD_BITS - 1) // WORD_BITS))
+        rows_before = np.cumsum(sizes) - sizes
+        padding_before = WORD_BITS * class_starts[:-1] - rows_before
+        places = np.empty(rows, np.int64)
+        places[np.argsort(class_of_row, kind="stable")] = np.arange(rows) + np.repeat(padding_before, sizes)
 
-    def deepen(self) -> None:
-        from epicurus.inference.families.trees.kernels.levels import next_level
+        # Gathering is quicker than scattering. The padding takes the last row's outcomes, which are then masked.
+        row_at_bit = np.full(WORD_BITS * class_starts[-1], -1)
+        row_at_bit[places] = np.arange(rows)
+        every_row = pack(row_at_bit[None] >= 0)
+        tests = pack(passes.take(row_at_bit, axis=1)) & every_row
+        return cls(tests, places, class_starts, numeric, (every_row,))
+
+    @property
+    def classes(self) -> int:
+        """The number of classes, which is 1 for numeric labels."""
+        return len(self.class_starts) - 2
+
+    @property
+    def depth(self) -> int:
+        """The depth of the last level."""
+        return len(self.children)
+
+    def deeper(self) -> Cells:
+        """These cells, and the level below them."""
+        from .kernels.levels import next_level  # It loads numba, which is slow.
 
         bits, children, splits = next_level(self.bits[-1], self.tests)
-        self.splits.append(splits / max(len(self.bits[-1]), 1))
-        self.bits.append(bits)
-        self.children.append(children)
+        mean_splits = splits / max(len(self.bits[-1]), 1)
+        return replace(
+            self, bits=(*self.bits, bits), children=(*self.children, children), splits=(*self.splits, mean_splits)
+        )
 
-    def cost(self, depth: int) -> tuple[float, float]:
-        """The operations and bytes for this depth. Levels not yet built are extrapolated from the last two."""
-        (tests, words), rows, classes = self.tests.shape, len(self.places), len(self.starts) - 2
-        cells, splits = [float(len(bits)) for bits in self.bits], list(self.splits) or [float(tests)]
-        fringe = max(depth - 2, 0)
-        while len(splits) <= fringe:
-            splits.append(splits[-1] * min(splits[-1] / max(splits[-2], 1) if len(splits) > 1 else 1, 1))
-        for d in range(len(cells), fringe + 1):
-            # A cell is reached by d orders of its tests at least, and by more as tests begin to coincide.
-            arrivals = 2 * cells[d - 2] * splits[d - 2] / max(cells[d - 1], 1) if d > 1 else 0
-            cells.append(2 * cells[-1] * splits[d - 1] / max(d, arrivals * d / max(d - 1, 1)))
-        above, share = sum(cells[:fringe]), rows / 2**fringe
-        packed = min(words, classes + share / 12)
-        pair = 1.2 + 0.5 * classes + 0.035 * packed + 10 * self.numeric
-        each = 500 + tests * (8 + 0.2 * words) + splits[fringe] ** 2 * pair * (depth > 1)
-        each += self.numeric * (depth > 1) * share * tests * math.sqrt(tests) * 0.3
-        operations = above * tests * (60 + 2 * words) + cells[fringe] * each
-        memory = above * tests * 8 + (above + 3 * cells[fringe]) * (8 * words + 40)
-        return operations, memory + 2 * (depth > 1) * tests**2 * (4 * classes + 56) + 2 * tests * rows
-
-    def _step(self) -> float:
-        """The operations that the next level takes to build."""
-        return len(self.bits[-1]) * len(self.tests) * (60 + 2 * self.tests.shape[1])
-
-    def reach(self, depth: int, operations: float, memory: float, slack: float) -> bool:
-        """Build the levels that this depth needs, unless an estimate on the way is over `slack` times the limits."""
-        while len(self.children) < depth - 2:
-            estimate = self.cost(depth)
-            over = estimate[0] > slack * operations or estimate[1] > slack * memory
-            if over and (self._step() > QUICK or self.cost(len(self.children) + 3)[1] > memory):
-                return False
-            self.deepen()
-        estimate = self.cost(depth)
-        return estimate[0] <= operations and estimate[1] <= memory
-
-    def deepest(self, work: float, memory: float) -> int:
-        """The greatest depth within the limits. Depths that allow no further split are not counted."""
-        depth = 1
-        while depth < DEEPEST_BY_DEFAULT and self.reach(depth + 1, work, memory, slack=1):
-            if depth > 1 and not len(self.bits[depth - 1]):
-                return max(depth - 2, 1)
-            depth += 1
-        kept = max(depth - 2, 0)
-        del self.bits[kept + 1 :], self.children[kept:], self.splits[kept:]
-        return depth
-
-    def require(self, depth: int, resources: Resources) -> None:
-        job = f"summing over the trees of depth {depth} with {len(self.tests):,} tests"
-        reached = self.reach(depth, resources.budget, resources.memory, slack=1.5)
-        resources.check(job, "use a smaller max_depth or fewer thresholds", *self.cost(depth))
-        if not reached:
-            raise OverBudget(f"{job} is over the memory limit: use a smaller max_depth or fewer thresholds")
+    def down_to(self, depth: int) -> Cells:
+        """These cells, without the levels below a depth."""
+        return replace(self, bits=self.bits[: depth + 1], children=self.children[:depth], splits=self.splits[:depth])

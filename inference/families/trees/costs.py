@@ -1,4 +1,13 @@
-"""What the tree engine's work costs. The unit is the budget's *operation*: about a nanosecond on two cores."""
+"""What the tree engine's work costs. The unit is the budget's *operation*: about a nanosecond on two cores.
+
+The costs are counts, and not times, so that the depth which they choose is the same on every machine. Each constant
+is the price of one pass through one loop of the kernels. Changing one changes the default depth, and so H.
+
+To measure them again, time `infer` on two cores, on random tables of yes-or-no columns that are large enough to take
+about a second. Vary the columns, the rows, the classes and the depth, and take both kinds of label. Read the numbers of
+cells and splits from the engine's `Cells`. `fit_cost` is linear in the prices, so non-negative least squares on the
+relative error gives them. The bytes are counted from the arrays that each constant names.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +15,106 @@ from typing import NamedTuple
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 
+from .cells import Cells, fringe_of
+
 
 class Cost(NamedTuple):
     """The operations and the bytes that a job takes."""
 
     operations: float
     memory: float
+
+    def within(self, limit: "Cost") -> bool:
+        """Whether neither is over its limit."""
+        return self.operations <= limit.operations and self.memory <= limit.memory
+
+
+# A fit. These choose the default depth.
+
+STORED_TEST = 60
+STORED_TEST_WORD = 2
+"""For a cell above the fringe and a test: looking up both pieces, and hashing and comparing each word of them."""
+FRINGE_CELL = 500
+"""For a cell at the fringe: the calls and the short loops that do not grow with the tests."""
+FRINGE_TEST = 8
+FRINGE_TEST_WORD = 0.2
+"""For such a cell and a test: finding its group, and packing and hashing each word of its rows."""
+PAIR = 1.2
+PAIR_CLASS = 0.5
+PAIR_WORD = 0.035
+PAIR_NUMERIC = 10
+"""For an ordered pair of a cell's groups: two exponentials, the look-ups for each class, counting the bits of each
+packed word, and with numeric labels two logarithms."""
+ROWS_A_PACKED_WORD = 12
+"""About how many of a sparse cell's rows `pack_rows` fits in a word. Compare `Packed.class_starts` with the rows."""
+SUMMED_ROW = 0.3
+"""With numeric labels, adding one row to one test's running sums. A row is added again for each column rather than for
+each threshold, and the number of columns is taken to be the square root of the number of tests."""
+
+CHILDREN_BYTES = 8
+"""For a cell above the fringe and a test: two 32-bit numbers."""
+WORD_BYTES = 8
+CELL_BYTES = 40
+"""For a stored cell: each word of its rows; and its sums, its count and its slot in the hash table."""
+FRINGE_COPIES = 3
+"""While the last level doubles, the old array and the new one are both held."""
+THREADS = 2
+PAIR_CLASS_BYTES = 4
+PAIR_BYTES = 56
+"""For each thread and pair of tests: a 32-bit count for each class; and the other counts, sums, scores and terms."""
+OUTCOME_BYTES = 2
+"""For a test and a row: its outcome as a byte, in the rows' order and in the bits'."""
+
+
+def _forecast(cells: Cells, fringe: int) -> tuple[list[float], list[float]]:
+    """By depth, to the fringe: the cells, and the ways to split each. Levels not yet built follow the last two."""
+    splits = list(cells.splits) or [float(len(cells.tests))]
+    while len(splits) <= fringe:
+        # Smaller cells have fewer different splits. They are taken to keep falling at the same rate, and never to rise.
+        rate = min(splits[-1] / max(splits[-2], 1), 1) if len(splits) > 1 else 1
+        splits.append(splits[-1] * rate)
+
+    counts = [float(len(bits)) for bits in cells.bits]
+    for depth in range(len(counts), fringe + 1):
+        # Any of a cell's tests may have come last, so it has `depth` parents, or more once tests begin to coincide.
+        # The excess is taken to be as it was one level up.
+        parents = float(depth)
+        if depth > 1:
+            parents_above = 2 * counts[depth - 2] * splits[depth - 2] / max(counts[depth - 1], 1)
+            parents = max(parents, parents_above * depth / (depth - 1))
+        counts.append(2 * counts[-1] * splits[depth - 1] / parents)
+    return counts, splits
+
+
+def _splitting_operations(cells: Cells, parents: float) -> float:
+    tests, words = cells.tests.shape
+    return parents * tests * (STORED_TEST + STORED_TEST_WORD * words)
+
+
+def next_level_operations(cells: Cells) -> float:
+    """What `cells.deeper()` takes."""
+    return _splitting_operations(cells, len(cells.bits[-1]))
+
+
+def fit_cost(cells: Cells, depth: int) -> Cost:
+    """What it takes to build the cells for trees of a depth, and to sum over those trees."""
+    tests, words = cells.tests.shape
+    rows = len(cells.places)
+    fringe = fringe_of(depth)
+    counts, splits = _forecast(cells, fringe)
+    above = sum(counts[:fringe])
+
+    each = FRINGE_CELL + tests * (FRINGE_TEST + FRINGE_TEST_WORD * words)
+    memory = above * tests * CHILDREN_BYTES + OUTCOME_BYTES * tests * rows
+    memory += (above + FRINGE_COPIES * counts[fringe]) * (WORD_BYTES * words + CELL_BYTES)
+    if depth > 1:  # Only then are there pairs of tests.
+        rows_in_cell = rows / 2**fringe
+        packed_words = min(words, cells.classes + rows_in_cell / ROWS_A_PACKED_WORD)
+        each += splits[fringe] ** 2 * (PAIR + PAIR_CLASS * cells.classes + PAIR_WORD * packed_words)
+        if cells.numeric:
+            each += splits[fringe] ** 2 * PAIR_NUMERIC + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
+        memory += THREADS * tests**2 * (PAIR_CLASS_BYTES * cells.classes + PAIR_BYTES)
+    return Cost(_splitting_operations(cells, above) + counts[fringe] * each, memory)
 
 
 # Queries. These size the pieces of work and refuse what is over the budget; they change no answer. Most are multiples

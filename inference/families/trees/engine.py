@@ -28,7 +28,7 @@ from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
-from .costs import SOLVED_CELL_BYTES
+from .costs import SOLVED_CELL_BYTES, fit_cost
 from .depth import cells_for
 from .node_prior import flat_prior, log_weights_of, priors_to_sum
 
@@ -80,7 +80,6 @@ class TreeEngine(Engine[Tensor]):
 
         value = self.sums.log_total - self.log_normaliser + self.leaves.labels.log_base(problem.y).sum().item()
         log_weights = log_weights_of(problem.model.prior, self.hypotheses)
-        # The backward pass must not hold the engine, or the two would keep each other's arrays alive.
         gradients = partial(_gradients, self.sums, self._prior_sums, self._tables)
         self.log_evidence = with_gradients(value, [log_weights, *self._tables], gradients)
 
@@ -112,7 +111,7 @@ class TreeEngine(Engine[Tensor]):
     @property
     def footprint(self) -> float:
         # About half of what a fit takes is scratch, which is then freed.
-        return SMALLEST_FOOTPRINT + self.recurrence.cells.cost(self.recurrence.depth)[1] / 2
+        return SMALLEST_FOOTPRINT + fit_cost(self.recurrence.cells, self.recurrence.depth).memory / 2
 
     def choices(self, sums: Sums | None = None) -> Choices:
         """The choices that make a tree, scored by this posterior or by other sums."""

@@ -10,6 +10,8 @@ from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Penalty
 from epicurus.models.settings import narrow
 
+from .cells import FRINGE_LEVELS
+
 NODE_PRIOR = np.dtype(
     [
         ("log_stop", np.float64),  # For a leaf that could have split. One that could not has weight 1.
@@ -20,9 +22,6 @@ NODE_PRIOR = np.dtype(
     align=True,
 )
 """A prior at one depth. A *node prior* is an array of these, by depth."""
-
-FRINGE_LEVELS = 2
-"""The levels of tests that the kernels solve below a stored cell."""
 
 
 def node_prior(log_weights: np.ndarray, *, shared: bool = False, uses_labels: bool = True) -> np.ndarray:

@@ -20,12 +20,12 @@ from epicurus.inference.resources import Resources, spans
 from epicurus.models.runtime import once
 
 from . import costs
-from .cells import Cells
+from .cells import FRINGE_LEVELS, Cells, fringe_of
 from .kernels.fringe import solve_cells
 from .kernels.layout import NormalPrior, Scratch, Training, new_scratch
 from .kernels.leaves import Chances, new_chances
 from .kernels.levels import NO_CELL, solve_level
-from .node_prior import FRINGE_LEVELS, flat_prior
+from .node_prior import flat_prior
 
 Result = TypeVar("Result")
 
@@ -48,7 +48,7 @@ def training_of(
         passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
     return Training(
         columns=columns,
-        class_starts=cells.starts,
+        class_starts=cells.class_starts,
         by_class=by_class,
         by_rows=by_rows,
         by_rows_unless_empty=np.append(-math.inf, by_rows[1:]),
@@ -72,7 +72,7 @@ class Recurrence:
     @property
     def fringe(self) -> int:
         """The depth of the deepest cells that are stored."""
-        return max(self.depth - FRINGE_LEVELS, 0)
+        return fringe_of(self.depth)
 
     @property
     def tests(self) -> int:
@@ -89,7 +89,7 @@ class Recurrence:
     @once
     def cell_cost(self) -> float:
         """The operations of a fit, for each cell at the fringe."""
-        return self.cells.cost(self.depth)[0] / max(len(self.cells.bits[self.fringe]), 1)
+        return costs.fit_cost(self.cells, self.depth).operations / max(len(self.cells.bits[self.fringe]), 1)
 
     def in_chunks(
         self, depth: int, count: int, work: Callable[[slice], Result], what: str, effort: float = 1

@@ -2,10 +2,12 @@
 
 import math
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from scipy import special, stats
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.inference.infer import Inference
 
 
 def every_tree(x, rows, depth, most):
@@ -173,6 +176,32 @@ def test_the_depth_follows_the_work_allowed(penguins):
     assert small.size == ep.infer(ep.Model(ep.Trees(9)), x[["island", "sex"]], y).size
     assert small.size > ep.infer(ep.Model(ep.Trees(small.depth - 1)), x[["island", "sex"]], y).size
     assert f"max_depth={small.depth}" in repr(small.model)
+
+
+def test_the_depth_does_not_depend_on_earlier_work(penguins):
+    _, x, y = penguins
+    choices = {"cart": priors.Cart(), "size": priors.Complexity(), "flat": priors.Uniform()}
+    for work in (3e6, 2e7, 4e7):
+        models = {name: ep.Model(ep.Trees(work=work), prior) for name, prior in choices.items()}
+        solver = Inference.showing(None)  # As `compare` uses it: one cache for all the priors.
+        together = [solver.infer_sharing(model, x, y) for model in models.values()]
+        alone = ep.infer(models["flat"], x, y)
+        assert [posterior.depth for posterior in together] == [alone.depth] * 3
+        assert together[-1].log_evidence == alone.log_evidence
+
+
+def test_threads_share_an_unpickled_posterior_and_its_relatives(penguins):
+    _, x, y = penguins
+    original = ep.infer(ep.Model(ep.Trees(4, thresholds=2)), x, y)
+    copy = pickle.loads(pickle.dumps(original))
+
+    def answers(posterior, nats):
+        related = posterior.with_prior(priors.Complexity(nats))
+        return posterior.size, related.log_evidence.item(), [h.code for h in posterior.top(20 * nats)]
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(answers, [copy] * 4, range(1, 5)))
+    assert together == [answers(original, nats) for nats in range(1, 5)]
 
 
 def test_what_is_out_of_reach_is_refused(penguins):
