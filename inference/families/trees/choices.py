@@ -13,7 +13,7 @@ from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.k_best import best_first
 from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.models.errors import OverBudget
-from epicurus.models.families.trees import children_of, code_width
+from epicurus.models.families.trees.hypotheses import children_of, code_width
 from epicurus.models.hypotheses import Code
 
 from .kernels.fringe import weigh_subtrees

@@ -1,4 +1,4 @@
-"""Binary decision trees up to a depth.
+"""The trees on one table.
 
 A tree's code lists its nodes in heap order: the root is node 0, and node i sends the rows that pass its test to node
 2i + 1 and the others to 2i + 2. A leaf has 0, and a node that splits has 1 + the number of its test.
@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -17,154 +16,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.attributes import Attributes, is_continuous
-from epicurus.models.data.frames import Data, as_frame, as_series
+from epicurus.models.data.attributes import Attributes
+from epicurus.models.data.frames import Data
 from epicurus.models.data.questions import Tests
 from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Code, Hypotheses, Summary
-from epicurus.models.likelihoods.base import Automatic, Likelihood
-from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.numeric import Normal
-from epicurus.models.logspace import double
-from epicurus.models.priors.base import Prior
-from epicurus.models.problem import LogWeight, Problem
 from epicurus.models.runtime import once
-from epicurus.models.settings import Parameter, check_range, check_whole, narrow
-from epicurus.models.space import Space
 
-MOST_DEPTH = 12
-MOST_THRESHOLDS = 1000
-SHARED_THRESHOLDS = 36
-FEWEST_BY_DEFAULT = 3
-MOST_BY_DEFAULT = 31
-"""By default the numeric columns share 36 thresholds, from 3 to 31 each: the cost grows as tests^depth."""
 MOST_LISTED = 1 << 24
 """Numbers in the list of all trees, which only enumeration needs."""
 
 Tree: TypeAlias = "tuple[str, Tree, Tree] | None"
 """None for a leaf, or (test, subtree if it passes, subtree if it fails)."""
-
-
-@dataclass(frozen=True, repr=False)
-class Trees(Space):
-    """Every binary decision tree up to a depth, in which each test sends training rows both ways.
-
-    A tree's size is its number of splits, and its `definition` is None for a leaf or (test, tree if it passes, tree if
-    it fails). The default prior is `Cart()`. The default likelihood is `Normal()` for numbers and `Dirichlet()` for
-    classes.
-
-    Parameters
-    ----------
-    max_depth : int, optional
-        The most tests on the way to a leaf, from 0 to 12. By default, `infer` takes the deepest that fits in `work`.
-    thresholds : int, optional
-        The most quantiles at which a numeric column is tested. By default, fewer the more such columns there are.
-    work : float
-        The operations, each about a nanosecond on two cores, that decide a depth which is not given.
-
-    Examples
-    --------
-    >>> x = pd.DataFrame({"age": [20, 30, 60, 70]})
-    >>> ep.infer(ep.Model(ep.Trees(max_depth=1)), x, ["no", "no", "yes", "yes"]).map()
-    age <= 45?
-    |- yes: no [no 2]
-    `- no:  yes [yes 2]
-    """
-
-    max_depth: int | None = None
-    thresholds: int | None = None
-    work: float = 2.5e9
-    supplies = frozenset({"group", "size", "bits", "splits"})
-
-    def __post_init__(self) -> None:
-        check_whole("max_depth", self.max_depth, 0, MOST_DEPTH)
-        check_whole("thresholds", self.thresholds, 1, MOST_THRESHOLDS)
-        check_range("work", self.work, 0, math.inf)
-
-    def defaults(self) -> tuple[Prior, Automatic]:
-        return Cart(), Automatic(("group",), _leaves_for)
-
-    def hypotheses(self, x: Data) -> TreeSet:
-        frame = as_frame(x)
-        attributes = _shared_out(frame) if self.thresholds is None else Attributes.of(frame, bins=self.thresholds + 1)
-        return TreeSet(attributes, attributes.encode(frame), self.max_depth)
-
-
-def _shared_out(frame: pd.DataFrame) -> Attributes:
-    """The columns with their default thresholds. Those with only a few values do not count towards the sharing."""
-    finest = Attributes.of(frame, bins=MOST_BY_DEFAULT + 1)
-    counts = [len(attribute.cuts or ()) for attribute in finest]
-    sharing = sum(count > FEWEST_BY_DEFAULT for count in counts)
-    each = max(SHARED_THRESHOLDS // max(sharing, 1), FEWEST_BY_DEFAULT)
-    return Attributes.of(frame, bins=each + 1) if max(counts, default=0) > each else finest
-
-
-def _leaves_for(x: Data, y: Data | None) -> Likelihood:
-    return Normal() if y is not None and is_continuous(as_series(y)) else Dirichlet()
-
-
-@dataclass(frozen=True)
-class Cart(Prior):
-    """For trees: a node at depth d splits with probability alpha · (1 + d)^-beta, by any valid test equally.
-
-    A test is valid if it sends the node's training rows both ways. A node with no valid test is a leaf.
-
-    Parameters
-    ----------
-    alpha : float or Tensor
-        The probability that the root splits, between 0 and 1.
-    beta : float or Tensor
-        How quickly that falls with the depth: 0 or more.
-
-    Examples
-    --------
-    >>> prior = ep.infer(ep.Model(ep.Trees(1), ep.priors.Cart(alpha=0.8)), *ep.example("penguins")).after(0)
-    >>> round(prior.score(None).probability, 6)
-    0.2
-    """
-
-    alpha: Parameter = 0.95
-    beta: Parameter = 0.25
-    needs = frozenset({"splits"})
-
-    def __post_init__(self) -> None:
-        check_range("alpha", self.alpha, 0, 1)
-        check_range("beta", self.beta, 0, math.inf, closed=True)
-
-    def log_chances(self, depths: int) -> Tensor:
-        """The log probabilities that a node stops and that it splits.
-
-        Parameters
-        ----------
-        depths : int
-            How many depths, from the root's.
-
-        Returns
-        -------
-        Tensor
-            Of shape (depths, 2).
-
-        Examples
-        --------
-        >>> ep.priors.Cart(0.8, 1).log_chances(2).exp().numpy().round(2)
-        array([[0.2, 0.8],
-               [0.6, 0.4]])
-        """
-        depth = torch.arange(depths, dtype=torch.float64)
-        split = double(self.alpha, "cpu") * (1 + depth) ** -double(self.beta, "cpu")
-        return torch.stack([(-split).log1p(), split.log()], -1)
-
-    def bind(self, problem: Problem) -> LogWeight:
-        return partial(self._log_weight, narrow(problem.hypotheses, TreeSet))
-
-    def _log_weight(self, trees: TreeSet, codes: Tensor) -> Tensor:
-        total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
-        chances = self.log_chances(trees.depth).to(codes.device)
-        for (stop, split), (splits, valid) in zip(chances, trees.valid_tests(codes)):
-            terms = torch.where(splits, split - valid.clamp(min=1).double().log(), stop)
-            total = total + torch.where(valid > 0, terms, 0.0).sum(-1)
-        return total
 
 
 def children_of(node: int) -> tuple[int, int]:

@@ -1,0 +1,7 @@
+"""Binary decision trees up to a depth."""
+
+from .cart import Cart
+from .hypotheses import TreeSet
+from .space import Trees
+
+__all__ = ["Cart", "TreeSet", "Trees"]

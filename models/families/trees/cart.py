@@ -1,0 +1,80 @@
+"""The prior that grows a tree from its root."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
+from epicurus.models.problem import LogWeight, Problem
+from epicurus.models.settings import Parameter, check_range, narrow
+
+from .hypotheses import TreeSet
+
+
+@dataclass(frozen=True)
+class Cart(Prior):
+    """For trees: a node at depth d splits with probability alpha · (1 + d)^-beta, by any valid test equally.
+
+    A test is valid if it sends the node's training rows both ways. A node with no valid test is a leaf.
+
+    Parameters
+    ----------
+    alpha : float or Tensor
+        The probability that the root splits, between 0 and 1.
+    beta : float or Tensor
+        How quickly that falls with the depth: 0 or more.
+
+    Examples
+    --------
+    >>> prior = ep.infer(ep.Model(ep.Trees(1), ep.priors.Cart(alpha=0.8)), *ep.example("penguins")).after(0)
+    >>> round(prior.score(None).probability, 6)
+    0.2
+    """
+
+    alpha: Parameter = 0.95
+    beta: Parameter = 0.25
+    needs = frozenset({"splits"})
+
+    def __post_init__(self) -> None:
+        check_range("alpha", self.alpha, 0, 1)
+        check_range("beta", self.beta, 0, math.inf, closed=True)
+
+    def log_chances(self, depths: int) -> Tensor:
+        """The log probabilities that a node stops and that it splits.
+
+        Parameters
+        ----------
+        depths : int
+            How many depths, from the root's.
+
+        Returns
+        -------
+        Tensor
+            Of shape (depths, 2).
+
+        Examples
+        --------
+        >>> ep.priors.Cart(0.8, 1).log_chances(2).exp().numpy().round(2)
+        array([[0.2, 0.8],
+               [0.6, 0.4]])
+        """
+        depth = torch.arange(depths, dtype=torch.float64)
+        split = double(self.alpha, "cpu") * (1 + depth) ** -double(self.beta, "cpu")
+        return torch.stack([(-split).log1p(), split.log()], -1)
+
+    def bind(self, problem: Problem) -> LogWeight:
+        return partial(self._log_weight, narrow(problem.hypotheses, TreeSet))
+
+    def _log_weight(self, trees: TreeSet, codes: Tensor) -> Tensor:
+        total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
+        chances = self.log_chances(trees.depth).to(codes.device)
+        for (stop, split), (splits, valid) in zip(chances, trees.valid_tests(codes)):
+            terms = torch.where(splits, split - valid.clamp(min=1).double().log(), stop)
+            total = total + torch.where(valid > 0, terms, 0.0).sum(-1)
+        return total
