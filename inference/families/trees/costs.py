@@ -29,7 +29,7 @@ class Cost(NamedTuple):
         return self.operations <= limit.operations and self.memory <= limit.memory
 
 
-# A fit. These choose the default depth.
+# A fit by the tree engine. These choose the default depth.
 
 STORED_TEST = 60
 STORED_TEST_WORD = 2
@@ -115,6 +115,22 @@ def fit_cost(cells: Cells, depth: int) -> Cost:
             each += splits[fringe] ** 2 * PAIR_NUMERIC + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
         memory += THREADS * tests**2 * (PAIR_CLASS_BYTES * cells.classes + PAIR_BYTES)
     return Cost(_splitting_operations(cells, above) + counts[fringe] * each, memory)
+
+
+# Enumeration, for a prior or a likelihood that the tree engine does not take. These choose the default depth there.
+# They price the slowest ordinary query, leave-one-out, and are measured by timing it and dividing by |H|.
+
+LISTED_TREE = 5000
+"""For each tree: listing it, and a call to a prior that is written in Python."""
+LISTED_ROW = 50
+"""For each tree and row: scoring the row's leaf with and without it."""
+LISTED_ROW_COLUMN = 2
+"""For each tree, row, level and column: the histograms from which `Cart` counts the valid tests."""
+
+
+def listed_tree_operations(rows: int, columns: int, depth: int) -> float:
+    """What one tree adds to a query by enumeration."""
+    return LISTED_TREE + rows * (LISTED_ROW + LISTED_ROW_COLUMN * columns * depth)
 
 
 # Queries. These size the pieces of work and refuse what is over the budget; they change no answer. Most are multiples

@@ -8,10 +8,11 @@ from epicurus.inference.cache import Key
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.trees import Trees, TreeSet
+from epicurus.models.families.trees.hypotheses import MOST_LISTED
 from epicurus.models.settings import narrow
 
 from .cells import FRINGE_LEVELS, Cells, fringe_of
-from .costs import Cost, fit_cost, next_level_operations
+from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations
 
 DEEPEST_BY_DEFAULT = 10
 QUICK = 3e7
@@ -21,19 +22,30 @@ SLACK = 1.5
 
 
 def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
-    """The problem with its depth chosen, if none was given."""
+    """The problem with its depth chosen, if none was given. With `listed`, enumeration will have to solve it."""
     space = narrow(problem.model.space, Trees)
     if space.max_depth is not None:
         return problem
     # Half of the memory is left for the queries.
     limit = Cost(min(space.work, resources.budget), resources.memory / 2)
-    return _at_depth(problem, _summed_depth(problem, resources, limit))
+    trees = narrow(problem.hypotheses, TreeSet)
+    depth = _listed_depth(trees, limit.operations) if listed else _summed_depth(problem, resources, limit)
+    model = replace(problem.model, space=replace(space, max_depth=depth))
+    return replace(problem, model=model, hypotheses=trees.with_depth(depth))
 
 
-def _at_depth(problem: BoundModel, depth: int) -> BoundModel:
-    space = replace(narrow(problem.model.space, Trees), max_depth=depth)
-    trees = narrow(problem.hypotheses, TreeSet).with_depth(depth)
-    return replace(problem, model=replace(problem.model, space=space), hypotheses=trees)
+def _listed_depth(trees: TreeSet, operations: float) -> int:
+    """The greatest depth that adds any tree and that enumeration can afford in so many operations, but at least 1."""
+    count = 0
+    for depth in range(1, DEEPEST_BY_DEFAULT + 1):
+        deeper = trees.with_depth(depth)
+        each = listed_tree_operations(len(trees.x), len(trees.attributes), depth)
+        most = min(int(operations / each), MOST_LISTED // deeper.width)
+        shallower = count
+        count = deeper.count_up_to(most)
+        if count > most or count == shallower:
+            return max(depth - 1, 1)
+    return DEEPEST_BY_DEFAULT
 
 
 def _summed_depth(problem: BoundModel, resources: Resources, limit: Cost) -> int:

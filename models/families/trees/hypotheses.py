@@ -52,23 +52,18 @@ class TreeSet(Hypotheses):
     The size is the number of splits. The prefix code spends a bit on each node, and log2(tests) bits on each test.
     """
 
-    def __init__(self, attributes: Attributes, x: Tensor, depth: int | None) -> None:
+    def __init__(self, attributes: Attributes, x: Tensor, depth: int) -> None:
         self.attributes = attributes
         self.x = x
-        self._depth = depth
+        self.depth = depth
         self.tests = Tests(attributes)
         self.split_bits = 2 + math.log2(max(len(self.tests), 1))  # A split adds two nodes and a test.
-        self.width = code_width(depth or 0)
-        self.groups = nodes_above((depth or 0) + 1)
+        self.width = code_width(depth)
+        self.groups = nodes_above(depth + 1)
 
     def with_depth(self, depth: int) -> TreeSet:
+        """The trees on the same table, up to another depth."""
         return TreeSet(self.attributes, self.x, depth)
-
-    @property
-    def depth(self) -> int:
-        if self._depth is None:
-            raise EpicurusError("only infer can choose a depth: give Trees a max_depth")
-        return self._depth
 
     def encode(self, x: Data) -> Tensor:
         return self.attributes.encode(x)
@@ -129,8 +124,31 @@ class TreeSet(Hypotheses):
         every_row, *passing = (int.from_bytes(np.packbits(each).tobytes()) for each in flags)
         return every_row, passing
 
+    def count_up_to(self, most: int) -> int:
+        """The number of trees, or if there are more than `most`, some number above that. It is quick either way."""
+        every_row, passing = self._row_sets()
+
+        @cache
+        def subtrees(rows: int, levels: int) -> int:
+            count = 1
+            for passed in passing:
+                if count > most:
+                    break
+                if rows & passed in (0, rows):
+                    continue
+                if levels == 1:
+                    count += 1
+                else:
+                    count += subtrees(rows & passed, levels - 1) * subtrees(rows & ~passed, levels - 1)
+            return count
+
+        return subtrees(every_row, self.depth) if self.depth else 1
+
     @once
     def _listed(self) -> Tensor:
+        return self._list()
+
+    def _list(self) -> Tensor:
         """Every tree's code."""
         every_row, passing = self._row_sets()
 
@@ -255,3 +273,14 @@ class TreeSet(Hypotheses):
         column_of_test, _, _ = self.tests.ranges.T
         by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, column_of_test, tally)
         return pd.DataFrame(by_column.numpy(), pd.Index(self.attributes.names, name="column"), ["root", "splits"])
+
+
+class OpenDepth(TreeSet):
+    """What `Trees()` gives until inference has chosen a depth: the table and its tests, and no tree but the leaf."""
+
+    def __init__(self, attributes: Attributes, x: Tensor) -> None:
+        super().__init__(attributes, x, depth=0)
+
+    def _list(self) -> Tensor:
+        """Whatever uses H without choosing a depth starts by listing it, and must not get just the one leaf."""
+        raise EpicurusError("a depth cannot be chosen automatically here: give Trees a max_depth")

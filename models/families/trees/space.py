@@ -17,7 +17,7 @@ from epicurus.models.settings import check_range, check_whole
 from epicurus.models.space import Space
 
 from .cart import Cart
-from .hypotheses import TreeSet
+from .hypotheses import OpenDepth, TreeSet
 
 MOST_DEPTH = 12
 MOST_THRESHOLDS = 1000
@@ -69,7 +69,8 @@ class Trees(Space):
     def hypotheses(self, x: Data) -> TreeSet:
         frame = as_frame(x)
         attributes = _shared_out(frame) if self.thresholds is None else Attributes.of(frame, bins=self.thresholds + 1)
-        return TreeSet(attributes, attributes.encode(frame), self.max_depth)
+        rows = attributes.encode(frame)
+        return OpenDepth(attributes, rows) if self.max_depth is None else TreeSet(attributes, rows, self.max_depth)
 
 
 def _shared_out(frame: pd.DataFrame) -> Attributes:

@@ -178,6 +178,55 @@ def test_the_depth_follows_the_work_allowed(penguins):
     assert f"max_depth={small.depth}" in repr(small.model)
 
 
+class Shallow(priors.Cart):
+    def log_chances(self, depths):
+        return super().log_chances(depths).flip(-1)
+
+
+def test_counts_get_a_depth_that_can_be_listed():
+    random = np.random.default_rng(4)
+    x = (random.random((40, 3)) < 0.5).astype(int)
+    y = random.poisson(1 + 4 * x[:, 0] * x[:, 1])
+
+    def log_leaf(counts):
+        """The chain rule, with the negative binomial that a gamma prior of shape 1 and mean 2 predicts."""
+        seen = np.arange(len(counts))
+        return stats.nbinom(1 + np.cumsum(counts) - counts, (0.5 + seen) / (1.5 + seen)).logpmf(counts).sum()
+
+    for work, depth in ((1, 1), (1e6, 2), (2.5e9, 3)):  # Three columns allow no deeper tree.
+        posterior = ep.infer(ep.Model(ep.Trees(work=work), priors.Cart(0.8, 1), like.Poisson(mean=2)), x, y)
+        trees = list(every_tree(x, np.arange(len(x)), 0, depth))
+        scores = {key: log_leaf(y[list(key)]) for key in {tuple(leaf) for _, leaves in trees for leaf in leaves}}
+        joint = [math.log(prior) + sum(scores[tuple(leaf)] for leaf in leaves) for prior, leaves in trees]
+        assert (posterior.depth, posterior.size) == (depth, len(trees))
+        assert posterior.log_evidence.item() == approx(special.logsumexp(joint))
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood"),
+    [
+        (None, like.Poisson()),
+        (None, like.Binomial(trials=2)),
+        (priors.Custom(lambda h: -h.size), None),
+        (Shallow(), None),
+        (priors.Mixture([priors.Cart(), Shallow()]), None),
+    ],
+)
+def test_without_the_engine_every_query_is_affordable(penguins, prior, likelihood):
+    _, x, y = penguins
+    x, y = x[::6], pd.factorize(y[::6])[0]
+    posterior = ep.infer(ep.Model(ep.Trees(thresholds=1), prior, likelihood), x, y, budget=1e8)
+    assert posterior.depth == 2
+    assert posterior.why_enumerated
+    assert posterior.loo().isfinite().all()
+    assert posterior.predict(x).batch_shape == (len(x),)
+
+
+def test_an_open_depth_is_refused_where_nothing_chooses_one(penguins):
+    with pytest.raises(ep.EpicurusError, match="give Trees a max_depth"):
+        ep.Model(ep.Trees())(*penguins[1:])
+
+
 def test_the_depth_does_not_depend_on_earlier_work(penguins):
     _, x, y = penguins
     choices = {"cart": priors.Cart(), "size": priors.Complexity(), "flat": priors.Uniform()}
