@@ -15,6 +15,7 @@ from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.models.errors import OverBudget
 from epicurus.models.families.trees.hypotheses import children_of, code_width
 from epicurus.models.hypotheses import Code
+from epicurus.models.runtime import Lock
 
 from .kernels.fringe import weigh_subtrees
 from .kernels.layout import INVALID, WHOLE, Scratch
@@ -25,6 +26,8 @@ STOP = 0
 """The choice of a leaf. Choice 1 + t is to split by test t, just as in a tree's code."""
 MOST_OPEN_CELLS = 64
 MOST_TIED_NODES = 100_000
+MOST_KEPT = 1 << 14
+"""The search for more trees than this is not kept afterwards, as it holds kilobytes for each."""
 
 
 class Node(NamedTuple):
@@ -108,9 +111,9 @@ class Choices:
                     places.extend(reversed(children_of(place)))
             yield tuple(code)
 
-    def top(self, k: int) -> list[Code]:
-        """The k best trees."""
-        return list(itertools.islice(self.best_first(), k))
+    def close_cells(self) -> None:
+        """Free the cells that are open. Any that is needed later is opened again."""
+        self._opened.cache_clear()
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         """n independent draws. Those that stand at the same node are advanced together."""
@@ -148,6 +151,38 @@ class Choices:
             return sum(math.prod(map(count, self.below(node, choice))) for choice in tied)
 
         return count(self.root)
+
+
+class Ranking:
+    """The best trees found so far, with the search that found them, so that asking for more only goes on with it."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._choices = Choices(sums)
+        self._lock = Lock()
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._found: list[Code] = []
+        self._search = self._choices.best_first()
+
+    def __reduce__(self) -> tuple[type["Ranking"], tuple[Sums]]:
+        """A search under way cannot be pickled, so a copy starts again."""
+        return Ranking, (self._choices.sums,)
+
+    def top(self, k: int) -> list[Code]:
+        """The k best trees."""
+        with self._lock:
+            try:
+                self._found.extend(itertools.islice(self._search, max(k - len(self._found), 0)))
+            except BaseException:  # A generator that Ctrl-C has stopped would seem to have no more trees.
+                self._start_again()
+                raise
+            finally:
+                self._choices.close_cells()
+            best = self._found[:k]
+            if len(self._found) > MOST_KEPT:
+                self._start_again()
+            return best
 
 
 def _open(sums: Sums, cell: int) -> tuple[int, Scratch]:

@@ -34,7 +34,7 @@ from .node_prior import flat_prior, log_weights_of, priors_to_sum
 
 if TYPE_CHECKING:
     from .backward import Expectations
-    from .choices import Choices
+    from .choices import Choices, Ranking
     from .predictions import ClassQueries, NumberQueries
     from .sums import Recurrence, Sums
 
@@ -119,8 +119,14 @@ class TreeEngine(Engine[Tensor]):
 
         return Choices(sums or self.sums)
 
+    @once
+    def _ranking(self) -> Ranking:
+        from .choices import Ranking
+
+        return Ranking(self.sums)
+
     def top(self, k: int) -> list[Code]:
-        return self.choices().top(k)
+        return self._ranking.top(k)
 
     def ties(self) -> int:
         return self.choices().ties()

@@ -1,22 +1,23 @@
 """The queries that only a posterior over trees has."""
 
+import heapq
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
-from torch.distributions import Distribution
 
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.trees import TreeSet
+from epicurus.models.likelihoods.conjugate import Conjugate
 from epicurus.models.logspace import entropy_of
 from epicurus.models.runtime import computing
-from epicurus.models.settings import narrow
+from epicurus.models.settings import check_count, narrow
 
-from .engine import TreeEngine
-from .rules import Paths, Rule
+from .rules import Rule, paths_of
 
 CANDIDATES_PER_RULE = 4
 FEWEST_CANDIDATES = 20
@@ -99,32 +100,42 @@ class TreePosterior(Posterior):
          20.23%  all other rules
         17% of the uncertainty comes from not knowing the tree
         """
+        check_count("rules", rules)
         x = self._problem.encode(row)
         if len(x) != 1:
             raise EpicurusError(f"explain takes one row, not {len(x)}")
-        engine = self._engine
-        if not isinstance(engine, TreeEngine):
-            raise EpicurusError("explain needs the tree engine: use Cart or a size prior, and leave engine at 'auto'")
+        components = [(share, paths_of(engine, x)) for share, engine in self._engine.components()]
+
+        # A rule that any of a Mixture's priors puts forward is weighed under them all.
+        count = max(CANDIDATES_PER_RULE * rules, FEWEST_CANDIDATES)
+        candidates = dict.fromkeys(rule for _, paths in components for rule in paths.likely_rules(count))
+        weights = {rule: sum(share * paths.weight(rule) for share, paths in components) for rule in candidates}
+        heaviest = heapq.nlargest(rules, weights, key=weights.__getitem__)
+
+        prediction = self._engine.predict(x)
+        if isinstance(prediction, Tensor):
+            uncertainty = entropy_of(prediction.log_softmax(-1)).item()
+            given_tree = self._engine.expected_entropy(x).item()
+        else:
+            uncertainty = prediction.variance.item()
+            given_tree = sum(share * paths.expected_variance() for share, paths in components)
+        table = self._in_words({rule: weights[rule] for rule in heaviest}, x)
+        return Explanation(table, uncertainty, max(uncertainty - given_tree, 0.0))
+
+    def _in_words(self, weights: dict[Rule, float], x: Tensor) -> pd.DataFrame:
+        """The table of an `Explanation`, for some rules of the one row in x."""
         tests = self._trees.tests
         passes = tests.passes(x)[:, 0]
-        paths = Paths(engine.choices(), passes)
-        candidates = paths.likely_rules(max(CANDIDATES_PER_RULE * rules, FEWEST_CANDIDATES))
-        weights: dict[Rule, float] = {rule: paths.weight(rule) for rule in candidates}
-
-        agrees = tests.passes(self._problem.x) == passes[:, None]
-        statistics = engine.leaves.labels.statistics(self._problem.y)
+        goes_with_row = tests.passes(self._problem.x) == passes[:, None]
         table = []
-        for rule in sorted(weights, key=weights.__getitem__, reverse=True)[:rules]:
+        for rule, weight in weights.items():
             text = " and ".join(tests.text(test, passes[test]) for test in sorted(rule)) or "always"
-            inside = agrees[list(rule)].all(0)
-            table.append((text, weights[rule], str(engine.leaves.describe(statistics[inside].sum(0)))))
+            table.append((text, weight, self._says(goes_with_row[list(rule)].all(0))))
+        return pd.DataFrame(table, columns=["rule", "weight", "says"])
 
-        prediction = engine.predict(x)
-        if isinstance(prediction, Tensor):
-            uncertainty = entropy_of(prediction).item()
-            given_tree = engine.expected_entropy(x).item()
-        else:
-            uncertainty = narrow(prediction, Distribution).variance.item()
-            given_tree = engine.expected_variance(x).item()
-        frame = pd.DataFrame(table, columns=["rule", "weight", "says"])
-        return Explanation(frame, uncertainty, max(uncertainty - given_tree, 0.0))
+    def _says(self, inside: np.ndarray) -> str:
+        """What a leaf with these training rows predicts, if the likelihood learns that from them."""
+        leaves = self._problem.bound_likelihood
+        if not isinstance(leaves, Conjugate):
+            return ""
+        return str(leaves.describe(leaves.labels.statistics(self._problem.y[inside]).sum(0)))

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import heapq
+from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from torch import Tensor
+from torch.distributions import Distribution
+
+from epicurus.inference.engine import Engine
+from epicurus.inference.enumeration import Enumeration
+from epicurus.models.families.trees import TreeSet
+from epicurus.models.settings import narrow
+
+from .engine import TreeEngine
 
 if TYPE_CHECKING:
-    from .choices import Choices, Node
+    from .choices import Node
 
 Rule = frozenset[int]
 
@@ -23,13 +33,54 @@ class _Unfinished(NamedTuple):
     weight: float
 
 
-class Paths:
-    """One row's way through the trees, given the tests that it `passes`. A node of None can only be a leaf."""
+def paths_of(engine: Engine, x: Tensor) -> SummedPaths | ListedPaths:
+    """The paths of the one row in x, under a posterior with one prior."""
+    if isinstance(engine, TreeEngine):
+        return SummedPaths(engine, x)
+    # On an executor, the scores stayed with the workers.
+    return ListedPaths(engine if isinstance(engine, Enumeration) else Enumeration(engine.problem, engine.resources), x)
 
-    def __init__(self, choices: Choices, passes: np.ndarray) -> None:
-        self.choices = choices
-        self.passes = passes
-        self._chances: dict[Node | None, tuple[float, np.ndarray]] = {None: (1.0, np.zeros(len(passes)))}
+
+class ListedPaths:
+    """One row's way through the trees, found by sending it down each of them."""
+
+    def __init__(self, engine: Enumeration[Tensor], x: Tensor) -> None:
+        self.engine = engine
+        self.x = x
+        trees = narrow(engine.hypotheses, TreeSet)
+        self._weights: dict[Rule, float] = defaultdict(float)
+        for index, log_posterior in engine.weighted(engine.floor, trees.width, "Rules"):
+            rules = trees.tests_on_path(engine.codes(index).cpu(), x[0])
+            for rule, weight in zip(rules, log_posterior.exp().tolist()):
+                self._weights[rule] += weight
+
+    def weight(self, rule: Rule) -> float:
+        """The posterior probability that just these tests lead to the row's leaf."""
+        return self._weights.get(rule, 0.0)
+
+    def likely_rules(self, count: int) -> list[Rule]:
+        """So many of the heaviest rules."""
+        return heapq.nlargest(count, self._weights, key=self.weight)
+
+    def expected_variance(self) -> float:
+        """The posterior mean of the variance that the row's leaf predicts."""
+        engine = self.engine
+        total = 0.0
+        for index, log_posterior in engine.weighted(engine.floor, engine.problem.cells, "Variances"):
+            predictive = narrow(engine.problem.predictive(engine.codes(index), self.x), Distribution)
+            total += (log_posterior.exp() @ predictive.variance).item()
+        return total
+
+
+class SummedPaths:
+    """The same from the tree engine's sums. A node of None is one that can only be a leaf."""
+
+    def __init__(self, engine: TreeEngine, x: Tensor) -> None:
+        self.engine = engine
+        self.x = x
+        self.choices = engine.choices()
+        self.passes = engine.hypotheses.tests.passes(x)[:, 0]
+        self._chances: dict[Node | None, tuple[float, np.ndarray]] = {None: (1.0, np.zeros(len(self.passes)))}
         self._weights: dict[tuple[Node | None, Rule], float] = {}
 
     def _chances_at(self, node: Node | None) -> tuple[float, np.ndarray]:
@@ -80,3 +131,7 @@ class Paths:
             kept = heapq.nlargest(BEAM_PER_RULE * count, weights, key=weights.__getitem__)
             beam = {rule: _Unfinished(self._after(*last_steps[rule]), weights[rule]) for rule in kept}
         return heapq.nlargest(count, finished, key=finished.__getitem__)
+
+    def expected_variance(self) -> float:
+        """The posterior mean of the variance that the row's leaf predicts."""
+        return self.engine.expected_variance(self.x).item()

@@ -91,6 +91,12 @@ class TreeSet(Hypotheses):
         *_, leaves = self._descend(codes, x)
         return leaves
 
+    def tests_on_path(self, codes: Tensor, row: Tensor) -> list[frozenset[int]]:
+        """For each tree, the tests that it makes of one encoded row."""
+        nodes = torch.cat(list(self._descend(codes, row[None])), 1)
+        choices = codes.gather(1, nodes[:, : self.depth])
+        return [frozenset(choice - 1 for choice in path if choice) for path in choices.tolist()]
+
     def valid_tests(self, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """For each depth, as hypotheses × nodes: whether a node splits, and how many tests send its rows both ways.
 

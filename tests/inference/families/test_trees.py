@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -141,10 +141,14 @@ def test_the_units_of_y_shift_the_evidence_only(penguins, unit):
     pd.testing.assert_frame_equal(first.marginals(), second.marginals(), atol=1e-9)
 
 
-def test_rules_carry_a_prediction():
+MIXTURE = priors.Mixture([priors.Cart(), priors.Complexity(2)])
+
+
+@pytest.mark.parametrize(("prior", "engine"), [(None, "auto"), (MIXTURE, "auto"), (MIXTURE, "enumerate")])
+def test_rules_carry_a_prediction(prior, engine):
     random = np.random.default_rng(3)
     x, y = random.integers(0, 2, (25, 3)), random.integers(0, 2, 25)
-    posterior = ep.infer(ep.Model(ep.Trees(3)), x, y)
+    posterior = ep.infer(ep.Model(ep.Trees(3), prior), x, y, engine=engine)
     why, expected = posterior.explain(x[:1], rules=8), {}
     for tree in posterior.top(posterior.size):
         node, path = tree.definition, set()
@@ -156,6 +160,57 @@ def test_rules_carry_a_prediction():
     assert dict(zip(why.rules["rule"], why.rules["weight"])) == approx(expected)
     assert why.from_tree == approx(posterior.information(x[:1]).item())
     assert 0 < why.from_tree < why.uncertainty == approx(posterior.predict(x[:1]).entropy().item())
+
+
+@pytest.mark.parametrize("likelihood", [like.Normal(), like.Poisson()])
+def test_the_variance_from_the_tree_is_that_of_the_trees_means(likelihood):
+    random = np.random.default_rng(5)
+    x = random.integers(0, 2, (20, 3))
+    y = random.poisson(2 + 2 * x[:, 0])
+    model = ep.Model(ep.Trees(2), MIXTURE, likelihood)
+    posterior = ep.infer(model, x, y)
+    trees = posterior.top(posterior.size)
+    weights = np.array([posterior.score(tree).probability for tree in trees])
+    means = np.array([tree(x[:1])[0] for tree in trees])
+    expected = weights @ (means - weights @ means) ** 2
+    assert posterior.explain(x[:1]).from_tree == approx(expected)
+    with ProcessPoolExecutor(1) as pool:
+        assert ep.infer(model, x, y, executor=pool).explain(x[:1]).from_tree == approx(expected)
+
+
+def test_a_mixture_of_priors_far_beyond_enumeration(penguins):
+    _, x, y = penguins
+    posterior = ep.infer(ep.Model(ep.Trees(5, thresholds=5), MIXTURE), x, y)
+    parts = list(posterior.with_priors(MIXTURE.priors))
+    shares = special.softmax([part.log_evidence.item() for part in parts])
+    assert posterior.depth == 5
+    assert posterior.size > 10**30
+
+    why = posterior.explain(x[:1], rules=2)
+    by_part = [part.explain(x[:1], rules=20).rules.set_index("rule")["weight"] for part in parts]
+    expected = (shares[0] * by_part[0] + shares[1] * by_part[1]).nlargest(2)
+    assert dict(zip(why.rules["rule"], why.rules["weight"])) == approx(dict(expected))
+    assert why.from_tree == approx(posterior.information(x[:1]).item())
+    best = posterior.score(posterior.map()).log_joint
+    assert all(posterior.score(tree).log_joint <= best + 1e-9 for part in parts for tree in part.top(5))
+
+
+def test_asking_for_more_trees_goes_on_from_the_last(penguins, monkeypatch):
+    posterior, x, y = penguins
+    expected = posterior.top(40)
+    growing = ep.infer(posterior.model, x, y)
+    assert growing.top(10) == expected[:10]
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("epicurus.inference.families.trees.choices.Choices.opens_nodes", interrupt)
+        assert growing.top(7) == expected[:7]
+        with pytest.raises(KeyboardInterrupt):
+            growing.top(20)
+    assert growing.top(20) == expected[:20]
+    assert growing.top(40) == expected
 
 
 def test_draws_from_a_regression_have_its_moments(penguins):
