@@ -7,14 +7,15 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.model_selection import BaseCrossValidator, cross_val_predict
-from sklearn.utils import Tags, get_tags
+from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 from torch.distributions import Categorical, Distribution
 
 from epicurus.inference.families.subsets import SubsetPosterior
-from epicurus.models.data.frames import Data, plain
+from epicurus.models.data.attributes import kind_of, read_attribute
+from epicurus.models.data.frames import Data, as_frame, plain
 from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets import GPrior, Subsets
 from epicurus.models.families.trees import Trees
@@ -47,7 +48,7 @@ class _Estimator(BaseEstimator, ABC):
         if isinstance(table, list) and np.asarray(table).dtype.kind in "US":
             table = np.array(table, object)  # NumPy would turn the numbers beside a word into text.
         if not isinstance(table, pd.DataFrame):
-            table = check_array(table, dtype=None, ensure_all_finite=False, estimator=self)
+            table = check_array(table, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, table, reset=reset, skip_check_array=True)
         if not reset and isinstance(table, pd.DataFrame) and not hasattr(self, "feature_names_in_"):
             return table.to_numpy()  # The training columns had no names, so these are matched by position.
@@ -69,7 +70,7 @@ class _Estimator(BaseEstimator, ABC):
         Parameters
         ----------
         X : table of shape (rows, columns)
-            A frame may have text, categories and dates.
+            A frame may have text, categories and dates. A sparse matrix is filled in with its zeros.
         y : sequence of shape (rows,)
             The labels.
 
@@ -95,6 +96,7 @@ class _Estimator(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
 
@@ -295,7 +297,8 @@ class MonotoneClassifier(_Classifier):
     Parameters
     ----------
     estimator : classifier, optional
-        It is calibrated on the rows that `cv` holds out, and then fitted to all the rows.
+        It is calibrated on the rows that `cv` holds out, and then fitted to all the rows. X is passed to it as it is,
+        so it may be a pipeline for texts.
     direction : {"increasing", "decreasing", "either"}, or a list with one for each column
     cv : int, splitter or iterable of (train, test), default 5
         As in scikit-learn. It is used only with an `estimator`.
@@ -343,28 +346,45 @@ class MonotoneClassifier(_Classifier):
         return super()._inputs(np.reshape(plain(X), (-1, 1)) if is_scores else X, reset)
 
     def _training_rows(self, X: Data, y: np.ndarray) -> tuple[Data, Data]:
-        inputs, labels = super()._training_rows(X, y)
         if self.estimator is None:
-            return inputs, labels
-        self.estimator_ = clone(self.estimator).fit(inputs, y)
-        scores = cross_val_predict(clone(self.estimator), inputs, y, cv=self.cv, method=self._method)
-        return scores.reshape(len(scores), -1)[:, -1], labels
+            return super()._training_rows(X, y)
+        # X may be anything that the estimator takes, such as texts, so checking it is left to the estimator.
+        X, y = indexable(X, y)
+        labels = self._labels(y)
+        self.estimator_ = clone(self.estimator).fit(X, y)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self.estimator_, name):
+                setattr(self, name, getattr(self.estimator_, name))
+            elif hasattr(self, name):  # It is left from an earlier fit.
+                delattr(self, name)
+        # A splitter need not hold out each row exactly once: TimeSeriesSplit never holds out the first ones.
+        folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
+        scores = [self._held_out_scores(X, y, train, test) for train, test in folds]
+        return np.concatenate(scores), labels[np.concatenate([np.arange(len(y))[test] for _, test in folds])]
+
+    def _held_out_scores(self, X: Data, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        if get_tags(self.estimator).input_tags.pairwise:  # A kernel's columns stand for the training rows.
+            X = _safe_indexing(np.asarray(X) if isinstance(X, list) else X, train, axis=1)
+        fitted = clone(self.estimator).fit(_safe_indexing(X, train), y[train])
+        return self._scores(fitted, _safe_indexing(X, test))
+
+    def _scores(self, fitted: BaseEstimator, X: Data) -> np.ndarray:
+        """For each row, a number that rises with the fitted estimator's belief in the second class."""
+        if hasattr(fitted, "decision_function"):
+            return fitted.decision_function(X).ravel()
+        # An estimator that never saw the second class has no column for it, and the sum of none is zero.
+        return fitted.predict_proba(X)[:, fitted.classes_ == self.classes_[1]].sum(1)
 
     def _new_rows(self, X: Data) -> Data:
-        inputs = super()._new_rows(X)
-        if self.estimator is None:
-            return inputs
-        scores = getattr(self.estimator_, self._method)(inputs)
-        return scores.reshape(len(scores), -1)[:, -1]
-
-    @property
-    def _method(self) -> str:
-        return "decision_function" if hasattr(self.estimator, "decision_function") else "predict_proba"
+        return super()._new_rows(X) if self.estimator is None else self._scores(self.estimator_, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = self.estimator is not None and get_tags(self.estimator).input_tags.allow_nan
+        if self.estimator is None:
+            tags.input_tags.allow_nan = False
+        else:
+            tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
 
@@ -386,9 +406,13 @@ class BayesianSubsetRegressor(_Regressor):
     ----------
     posterior_ : SubsetPosterior
     intercept_ : float
-    coef_ : ndarray of shape (terms,)
+    coef_ : ndarray of shape (columns,)
+        Only where each column has one coefficient. A column of three or more categories has several, and
+        `posterior_.coefficients()` gives them all.
     inclusion_ : ndarray of shape (columns,)
         The probability that each column is in the regression.
+    feature_importances_ : ndarray of shape (columns,)
+        The same, under the name that scikit-learn's selectors read where there is no `coef_`.
 
     Examples
     --------
@@ -419,9 +443,28 @@ class BayesianSubsetRegressor(_Regressor):
             raise ValueError("a regression needs more than 1 sample")
         means = posterior.coefficients(posterior.map() if self.rule == "map" else None)["mean"].to_numpy()
         self.intercept_ = means[0]
-        self.coef_ = means[1:]
+        self._slopes = means[1:]
         self.inclusion_ = posterior.marginals().to_numpy()
         return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The coefficient of each column. There is no such attribute if a column has several, or none."""
+        check_is_fitted(self)
+        x, _ = self.posterior_.data
+        for name, column in as_frame(x).items():
+            if kind_of(column) == "categories" and read_attribute(column, bins=2).levels != 2:
+                raise AttributeError(
+                    f"there is no coef_, as the categories of {name!r} do not have one coefficient: "
+                    "use posterior_.coefficients()"
+                )
+        return self._slopes
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The probability that each column is in the regression."""
+        check_is_fitted(self)
+        return self.inclusion_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

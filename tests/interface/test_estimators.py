@@ -3,14 +3,20 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
+from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, TimeSeriesSplit, check_cv, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import epicurus as ep
@@ -57,3 +63,46 @@ def test_the_calibrator_mends_an_overconfident_classifier():
     chances = ep.MonotoneClassifier().fit(scores, y).predict_proba(np.sort(scores))[:, 1]
     assert 0 < chances[0] < chances[-1] < 1
     assert (np.diff(chances) > -1e-12).all()
+
+
+@pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3), ShuffleSplit(2, random_state=0)], ids=str)
+def test_the_calibrator_takes_texts_and_any_splitter(cv):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2, 60)
+    texts = [" ".join(random.choice(["bad", "dull", "fine", "good"][label : label + 3], 4)) for label in y]
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression())
+    calibrated = ep.MonotoneClassifier(pipeline, cv=cv).fit(texts, y)
+
+    column = np.array(texts)
+    folds = list(check_cv(cv, y, classifier=True).split(column, y))
+    scores = [clone(pipeline).fit(column[train], y[train]).decision_function(column[test]) for train, test in folds]
+    by_hand = ep.MonotoneClassifier().fit(np.concatenate(scores), np.concatenate([y[test] for _, test in folds]))
+    expected = by_hand.predict_proba(pipeline.fit(texts, y).decision_function(["good good", "bad"]))
+    np.testing.assert_allclose(calibrated.predict_proba(["good good", "bad"]), expected)
+    assert expected[0, 1] > 0.5 > expected[1, 1]
+
+
+def test_the_calibrator_takes_a_sparse_matrix_or_a_kernel():
+    x, y = make_classification(60, 5, random_state=0)
+    expected = ep.MonotoneClassifier(SVC(kernel="linear"), cv=2).fit(x, y).predict_proba(x)
+    for estimator, inputs in ((SVC(kernel="linear"), csr_matrix(x)), (SVC(kernel="precomputed"), x @ x.T)):
+        chances = ep.MonotoneClassifier(estimator, cv=2).fit(inputs, y).predict_proba(inputs)
+        np.testing.assert_allclose(chances, expected, atol=1e-6)
+
+
+def test_the_calibrator_survives_a_first_fold_of_one_class():
+    x = np.arange(12.0).reshape(-1, 1)
+    y = [0, 0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1]
+    scores, labels = ep.MonotoneClassifier(GaussianNB(), cv=TimeSeriesSplit(2)).fit(x, y).posterior_.data
+    assert (scores[:4].ravel().tolist(), list(labels)) == ([0, 0, 0, 0], y[4:])
+
+
+def test_a_selector_gets_one_flag_for_each_column():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"noise": random.normal(size=60), "kind": list("abc") * 20, "dose": random.normal(size=60)})
+    y = 3 * (x["kind"] == "c") + 2 * x["dose"] + random.normal(0, 0.1, 60)
+    selector = SelectFromModel(ep.BayesianSubsetRegressor()).set_output(transform="pandas").fit(x, y)
+    assert list(selector.transform(x)) == ["kind", "dose"]
+    assert not hasattr(selector.estimator_, "coef_")
+    two_kinds = ep.BayesianSubsetRegressor().fit(x.replace({"b": "a"}), y)
+    assert two_kinds.coef_ == pytest.approx([0, 3, 2], abs=0.1)
