@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import html
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from .inference.posterior import Posterior
+from .models.data.printing import show_number
+from .models.errors import OverBudget
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,12 +29,26 @@ class Display:
 
     def html(self, posterior: Posterior) -> str:
         """A posterior's summary and its best hypotheses."""
-        names = ("", "probability", "log likelihood", "log prior", "log joint")
-        rows = ["".join(f"<th>{name}</th>" for name in names)]
-        for text, probability, *logs in posterior.table(HYPOTHESES_SHOWN).itertuples(index=False):
-            cells = [f'<td style="text-align:left"><pre>{html.escape(text)}</pre></td>', f"<td>{probability:.4g}</td>"]
-            rows.append("".join([*cells, *(f"<td>{value:.4f}</td>" for value in logs)]))
         summary = "<br>".join(map(html.escape, posterior.summary()))
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
         # These classes stop a notebook from reading a user's dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p><table>{table}</table></div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{summary}</p>{_best(posterior)}</div>'
+
+
+def _best(posterior: Posterior) -> str:
+    """The best few hypotheses, or the MAP alone if those are refused, or else the reason."""
+    with suppress(OverBudget):
+        return _table(posterior.table(HYPOTHESES_SHOWN))
+    try:
+        return _table(posterior.table(1))
+    except OverBudget as error:
+        return f"<p>no MAP: {html.escape(str(error))}</p>"
+
+
+def _table(best: pd.DataFrame) -> str:
+    names = ("", "probability", "log likelihood", "log prior", "log joint")
+    rows = ["".join(f"<th>{name}</th>" for name in names)]
+    for text, probability, *logs in best.itertuples(index=False):
+        numbers = [show_number(probability), *(f"{value:.4f}" for value in logs)]
+        hypothesis = f'<td style="text-align:left"><pre>{html.escape(text)}</pre></td>'
+        rows.append(hypothesis + "".join(f"<td>{number}</td>" for number in numbers))
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"

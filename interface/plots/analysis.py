@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 
 from epicurus.inference.analysis.comparison import Comparison
 from epicurus.inference.analysis.path import PenaltyPath
+from epicurus.models.data.printing import show_number
 
-from .style import BLUE, GREY, LABEL_SIZE, VERMILION, axes, panel_below, words
+from .style import BLUE, GREY, LABEL_SIZE, VERMILION, axes, number_ticks, panel_below, words
 
 MARGIN = 1.6
 INCHES_A_MODEL = 0.5
@@ -52,9 +53,10 @@ def draw_path(path: PenaltyPath, ax: Axes | None) -> Axes:
 
     below = panel_below(ax, share=0.45)
     below.plot(evidence, color=VERMILION)
-    below.axvline(evidence.idxmax(), color=GREY, linestyle=":", label=f"highest at {evidence.idxmax():.2g}")
+    below.axvline(evidence.idxmax(), color=GREY, linestyle=":", label=f"highest at {show_number(evidence.idxmax(), 2)}")
     below.set(xlabel="λ, nats per unit of size", ylabel="log evidence")
-    below.xaxis.set_major_formatter("{x:g}")
+    number_ticks(below.xaxis)
+    number_ticks(below.yaxis)
     below.set_xticks([tick for tick in PENALTY_TICKS if tick <= end])
     below.legend(frameon=False, fontsize=LABEL_SIZE)
     return ax

@@ -1,5 +1,7 @@
 """Pictures of curves: the data, the average with its band, and the MAP."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,11 +10,15 @@ from torch.distributions import Categorical
 
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.posterior import Posterior
-from epicurus.models.data.attributes import kind_of
+from epicurus.models.data.columns import scale_of
 from epicurus.models.data.frames import as_frame, plain
+from epicurus.models.data.printing import show_number, show_value
+from epicurus.models.errors import OverBudget
+from epicurus.models.likelihoods.numeric import Binomial
 from epicurus.models.problem import Hypothesis
 
-from .style import BLUE, GREY, LABEL_SIZE, ORANGE, SKY, SMALL_SIZE, VERMILION, axes, panel_below, words
+from .inputs import InputAxis
+from .style import BLUE, GREY, LABEL_SIZE, ORANGE, SKY, SMALL_SIZE, VERMILION, axes, number_ticks, panel_below, words
 
 MOST_EXACT_PLACES = 150
 """Exact bands take a sum at each place, so a longer series gets them from draws."""
@@ -28,9 +34,11 @@ def draw_levels(posterior: CurvePosterior, ax: Axes | None) -> Axes:
     if bands.index.nlevels > 1:
         return _draw_grid(bands["mean"], ax)
     ax = axes(ax)
-    _draw_average(ax, posterior, bands, "90% band")
-    _draw_best(ax, posterior.conditional_map(), bands.index, "MAP, at the likeliest settings")
+    inputs = _draw_average(ax, posterior, bands, "90% band")
+    with suppress(OverBudget):  # The average is worth seeing even where the MAP is refused.
+        _draw_best(ax, inputs, posterior.conditional_map(), "MAP, at the likeliest settings")
     ax.legend(frameon=False, fontsize=LABEL_SIZE)
+    inputs.label(ax)
     return ax
 
 
@@ -39,67 +47,69 @@ def draw_segments(posterior: SegmentPosterior, ax: Axes | None) -> Axes:
     breaks = posterior.marginals()
     ax = axes(ax)
     if len(breaks) < MOST_EXACT_PLACES:
-        bands = posterior.bands()
-        _draw_average(ax, posterior, bands, "90% band")
+        inputs = _draw_average(ax, posterior, posterior.bands(), "90% band")
     else:
-        bands = _sampled_bands(posterior)
-        _draw_average(ax, posterior, bands, f"90% band ({DRAWS} draws)")
-    _draw_best(ax, posterior.map(), bands.index, "MAP")
+        inputs = _draw_average(ax, posterior, _sampled_bands(posterior, breaks.index), f"90% band ({DRAWS} draws)")
+    with suppress(OverBudget):
+        _draw_best(ax, inputs, posterior.map(), "MAP")
     ax.legend(frameon=False, fontsize=LABEL_SIZE)
     below = panel_below(ax, share=0.22)
-    below.vlines(_places(breaks.index.to_series()), 0, breaks, color=ORANGE, linewidth=2)
-    below.set(xlabel=ax.get_xlabel(), ylabel="P(break)", ylim=(0, 1))
-    ax.set_xlabel("")
+    below.vlines(inputs.places(breaks.index), 0, breaks, color=ORANGE, linewidth=2)
+    below.set(ylabel="P(break)", ylim=(0, 1))
+    inputs.label(below if below.xaxis.get_visible() else ax)
     return ax
 
 
-def _inputs(posterior: Posterior) -> pd.Series:
+def _given(posterior: Posterior) -> pd.Series:
     """The one column of x."""
     x, _ = posterior.data
-    return as_frame(x).iloc[:, 0]
+    frame = as_frame(x)
+    return frame.iloc[:, 0] if frame.shape[1] else pd.Series(name="x0")  # An empty list has no columns.
 
 
-def _sampled_bands(posterior: SegmentPosterior) -> pd.DataFrame:
-    distinct = pd.Index(_inputs(posterior)).unique().sort_values()
+def _sampled_bands(posterior: SegmentPosterior, knots: pd.Index) -> pd.DataFrame:
+    """Bands at places spread over the data, or over these knots if there is none."""
+    given = _given(posterior)
+    distinct = pd.Index(given).unique().sort_values() if posterior.rows else knots.rename(given.name)
     shown = distinct[np.unique(np.linspace(0, len(distinct) - 1, MOST_SAMPLED_PLACES).round().astype(int))]
     return posterior.sampled_bands(shown.to_frame(index=False), samples=DRAWS, seed=0).set_axis(shown)
 
 
-def _places(values: pd.Series) -> np.ndarray:
-    return np.asarray(values.astype(str) if kind_of(values) == "categories" else values)
-
-
-def _draw_average(ax: Axes, posterior: Posterior, bands: pd.DataFrame, label: str) -> None:
-    """The band, the data and the mean curve, with the names of the axes."""
-    places = _places(bands.index.to_series())
+def _draw_average(ax: Axes, posterior: Posterior, bands: pd.DataFrame, label: str) -> InputAxis:
+    """The band, the data and the mean curve. Returns the axis that they were placed on."""
+    given = _given(posterior)
+    inputs = InputAxis(bands.index, scale_of(given if posterior.rows else bands.index.to_series()))
+    places = inputs.places(bands.index)
     ax.fill_between(places, bands["lower"], bands["upper"], color=SKY, alpha=0.4, linewidth=0, label=label)
-    heights, name = _observed(posterior)
-    opacity = min(0.8, 30 / max(len(heights), 1) ** 0.7 + 0.1)  # Fainter as they crowd, so that density shows.
-    ax.plot(
-        _places(_inputs(posterior)),
-        heights,
-        "o",
-        label="data",
-        color=GREY,
-        alpha=opacity,
-        markersize=3,
-        rasterized=len(heights) > MOST_VECTOR_DOTS,
-    )
+    if posterior.rows:
+        _draw_data(ax, inputs.places(given), _observed(posterior))
     ax.plot(places, bands["mean"], color=BLUE, linewidth=2, label="average")
-    ax.set(xlabel=words(bands.index.name, width=60), ylabel=words(name))
+    ax.set_ylabel(words(_height_name(posterior)))
+    number_ticks(ax.yaxis)
+    return inputs
 
 
-def _observed(posterior: Posterior) -> tuple[np.ndarray, str]:
-    """The labels on the curve's own scale, and what to call that scale."""
-    x, y = posterior.data
-    encoded = posterior.model.bind(x, y).y.numpy()
+def _draw_data(ax: Axes, places: np.ndarray, heights: np.ndarray) -> None:
+    opacity = min(0.8, 30 / len(heights) ** 0.7 + 0.1)  # Fainter as they crowd, so that their density shows.
+    is_crowded = len(heights) > MOST_VECTOR_DOTS
+    ax.plot(places, heights, "o", label="data", color=GREY, alpha=opacity, markersize=3, rasterized=is_crowded)
+
+
+def _observed(posterior: Posterior) -> np.ndarray:
+    """The labels on the curve's own scale: 1 for the positive class, a share of the trials, or the number itself."""
+    encoded = posterior.model.bind(*posterior.data).y
+    if encoded.dim() == 1:
+        return encoded.numpy()
+    successes, trials = encoded.T
+    return (successes / trials).numpy()
+
+
+def _height_name(posterior: Posterior) -> str:
+    _, y = posterior.data
     name = _target_name(plain(y))
     if posterior.classes:
-        return encoded, f"P({name} = {posterior.classes[1]})"
-    if encoded.ndim == 2:
-        successes, trials = encoded.T
-        return successes / trials, f"{name} per trial"
-    return encoded, name
+        return f"P({name} = {show_value(posterior.classes[1])})"
+    return f"{name} per trial" if isinstance(posterior.model.likelihood, Binomial) else name
 
 
 def _target_name(y: object) -> str:
@@ -110,30 +120,32 @@ def _target_name(y: object) -> str:
     return "y"
 
 
-def _draw_best(ax: Axes, best: Hypothesis, knots: pd.Index, label: str) -> None:
-    prediction = best.predict(knots.to_frame(index=False))
+def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str) -> None:
+    prediction = best.predict(inputs.knots.to_frame(index=False))
     heights = prediction.probs[:, 1] if isinstance(prediction, Categorical) else prediction.mean
-    places = _places(knots.to_series())
-    ax.step(places, heights, where="mid", color=VERMILION, linestyle="--", linewidth=1.2, label=label)
+    ax.step(inputs.places(inputs.knots), heights, where="mid", color=VERMILION, ls="--", linewidth=1.2, label=label)
 
 
 def _draw_grid(means: pd.Series, ax: Axes | None) -> Axes:
     """The first half of the inputs run up the side, and the others along the bottom."""
-    inputs = means.index.nlevels
-    table = means.unstack(list(range(inputs // 2, inputs)))
+    inputs = list(range(means.index.nlevels))
+    half = len(inputs) // 2
+    # The knots come in each input's own order, which `unstack` would replace with the alphabet's.
+    rows = means.index.droplevel(inputs[half:]).unique()
+    columns = means.index.droplevel(inputs[:half]).unique()
     ax = axes(ax, height=5)
-    image = ax.imshow(table, origin="lower", cmap="cividis", aspect="auto")
+    image = ax.imshow(means.to_numpy().reshape(len(rows), len(columns)), origin="lower", cmap="cividis", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="posterior mean")
-    _label_side(ax.xaxis, table.columns)
-    _label_side(ax.yaxis, table.index)
+    _label_side(ax.xaxis, columns)
+    _label_side(ax.yaxis, rows)
     return ax
 
 
 def _label_side(side: Axis, knots: pd.Index) -> None:
-    ticks = [", ".join(map(_tick, point)) for point in knots.to_frame().to_numpy(object)]
+    ticks = [", ".join(map(_tick, point)) for point in knots.to_frame().astype(object).to_numpy()]
     side.set_ticks(range(len(knots)), [words(tick, width=14) for tick in ticks], fontsize=SMALL_SIZE)
     side.set_label_text(words(", ".join(map(str, knots.names)), width=60))
 
 
 def _tick(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    return show_number(value) if isinstance(value, float) else show_value(value)

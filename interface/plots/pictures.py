@@ -11,6 +11,7 @@ from .hypotheses import draw_most_probable
 from .networks import draw_edges
 from .subsets import draw_inclusion
 from .trees import draw_best_tree
+from .unions import draw_parts
 from .weight_grid import draw_weights
 
 
@@ -29,5 +30,6 @@ draw.register(draw_inclusion)
 draw.register(draw_levels)
 draw.register(draw_segments)
 draw.register(draw_weights)
+draw.register(draw_parts)
 draw.register(draw_comparison)
 draw.register(draw_path)

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+
+from epicurus.models.data.printing import show_number
 
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
@@ -20,6 +23,8 @@ GREY = "#666666"
 TITLE_SIZE = 11
 LABEL_SIZE = 9
 SMALL_SIZE = 8
+TICK_DIGITS = 14
+"""Enough for any tick, and too few for the error in computing one."""
 WIDTH = 7
 """Of a new figure, in inches, as all lengths are."""
 MARGIN_AROUND_BARS = 1.2
@@ -31,6 +36,11 @@ def words(text: object, width: int = 40, lines: int = 3) -> str:
     """Text that is wrapped, cut short if very long, and never read as mathematics."""
     parts = (textwrap.fill(part, width, max_lines=lines, placeholder=" ...") for part in str(text).splitlines())
     return "\n".join(parts).replace("$", r"\$")
+
+
+def number_ticks(side: Axis) -> None:
+    """Write each tick's number in full, where matplotlib would put an offset or a power of ten at the axis's end."""
+    side.set_major_formatter(lambda value, _: show_number(value, TICK_DIGITS))
 
 
 def axes(ax: Axes | None, width: float = WIDTH, height: float = 4) -> Axes:
@@ -59,7 +69,7 @@ def bars(ax: Axes | None, names: Iterable[object], values: Iterable[float], labe
     ax = axes(ax, height=MARGIN_AROUND_BARS + len(texts) * (SPACE_BETWEEN_BARS + lines * HEIGHT_OF_A_LINE))
     places = range(len(texts))
     drawn = ax.barh(places, list(values), color=BLUE)
-    ax.bar_label(drawn, fmt="%.3g", padding=3, fontsize=LABEL_SIZE)
+    ax.bar_label(drawn, fmt=lambda value: show_number(value, 3), padding=3, fontsize=LABEL_SIZE)
     ax.set_yticks(places, texts, fontsize=LABEL_SIZE)
     ax.set(xlabel=label, ylim=(len(texts) - 0.4, -0.6))
     ax.margins(x=0.15)

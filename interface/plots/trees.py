@@ -8,9 +8,10 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from epicurus.inference.families.trees import TreePosterior
+from epicurus.models.data.printing import show_number
 from epicurus.models.drawing import Box, Drawing
-from epicurus.models.errors import amount
 
+from .hypotheses import most_probable
 from .style import COLOURS, GREY, SMALL_SIZE, TITLE_SIZE, axes, words
 
 WIDTH_OF_THE_ROOT = 2.6
@@ -28,10 +29,10 @@ class Place(NamedTuple):
 
 def draw_best_tree(posterior: TreePosterior, ax: Axes | None) -> Axes:
     """The MAP. The root is at the left and each leaf has a line of its own, so that long names stay legible."""
-    best = posterior.map()
+    (best,), among = most_probable(posterior, 1, "trees")
     ax = _draw_tree(best.drawing(), ax)
     probability = posterior.score(best).probability
-    title = f"The most probable of {amount(posterior.size)} trees (probability {probability:.2g})"
+    title = f"The most probable of {among} (probability {show_number(probability, 2)})"
     ax.set_title(title, fontsize=TITLE_SIZE)
     return ax
 
