@@ -1,12 +1,14 @@
 """`epicurus compare`: a line-up of models that suits the table."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import click
 import pandas as pd
 
 from epicurus.inference.analysis.comparison import Comparison
 from epicurus.models.data.attributes import is_continuous, kind_of
+from epicurus.models.data.printing import show_value
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
@@ -18,11 +20,13 @@ from epicurus.models.priors.penalties import Complexity, DescriptionLength
 from epicurus.models.specification import Model
 from epicurus.solving import compare
 
-from .inputs import limits, positive_label, read_new_rows, read_training
+from .inputs import Examples, limits, positive_label, read_new_rows, read_training
+from .missing import complete_examples, complete_new_rows
 from .options import Options
 from .predictions import guesses
 from .printing import print_compared
 from .results import Compared, Spread, as_json
+from .wording import Wording
 
 TREE_WORK = Trees.work / 10
 """Trees get a tenth of their usual work, since each also has its leave-one-out score found."""
@@ -39,26 +43,45 @@ def run(options: Options) -> None:
 
 def _compare(options: Options) -> Compared:
     table = read_training(options)
+    ignored = {table.column(name) for name in options.ignore}
+    candidates = [name for name in table.frame.columns if name not in ignored]
     keep = list(options.keep)
-    if table.frame.shape[1] == 2:  # A running number is the input if there is no other.
-        keep += list(table.frame.columns)
-    x, y, notes = table.split(options.target, options.ignore, keep)
-    new = read_new_rows(options, table)
+    if len(candidates) == 2:  # A running number is the input if there is no other.
+        keep += candidates
+    examples = Examples(*table.split(options.target, options.ignore, keep))
+    models, required = _line_up(options, examples.x, examples.y)
+    # Evidences can be compared only on the same rows, so a row that one model cannot use is set aside for all.
+    examples = complete_examples(examples, required)
+    new = read_new_rows(options, table, examples)
+
+    wording = Wording(options, [table.frame], examples.x.index)
+    with wording.restating():
+        comparison = compare(models, examples.x, examples.y, **limits(options))
+    solved = {name: repr(posterior.model) for name, posterior in comparison.average.parts.items()}
+    described = comparison.assign(note=comparison["note"].map(wording.of_text), model=solved)
+    ranked = described.sort_values("log_evidence", ascending=False)
+    result = Compared(examples.notes, len(examples.x), examples.target, ranked)
+    if new is None:
+        return result
+    usable, notes_on_missing = complete_new_rows(new.frame, required)
+    with wording.for_new_rows(usable).restating():
+        spread = _spread(comparison, usable, new.frame.index)
+    return replace(result, notes=[*result.notes, *new.notes, *notes_on_missing], spread=spread)
+
+
+def _line_up(options: Options, x: pd.DataFrame, y: pd.Series) -> tuple[dict[str, Model], list[Hashable]]:
+    """The models that suit the table, and the inputs in which one of them cannot use a missing value."""
     regression = options.regression
     if regression is None:
         regression = is_continuous(y) and options.positive is None
     positive = positive_label(options, y)
     concept = not regression and (positive is not None or y.nunique() <= 2)
-
     models = _trees(regression, positive)
     if concept:
         models |= _concepts(x, positive)
-    if (regression or concept) and _is_one_ordered_input(x) and x.notna().all(axis=None):
-        models |= _curves(regression, positive)
-    comparison = compare(models, x, y, **limits(options))
-    solved = {name: repr(posterior.model) for name, posterior in comparison.average.parts.items()}
-    ranked = comparison.assign(model=solved).sort_values("log_evidence", ascending=False)
-    return Compared(notes, len(x), y.name, ranked, None if new is None else _spread(comparison, new.frame))
+    if (regression or concept) and _is_one_ordered_input(x):
+        return models | _curves(regression, positive), list(x.columns)
+    return models, []
 
 
 def _trees(regression: bool, positive: Hashable) -> dict[str, Model]:
@@ -91,14 +114,15 @@ def _is_one_ordered_input(x: pd.DataFrame) -> bool:
     return x.shape[1] == 1 and kind_of(x.iloc[:, 0]) != "categories"
 
 
-def _spread(comparison: Comparison, new: pd.DataFrame) -> Spread:
+def _spread(comparison: Comparison, usable: pd.DataFrame, lines: pd.Index) -> Spread:
+    """A row for each of the `lines`, which is empty unless it is one of the `usable` rows."""
     classes = comparison.average.classes
-    averages = [guess.value for guess in guesses(comparison.predict(new), classes)]
-    table = comparison.spread(new).set_axis(new.index)
+    averages = [guess.value for guess in guesses(comparison.predict(usable), classes)]
+    table = comparison.spread(usable).set_axis(usable.index)
     if classes is None:
         shown = "The mean"
     else:
-        shown = f"P({classes[1]})" if len(classes) == 2 else "P(the likeliest class)"
-        averages = [str(label) for label in averages]
+        shown = f"P({show_value(classes[1])})" if len(classes) == 2 else "P(the likeliest class)"
+        averages = [show_value(label) for label in averages]
     table.insert(0, "average", averages)
-    return Spread(f"{shown} by each model:", table.reset_index(names="line"))
+    return Spread(f"{shown} by each model:", table.reindex(lines).reset_index(names="line"))

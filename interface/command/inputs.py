@@ -10,6 +10,7 @@ from epicurus.inference.solver import Limits
 from epicurus.models.data.frames import listing
 from epicurus.models.data.labels import labels_in
 from epicurus.models.data.polarity import opposite, says_yes
+from epicurus.models.data.printing import show_value
 from epicurus.models.errors import EpicurusError
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
@@ -45,6 +46,7 @@ def read_training(options: Options) -> FileTable:
             options.file,
             sheet=options.sheet,
             header=options.header,
+            encoding=options.encoding,
             decimal=options.decimal,
             dayfirst=options.dayfirst,
             categorical=options.categorical,
@@ -56,11 +58,18 @@ def read_training(options: Options) -> FileTable:
     raise EpicurusError("give either a FILE or --example NAME")
 
 
-def read_new_rows(options: Options, training: FileTable) -> FileTable | None:
+def read_new_rows(options: Options, training: FileTable, examples: Examples) -> FileTable | None:
     """The table that --predict names, read in the training table's terms."""
     if options.predict is None:
         return None
-    return read_table(options.predict, decimal=options.decimal, dayfirst=options.dayfirst, like=training)
+    return read_table(
+        options.predict,
+        encoding=options.encoding,
+        decimal=options.decimal,
+        dayfirst=options.dayfirst,
+        like=training,
+        keep=[name for name in examples.x.columns if name in training.frame.columns],
+    )
 
 
 def limits(options: Options) -> Limits:
@@ -92,8 +101,8 @@ def positive_label(options: Options, y: pd.Series) -> Hashable:
         labels.append(opposite(labels[0]))
     wanted = fold(typed)
     # The closest matches come first: as typed, then in any letter case, then any other word for yes or for no.
-    matches = [label for label in labels if str(label) == typed]
-    matches += [label for label in labels if wanted in (fold(str(label)), fold(str(label)).removesuffix(".0"))]
+    matches = [label for label in labels if show_value(label) == typed]
+    matches += [label for label in labels if wanted in (fold(show_value(label)), fold(str(label)))]
     if says_yes(wanted) is not None:
         matches += [label for label in labels if says_yes(label) == says_yes(wanted)]
     if matches:

@@ -1,6 +1,7 @@
 """`epicurus learn`: the posterior of one family on one table."""
 
 import math
+from dataclasses import replace
 
 import click
 import pandas as pd
@@ -14,22 +15,25 @@ from .declaring import declared
 from .families import RECIPES
 from .families.recipe import Recipe, Solved
 from .inputs import read_new_rows, read_training
+from .new_rows import predict_new_rows
 from .options import LearnOptions
 from .output import as_csv, check_destinations, write
 from .printing import print_learned
 from .results import Details, Learned, Ranked, as_json
+from .wording import Wording
 
 
 def run(options: LearnOptions) -> None:
     """Learn, write the files that were asked for, and print the result."""
     _check_options(options)
     check_destinations([options.report, options.output], [options.file, options.predict])
-    result = _learn(RECIPES[options.chosen_family](options, read_training(options)))
-    _write_files(result, options)
+    recipe = RECIPES[options.chosen_family](options, read_training(options))
+    result = _learn(recipe)
+    _write_files(result, options, recipe.wording)
     if options.json:
         click.echo(as_json(result))
     else:
-        print_learned(result)
+        print_learned(result, options.output)
 
 
 def _check_options(options: LearnOptions) -> None:
@@ -46,10 +50,17 @@ def _check_options(options: LearnOptions) -> None:
 
 
 def _learn(recipe: Recipe[Solved]) -> Learned:
-    options = recipe.options
-    examples = recipe.examples
-    new = read_new_rows(options, recipe.table)
-    posterior = recipe.solve()
+    new = read_new_rows(recipe.options, recipe.table, recipe.examples)  # A fault in the file shows before the work.
+    with recipe.wording.restating():
+        posterior = recipe.solve()
+        result = _describe(recipe, posterior)
+    if new is None:
+        return result
+    predictions, notes = predict_new_rows(recipe, posterior, new)
+    return replace(result, predictions=predictions, notes=[*result.notes, *notes])
+
+
+def _describe(recipe: Recipe[Solved], posterior: Solved) -> Learned:
     details = recipe.details(posterior)
     try:
         log_evidence = posterior.log_evidence.item()
@@ -57,24 +68,19 @@ def _learn(recipe: Recipe[Solved]) -> Learned:
     except OverBudget as error:
         log_evidence = math.nan
         marginals = pd.DataFrame()
-        details = Details(details.fields, [*details.lines, f"Only the best hypotheses are given, as {error}"])
-    notes = [*examples.notes, *_notes_on_kinds(examples.x)]
-    predictions = None
-    if new is not None:
-        notes += [*new.notes, *_notes_on_unseen(examples.x, new.frame)]
-        predictions = recipe.predict(posterior, new.frame)
+        excuse = f"Only the best hypotheses are given, as {recipe.wording.of_error(error)}"
+        details = Details(details.fields, [*details.lines, excuse])
     return Learned(
-        family=options.chosen_family,
-        examples=examples,
+        family=recipe.options.chosen_family,
+        examples=recipe.examples,
         posterior=posterior,
-        notes=notes,
+        notes=[*recipe.examples.notes, *_notes_on_kinds(recipe.examples.x)],
         log_evidence=log_evidence,
         heading=recipe.heading(posterior),
-        top=[Ranked(hypothesis, posterior.score(hypothesis)) for hypothesis in posterior.top(options.top)],
+        top=[Ranked(hypothesis, posterior.score(hypothesis)) for hypothesis in posterior.top(recipe.options.top)],
         ties=ties_if_countable(posterior),
         marginals=marginals,
         details=details,
-        predictions=predictions,
     )
 
 
@@ -82,30 +88,15 @@ def _notes_on_kinds(x: pd.DataFrame) -> list[str]:
     """Which columns were not read as categories, and how many cells are missing."""
     kinds = {name: kind_of(column) for name, column in x.items()}
     notes = []
-    for kind in ("numbers", "dates"):
-        names = [name for name in kinds if kinds[name] == kind]
-        if names:
-            notes.append(f"Read as {kind}: {listing(names)}")
+    for kind in sorted(set(kinds.values()) - {"categories"}):
+        notes.append(f"Read as {kind}: {listing(name for name in kinds if kinds[name] == kind)}")
     missing = int(x.isna().to_numpy().sum())
     if missing:
         notes.append("1 cell is missing" if missing == 1 else f"{missing:,} cells are missing")
     return notes
 
 
-def _notes_on_unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
-    """The categories in the new rows that training did not have."""
-    notes = []
-    for name in x.columns.intersection(new.columns):
-        if kind_of(x[name]) != "categories":
-            continue
-        known = set(x[name].astype("category").cat.categories)
-        unseen = [value for value in new[name].dropna().unique() if value not in known]
-        if unseen:
-            notes.append(f"New values of {name}, which match no known one: {listing(unseen)}")
-    return notes
-
-
-def _write_files(result: Learned, options: LearnOptions) -> None:
+def _write_files(result: Learned, options: LearnOptions, wording: Wording) -> None:
     """Every file's text is made before any is written, so that a failure in making one leaves them all."""
     texts = {}
     if options.output is not None and result.predictions is not None:
@@ -113,6 +104,7 @@ def _write_files(result: Learned, options: LearnOptions) -> None:
     if options.report is not None:
         from epicurus.report.page import report  # matplotlib takes a while to import.
 
-        texts[options.report] = report(result)
+        with wording.restating():
+            texts[options.report] = report(result, wording)
     for name, text in texts.items():
         write(name, text)

@@ -15,7 +15,7 @@ INTERRUPTED = 130
 
 
 def learn(options: LearnOptions) -> None:
-    """Find the exact posterior for a table: CSV, TSV, a workbook or Parquet."""
+    """Find the exact posterior for a table: CSV, TSV, ARFF, a workbook or Parquet."""
     from . import learning
 
     learning.run(options)
@@ -60,32 +60,10 @@ def main(arguments: list[str] | None = None) -> int:
     except click.Abort:
         return _fail("stopped", INTERRUPTED)
     except EpicurusError as error:
-        return _fail(_in_shell_terms(str(error)), 1)
+        return _fail(str(error), 1)
 
 
 def _fail(message: str, status: int) -> int:
     one_line = " ".join(message.split())
     click.echo(f"epicurus: {one_line}", err=True)
     return status
-
-
-def _in_shell_terms(message: str) -> str:
-    """Name the options that stand for the library's settings."""
-    for python, shell in {
-        "positive=...": "--positive LABEL",
-        ", or declare the classes with a pandas Categorical": "",
-        "with LabelNoise(), or use a larger space": "by leaving out --noise",
-        "a smaller max_depth or fewer thresholds": "a smaller --depth or fewer --thresholds",
-        "max_depth": "--depth",
-        "max_size": "--max-size",
-        "leave out the others": "choose with --input COLUMN",
-        "max_parents": "--max-parents",
-        "posterior.monte_carlo(samples)": "--samples N",
-        "map() alone": "the MAP alone",
-        "use BDeu()": "use --score bdeu",
-        "use Normal()": "use --regression",
-        "the budget setting": "--budget",
-        "the memory setting": "--memory",
-    }.items():
-        message = message.replace(python, shell)
-    return message

@@ -59,6 +59,10 @@ class Options:
     header: Annotated[bool | None, Option("Whether the first row names the columns.", flags="--header/--no-header")] = (
         None
     )
+    encoding: Annotated[
+        str | None,
+        Option("Of FILE and the new rows, if not UTF-8, UTF-16 or Windows-1252.", "NAME"),
+    ] = None
     decimal: Annotated[str | None, Option("The decimal mark, where 1,234 is ambiguous.", accepts=_choice(".", ","))] = (
         None
     )
@@ -90,7 +94,7 @@ class LearnOptions(Options):
         float | None,
         Option("Use the complexity prior, with this charge per unit of size.", "NATS", families=WITH_SIZE_PRIOR),
     ] = None
-    output: Annotated[str | None, Option("Write the predictions there too.", "FILE.csv")] = None
+    output: Annotated[str | None, Option("Write the predictions there, and not to the terminal.", "FILE.csv")] = None
     report: Annotated[str | None, Option("Write a page that works offline.", "FILE.html")] = None
 
     explain: Annotated[bool, Option("Trees: show the rules behind the first 10 predictions.", families=TREES)] = False

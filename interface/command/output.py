@@ -1,71 +1,114 @@
-"""Writing files, so that a failure leaves what was there."""
+"""The predictions as CSV, and writing files so that a failure leaves what was there."""
 
 import csv
 import io
 import os
+import re
 import shutil
+import stat
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from epicurus.models.data.printing import show_value
 from epicurus.models.errors import EpicurusError
 
 from .predictions import Prediction
 from .results import strict
 
+BYTE_ORDER_MARK = "\ufeff"
+"""Without it, Excel reads a CSV file in the computer's own code page and not as UTF-8."""
 FORMULA_STARTS = ("=", "+", "-", "@")
+NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def check_destinations(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, a place that cannot be written or that holds the user's data."""
-    taken = [Path(name).resolve() for name in inputs if name]
-    for path in (Path(name) for name in outputs if name):
-        if path.resolve() in taken or (path.exists() and any(each.exists() and path.samefile(each) for each in taken)):
-            raise EpicurusError(f"{path} is already an input or an output of this command: choose another name")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise EpicurusError(f"cannot write {path}: it is a folder, or its folder does not exist")
-        taken.append(path.resolve())
-
-
-def write(name: str, text: str) -> None:
-    """Put a finished draft in the file's place, in one step."""
-    path = Path(name).resolve()
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    """Turn the system's refusal into one line."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_text(text, encoding="utf-8", newline="")
-            if path.exists():
-                shutil.copymode(path, draft)
-            os.replace(draft, path)
+        yield
     except OSError as error:
         raise EpicurusError(f"cannot write {name}: {error.strerror}") from None
 
 
+def _mode(name: str) -> int | None:
+    """The kind of a file and its permissions, or None if there is none yet."""
+    try:
+        return os.stat(name).st_mode
+    except FileNotFoundError:
+        return None
+
+
+def _are_the_same(name: str, other: str) -> bool:
+    if os.path.exists(name) and os.path.exists(other):
+        return os.path.samefile(name, other)
+    return os.path.realpath(name) == os.path.realpath(other)
+
+
+def check_destinations(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, a place that cannot be written or that holds the user's data."""
+    taken = [name for name in inputs if name is not None]
+    for name in outputs:
+        if name is None:
+            continue
+        if any(_are_the_same(name, other) for other in taken):
+            raise EpicurusError(f"{name} is already an input or an output of this command: choose another name")
+        with _writing(name):
+            _mode(name)  # The system refuses a name that is too long, or a link that leads to itself.
+        path = Path(os.path.realpath(name))
+        if path.is_dir() or not path.parent.is_dir():
+            raise EpicurusError(f"cannot write {name}: it is a folder, or its folder does not exist")
+        taken.append(name)
+
+
+def write(name: str, text: str) -> None:
+    """Put a finished draft in a file's place, in one step. A pipe or a device is written to, not replaced."""
+    with _writing(name):
+        mode = _mode(name)
+        if mode is not None and not stat.S_ISREG(mode):
+            Path(name).write_text(text, encoding="utf-8", newline="")
+            return
+        path = Path(name).resolve()
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_text(text, encoding="utf-8", newline="")
+            if mode is not None:
+                shutil.copymode(path, draft)
+            os.replace(draft, path)
+
+
 def as_csv(predictions: Sequence[Prediction]) -> str:
-    """A row for each prediction, and a column for each class's probability."""
+    """A row for each prediction: its line, its ID columns, the two guesses, and each class's probabilities."""
     records = [_columns(prediction) for prediction in predictions]
+    names = list(dict.fromkeys(name for record in records for name in record))
     text = io.StringIO()
     writer = csv.writer(text)
-    if records:
-        writer.writerow(map(_cell, records[0]))
-    writer.writerows(map(_cell, record.values()) for record in records)
-    return text.getvalue()
+    if names:
+        writer.writerow(map(_cell, names))
+    writer.writerows([_cell(record.get(name)) for name in names] for record in records)
+    return BYTE_ORDER_MARK + text.getvalue()
 
 
 def _columns(prediction: Prediction) -> dict[str, object]:
     single: dict[str, object] = {}
     by_class: dict[str, object] = {}
-    for name, value in prediction.fields().items():
+    for name, value in prediction.answers().items():
         if isinstance(value, dict):
-            by_class |= {f"{name} {label}": chance for label, chance in value.items()}
+            by_class |= {f"{name} {show_value(label)}": chance for label, chance in value.items()}
         else:
             single[name] = value
-    return single | by_class
+    answers = single | by_class
+    columns: dict[str, object] = {"line": prediction.line}
+    for name, value in prediction.ids.items():
+        is_taken = name in columns or name in answers
+        columns[f"{name} (in the file)" if is_taken else name] = value
+    return columns | answers
 
 
 def _cell(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     cell = strict(value)
-    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
+    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) and not NEGATIVE_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

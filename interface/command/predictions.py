@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
@@ -27,20 +27,37 @@ class Guess:
 
 @dataclass(frozen=True)
 class Prediction:
-    """Everything that is said of one new row."""
+    """Everything that is said of one new row. `ids` has the cells by which the user knows it."""
 
     line: int
     map: Guess
     average: Guess
     monte_carlo_error: float | None = None
     explanation: dict[str, object] | None = None
+    ids: dict[str, object] = field(default_factory=dict)
+
+    def answers(self) -> dict[str, object]:
+        """The guesses under the names that they have in JSON and in CSV."""
+        answers = self.map.fields("map") | self.average.fields("average")
+        if self.monte_carlo_error is not None:
+            answers["monte_carlo_error"] = self.monte_carlo_error
+        return answers
 
     def fields(self) -> dict[str, object]:
-        """The prediction under the names that it has in JSON, but for its explanation."""
+        """The prediction under the names that it has in JSON."""
         fields: dict[str, object] = {"line": self.line}
-        if self.monte_carlo_error is not None:
-            fields["monte_carlo_error"] = self.monte_carlo_error
-        return fields | self.map.fields("map") | self.average.fields("average")
+        if self.ids:
+            fields["ids"] = self.ids
+        fields |= self.answers()
+        if self.explanation is not None:
+            fields["explanation"] = self.explanation
+        return fields
+
+
+def no_prediction(line: int, classes: Sequence[Hashable] | None) -> Prediction:
+    """The empty prediction of a row that the family cannot use."""
+    unknown = Guess(math.nan, None if classes is None else dict.fromkeys(classes, math.nan))
+    return Prediction(line, unknown, unknown)
 
 
 def class_guesses(probabilities: Tensor, classes: Sequence[Hashable]) -> list[Guess]:

@@ -8,6 +8,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from epicurus.models.data.printing import show_value
 from epicurus.models.errors import amount
 
 from .predictions import Prediction
@@ -17,9 +18,9 @@ from .tables import (
     Table,
     aligned,
     comparison_table,
+    fixed,
     frame_table,
     marginal_table,
-    number,
     prediction_table,
     rival_table,
 )
@@ -59,8 +60,8 @@ class Printer:
         self.console.print(layout)
 
 
-def print_learned(result: Learned) -> None:
-    """The result of `learn`."""
+def print_learned(result: Learned, output: str | None) -> None:
+    """The result of `learn`. Predictions that were written to `output` are not printed as well."""
     out = Printer()
     out.say("\n".join(result.notes), "dim")
     _print_model(out, result)
@@ -74,7 +75,11 @@ def print_learned(result: Learned) -> None:
         out.table(marginals)
     if result.predictions is not None:
         out.say()
-        out.table(prediction_table(result.predictions))
+        if output is None:
+            out.table(prediction_table(result.predictions))
+        else:
+            rows = len(result.predictions)
+            out.say(f"Wrote {rows:,} {'prediction' if rows == 1 else 'predictions'} to {output}")
         _print_explanations(out, result.predictions)
 
 
@@ -82,15 +87,15 @@ def _print_model(out: Printer, result: Learned) -> None:
     posterior = result.posterior
     out.say(f"\n{posterior.model!r}")
     out.say(f"Exact posterior over {amount(posterior.size)} hypotheses, given {posterior.rows:,} rows")
-    out.say(f"Log evidence: {number(result.log_evidence)}")
+    out.say(f"Log evidence: {fixed(result.log_evidence)}")
     if posterior.directions:
         both = " and ".join(_direction(label, log_evidence) for label, log_evidence in posterior.directions.items())
         out.say(f"The evidence chose the positive label: {both}. --positive sets it")
 
 
 def _direction(label: Hashable, log_evidence: float) -> str:
-    fit = number(log_evidence) if math.isfinite(log_evidence) else "no fit"
-    return f"{fit} for {label}"
+    fit = fixed(log_evidence) if math.isfinite(log_evidence) else "no fit"
+    return f"{fit} for {show_value(label)}"
 
 
 def _print_best(out: Printer, result: Learned) -> None:

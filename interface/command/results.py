@@ -10,6 +10,8 @@ import pandas as pd
 
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.score import Score
+from epicurus.models.data.cells import python_value
+from epicurus.models.data.printing import show_value
 from epicurus.models.errors import amount
 from epicurus.models.problem import Hypothesis
 
@@ -64,7 +66,7 @@ class Learned:
     ties: int | None
     marginals: pd.DataFrame
     details: Details
-    predictions: Sequence[Prediction] | None
+    predictions: Sequence[Prediction] | None = None
 
     def fields(self) -> dict[str, object]:
         """The result under the names that it has in JSON."""
@@ -92,14 +94,8 @@ class Learned:
             "details": self.details.lines,
         }
         if self.predictions is not None:
-            fields["predictions"] = [_with_explanation(prediction) for prediction in self.predictions]
+            fields["predictions"] = [prediction.fields() for prediction in self.predictions]
         return fields
-
-
-def _with_explanation(prediction: Prediction) -> dict[str, object]:
-    if prediction.explanation is None:
-        return prediction.fields()
-    return {**prediction.fields(), "explanation": prediction.explanation}
 
 
 @dataclass(frozen=True)
@@ -118,7 +114,7 @@ class Compared:
     rows: int
     target: Hashable
     models: pd.DataFrame
-    spread: Spread | None
+    spread: Spread | None = None
 
     def fields(self) -> dict[str, object]:
         """The result under the names that it has in JSON."""
@@ -135,17 +131,19 @@ def as_json(result: Learned | Compared) -> str:
 
 
 def strict(value: object) -> object:
-    """Data that strict JSON can hold: keys are text, and a number that is not finite is None."""
+    """Data that strict JSON can hold. Keys, dates and times are text, and what is missing or infinite is None."""
     if isinstance(value, dict):
-        return {str(key): strict(item) for key, item in value.items()}
+        return {str(strict(key)): strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [strict(item) for item in value]
     if isinstance(value, frozenset):
         return sorted(map(strict, value), key=str)
-    if isinstance(value, float):
-        return float(value) + 0.0 if math.isfinite(value) else None  # Adding zero turns -0.0 into 0.0.
     if isinstance(value, np.generic):
-        return strict(value.item())
-    if value is None or isinstance(value, str | int):
+        value = python_value(value)
+    if isinstance(value, str | int):
         return value
-    return str(value)
+    if isinstance(value, float):
+        return value + 0.0 if math.isfinite(value) else None  # Adding zero turns -0.0 into 0.0.
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    return show_value(value)

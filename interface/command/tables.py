@@ -8,9 +8,13 @@ from itertools import zip_longest
 
 import pandas as pd
 
+from epicurus.models.data.printing import show_number, show_value
+
 from .predictions import Prediction
 from .results import Ranked
 
+UNKNOWN = "-"
+PREDICTED_DIGITS = 5
 LEAST_SHOWN = 5e-4
 """A smaller probability would print as 0.000."""
 MAP_WIDTH = 60
@@ -28,9 +32,14 @@ class Table:
     words: Collection[int] = (0,)
 
 
-def number(value: float, layout: str = ".4f") -> str:
-    """A number in a layout of `format`, or a dash if it is not known."""
-    return format(value + 0.0, layout) if math.isfinite(value) else "-"
+def fixed(value: float, places: int = 4) -> str:
+    """A logarithm or a probability, to as many places as its neighbours in a column."""
+    return f"{value:z.{places}f}" if math.isfinite(value) else UNKNOWN
+
+
+def estimate(value: float, digits: int = 4) -> str:
+    """A number of any size, to some significant digits."""
+    return show_number(value, digits) if math.isfinite(value) else UNKNOWN
 
 
 def rival_table(top: Sequence[Ranked]) -> Table:
@@ -38,7 +47,7 @@ def rival_table(top: Sequence[Ranked]) -> Table:
     rows = []
     for ranked in top:
         score = ranked.score
-        numbers = [number(score.probability, ".4g"), number(score.log_likelihood), number(score.log_prior)]
+        numbers = [estimate(score.probability), fixed(score.log_likelihood), fixed(score.log_prior)]
         rows.append([*numbers, ranked.hypothesis.brief])
     return Table(["probability", "log likelihood", "log prior", "hypothesis"], rows, words=[3])
 
@@ -48,7 +57,7 @@ def marginal_table(marginals: pd.DataFrame, most: int, least: float = 0.0) -> Ta
     totals = marginals.sum(axis=1).round(SAME_TO_PLACES).to_numpy()
     largest = marginals.iloc[(-totals).argsort(kind="stable")[:most]]
     rows = [
-        [str(name), *(number(chance, ".3f") for chance in chances)]
+        [show_value(name), *(fixed(chance, 3) for chance in chances)]
         for name, *chances in largest.itertuples()
         if max(chances) >= least
     ]
@@ -58,8 +67,8 @@ def marginal_table(marginals: pd.DataFrame, most: int, least: float = 0.0) -> Ta
 def prediction_table(predictions: Sequence[Prediction]) -> Table:
     """The MAP's prediction for each new row, beside the average's."""
     cells = [_prediction_cells(prediction) for prediction in predictions]
-    head = list(cells[0]) if cells else ["line", "MAP", "average", "its sd"]
-    return Table(head, [list(row.values()) for row in cells], words=[0, 1, 2])
+    head = list(max(cells, key=len, default=["line", "MAP", "average"]))
+    return Table(head, [[row.get(name, UNKNOWN) for name in head] for row in cells], words=[0, 1, 2])
 
 
 def _prediction_cells(prediction: Prediction) -> dict[str, str]:
@@ -67,17 +76,17 @@ def _prediction_cells(prediction: Prediction) -> dict[str, str]:
     cells = {"line": str(prediction.line)}
     probabilities = prediction.average.probabilities
     if probabilities is None:
-        cells["MAP"] = _cell(prediction.map.value, ".5g")
-        cells["average"] = _cell(prediction.average.value, ".5g")
-        cells["its sd"] = number(prediction.average.sd, ".5g")
+        cells["MAP"] = _cell(prediction.map.value, PREDICTED_DIGITS)
+        cells["average"] = _cell(prediction.average.value, PREDICTED_DIGITS)
+        cells["its sd"] = estimate(prediction.average.sd, PREDICTED_DIGITS)
     else:
-        cells["MAP"] = str(prediction.map.value)
-        cells["average"] = str(prediction.average.value)
+        cells["MAP"] = _label(prediction.map.value)
+        cells["average"] = _label(prediction.average.value)
         labels = list(probabilities)
         shown = labels[1:] if len(labels) == 2 else labels  # One probability of two gives the other.
-        cells |= {f"P({label})": number(probabilities[label], ".3f") for label in shown}
+        cells |= {f"P({_label(label)})": fixed(probabilities[label], 3) for label in shown}
     if prediction.monte_carlo_error is not None:
-        cells["Monte Carlo error"] = number(prediction.monte_carlo_error, ".2g")
+        cells["Monte Carlo error"] = estimate(prediction.monte_carlo_error, 2)
     return cells
 
 
@@ -86,11 +95,11 @@ def comparison_table(models: pd.DataFrame) -> Table:
     rows = [
         [
             model.Index,
-            number(model.log_evidence, ".2f"),
-            number(model.probability, ".3g"),
-            number(model.loo, ".2f"),
-            number(model.loo_se, ".2f"),
-            number(model.entropy, ".2f"),
+            fixed(model.log_evidence, 2),
+            estimate(model.probability, 3),
+            fixed(model.loo, 2),
+            fixed(model.loo_se, 2),
+            fixed(model.entropy, 2),
             "" if pd.isna(model.map) else textwrap.shorten(model.map, MAP_WIDTH),
         ]
         for model in models.itertuples()
@@ -100,13 +109,20 @@ def comparison_table(models: pd.DataFrame) -> Table:
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
-    """A frame of estimates, with whatever else names its rows."""
-    rows = [[_cell(value, ".4g") for value in row] for row in frame.itertuples(index=False)]
+    """A frame whose floats are estimates, and so are rounded."""
+    rows = [[_cell(value) for value in row] for row in frame.itertuples(index=False)]
     return Table([str(name) for name in frame.columns], rows)
 
 
-def _cell(value: object, layout: str) -> str:
-    return number(value, layout) if isinstance(value, float) else str(value)
+def _cell(value: object, digits: int = 4) -> str:
+    return estimate(value, digits) if isinstance(value, float) else show_value(value)
+
+
+def _label(label: object) -> str:
+    """A class, which is never rounded. A network's class None is the state of being missing."""
+    if label is None:
+        return "missing"
+    return UNKNOWN if pd.isna(label) else show_value(label)
 
 
 def aligned(table: Table) -> str:

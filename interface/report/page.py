@@ -14,7 +14,8 @@ from scipy.special import softmax
 
 from epicurus.command.predictions import Prediction
 from epicurus.command.results import Learned
-from epicurus.command.tables import Table, marginal_table, number, prediction_table, rival_table
+from epicurus.command.tables import Table, estimate, fixed, marginal_table, prediction_table, rival_table
+from epicurus.command.wording import Wording
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.families.curves import CurvePosterior
 from epicurus.inference.posterior import Posterior
@@ -39,7 +40,7 @@ USUAL_PRIORS = (
 MOST_ROWS = 500
 
 
-def report(result: Learned) -> str:
+def report(result: Learned, wording: Wording) -> str:
     """The page for a result of `learn`."""
     posterior = result.posterior
     title = result.family.capitalize()
@@ -47,7 +48,7 @@ def report(result: Learned) -> str:
         title += f" for {result.examples.target}"
     summary = (
         f"The exact posterior over {amount(posterior.size)} hypotheses, given {posterior.rows:,} rows. "
-        f"Log evidence {number(result.log_evidence)}."
+        f"Log evidence {fixed(result.log_evidence)}."
     )
     values = sliders(posterior) if isinstance(posterior, ConceptPosterior) else None
     template = Template((files(__package__) / "report.html").read_text("utf-8"))
@@ -56,12 +57,12 @@ def report(result: Learned) -> str:
         summary=escape(summary),
         model=escape(repr(posterior.model)),
         notes="".join(f"<li>{escape(note)}</li>" for note in result.notes),
-        sections="".join(f"<h2>{heading}</h2>{body}" for heading, body in _sections(result).items()),
+        sections="".join(f"<h2>{heading}</h2>{body}" for heading, body in _sections(result, wording).items()),
         values=json.dumps(values).replace("<", "\\u003c"),  # A user's "</script>" must not end the script.
     )
 
 
-def _sections(result: Learned) -> dict[str, str]:
+def _sections(result: Learned, wording: Wording) -> dict[str, str]:
     """The HTML under each heading."""
     sections = {"The most probable hypothesis": _best(result), "Its rivals": _table(rival_table(result.top))}
     if result.details.lines:
@@ -70,7 +71,7 @@ def _sections(result: Learned) -> dict[str, str]:
         sections["Marginals"] = _table(marginal_table(result.marginals, MOST_ROWS))
     if result.predictions is not None:
         sections["Predictions"] = _predictions(result.predictions)
-    sections["Other priors"] = _priors(result.posterior)
+    sections["Other priors"] = _priors(result.posterior, wording)
     return sections
 
 
@@ -101,7 +102,7 @@ def _predictions(predictions: Sequence[Prediction]) -> str:
     return table
 
 
-def _priors(posterior: Posterior) -> str:
+def _priors(posterior: Posterior, wording: Wording) -> str:
     """The same space and likelihood under each usual prior that fits, all being equally probable beforehand."""
     model = posterior.model
     others = [prior for prior in USUAL_PRIORS if prior.needs <= model.space.supplies and prior != model.prior]
@@ -110,9 +111,9 @@ def _priors(posterior: Posterior) -> str:
         solved |= zip(map(str, others), posterior.with_priors(others))
         log_evidences = [each.log_evidence.item() for each in solved.values()]
     except EpicurusError as error:
-        return _paragraph(f"The priors were not compared: {error}")
+        return _paragraph(f"The priors were not compared: {wording.of_error(error)}")
     rows = [
-        [name, number(log_evidence, ".2f"), number(probability, ".3g"), each.map().brief]
+        [name, fixed(log_evidence, 2), estimate(probability, 3), each.map().brief]
         for (name, each), log_evidence, probability in zip(solved.items(), log_evidences, softmax(log_evidences))
     ]
     return _table(Table(["prior", "log evidence", "probability", "MAP"], rows, words=[0, 3]))

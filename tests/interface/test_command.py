@@ -57,7 +57,7 @@ def test_both_directions_are_printed(command, learn, days):
 
 def test_an_empty_version_space(command, learn, refusal, days):
     days.write_text(days.read_text() + "Sunny,Warm,Normal,Strong,Warm,Same,no\n")
-    assert "rows 1 and 5" in refusal("learn", days, "--noise", 0)
+    assert "lines 2 and 6" in refusal("learn", days, "--noise", 0)
     result = learn(days, "--family", "conjunctions")
     assert (result["version_space_size"], result["find_s_consistent"]) == (0, False)
     assert "inconsistent" in command("learn", days, "--family", "conjunctions")[1]

@@ -1,6 +1,7 @@
 """The command for conjunctions."""
 
 from epicurus.command.results import Details
+from epicurus.command.wording import name_lines
 from epicurus.inference.families.conjunctions import ConjunctionPosterior
 from epicurus.models.errors import OverBudget, amount
 from epicurus.models.families.conjunctions import Conjunctions
@@ -23,16 +24,22 @@ class ConjunctionRecipe(ConceptRecipe[ConjunctionPosterior]):
         size = posterior.version_space_size()
         specific = posterior.find_s()
         emptied = posterior.emptied()
+        lines = self.examples.x.index
+        covered = lines[[row - 1 for row in specific.covers]].tolist()
         fields: dict[str, object] = {
             "version_space_size": size,
             "version_space_emptied_at_row": None if emptied is None else emptied.row,
+            "version_space_emptied_at_line": None if emptied is None else lines[emptied.row - 1],
             "find_s": specific.definition,
             "find_s_consistent": specific.consistent,
-            "find_s_negatives_covered": len(specific.covers),
+            "find_s_negatives_covered": len(covered),
+            "find_s_lines_covered": covered,
         }
         find_s = f"Find-S: {specific}"
+        if covered:
+            find_s += f", on {name_lines(covered)}"
         if emptied is not None:
-            reason = emptied.reason
+            reason = self.wording.by_line(emptied.reason)
             return Details({**fields, "general_boundary": []}, [reason[0].upper() + reason[1:], find_s])
         fitting = "1 conjunction fits" if size == 1 else f"{amount(size)} conjunctions fit"
         general = self._general_boundary(posterior)
@@ -42,7 +49,7 @@ class ConjunctionRecipe(ConceptRecipe[ConjunctionPosterior]):
         try:
             _, general = posterior.boundaries()
         except OverBudget as error:
-            return Details({"general_boundary": None}, [f"Most general: not listed, as {error}"])
+            return Details({"general_boundary": None}, [f"Most general: not listed, as {self.wording.of_error(error)}"])
         shown = [str(hypothesis) for hypothesis in general[:MOST_GENERAL_SHOWN]]
         if len(general) > len(shown):
             shown.append(f"and {len(general) - len(shown):,} more")

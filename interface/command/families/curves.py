@@ -1,14 +1,17 @@
 """The command for monotone, smooth and piecewise-constant curves."""
 
 from abc import abstractmethod
+from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from epicurus.command.inputs import Examples, positive_label
 from epicurus.command.results import Details
-from epicurus.command.tables import LEAST_SHOWN
+from epicurus.command.tables import LEAST_SHOWN, Table, aligned, estimate, frame_table
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
+from epicurus.models.data.printing import show_value
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.priors import RandomWalk
@@ -17,6 +20,7 @@ from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal, Poisson
 from epicurus.models.space import Space
 from epicurus.models.specification import Model
+from epicurus.reading.table import FileTable
 
 from .recipe import Recipe, Solved
 
@@ -34,21 +38,30 @@ class CurveRecipe(Recipe[Solved]):
         """The curves."""
 
     def choose_examples(self) -> Examples:
+        """With --trials, y is the successes and the trials."""
         options = self.options
-        table = self.table
+        if options.trials is None:
+            return self._choose_from(self.table)
+        trials = self.table.frame[self.table.column(options.trials)]
+        examples = self._choose_from(replace(self.table, frame=self.table.frame.drop(columns=trials.name)))
+        return replace(examples, y=pd.concat([examples.y, trials.loc[examples.x.index]], axis=1))
+
+    def _choose_from(self, table: FileTable) -> Examples:
+        options = self.options
         inputs = [table.column(name) for name in options.input]
-        trials = [] if options.trials is None else [table.column(options.trials)]
-        candidates = list(table.frame.columns.drop([*trials, *map(table.column, options.ignore)]))
+        candidates = list(table.frame.columns.drop([table.column(name) for name in options.ignore]))
         target = options.target or next((name for name in reversed(candidates) if name not in inputs), None)
-        keep = [*options.keep, *inputs, *trials]
+        for name in inputs:
+            if name not in candidates or (target is not None and name == table.column(target)):
+                raise EpicurusError(f"the input {name!r} cannot also be ignored, or be the target")
+        keep = [*inputs, *(name for name in map(self.table.column, options.keep) if name in candidates)]
         if len(candidates) == 2:  # A running number is the input if there is no other.
             keep += candidates
         x, y, notes = table.split(target, options.ignore, keep)
-        if trials:
-            y = pd.concat([y, x[trials]], axis=1)
-        if inputs:
-            return Examples(x[inputs], y, notes)
-        return _without_constants(Examples(x.drop(columns=trials), y, notes))
+        return Examples(x[inputs], y, notes) if inputs else _without_constants(Examples(x, y, notes))
+
+    def required(self, x: pd.DataFrame) -> list[Hashable]:
+        return list(x.columns)
 
     def model(self) -> Model:
         options = self.options
@@ -84,21 +97,29 @@ class LevelRecipe(CurveRecipe[CurvePosterior]):
         return pd.DataFrame()
 
     def details(self, posterior: CurvePosterior) -> Details:
-        bands = posterior.bands().reset_index()
-        fields: dict[str, object] = {"curve": bands.to_dict("records")}
+        fields: dict[str, object] = {"curve": posterior.bands().reset_index().to_dict("records")}
         lines = []
         directions = posterior.settings().get("direction")
         if directions is not None:
             fields["direction"] = directions.to_dict()
             likeliest = directions.nlargest(DIRECTIONS_SHOWN)
-            lines.append("Direction: " + "; ".join(f"{name} {chance:.3g}" for name, chance in likeliest.items()))
-        shown = bands.iloc[np.unique(np.linspace(0, len(bands) - 1, POINTS_SHOWN).round().astype(int))]
+            lines.append(
+                "Direction: " + "; ".join(f"{name} {estimate(chance, 3)}" for name, chance in likeliest.items())
+            )
         lines += [
             f"The best curve at the likeliest settings: {posterior.conditional_map()}",
             "The mean curve and its 90% band:",
-            shown.to_string(index=False, float_format="{:.4g}".format),
+            aligned(self._bands(posterior)),
         ]
         return Details(fields, lines)
+
+    def _bands(self, posterior: CurvePosterior) -> Table:
+        """The bands at a few of the user's own inputs, which read better than knots that were computed."""
+        x = self.examples.x
+        distinct = x.drop_duplicates().sort_values(list(x.columns))
+        places = np.unique(np.linspace(0, len(distinct) - 1, POINTS_SHOWN).round().astype(int))
+        shown = distinct.iloc[places].reset_index(drop=True)
+        return frame_table(pd.concat([shown.astype(object).map(show_value), posterior.bands(shown)], axis=1))
 
 
 class MonotoneRecipe(LevelRecipe):
@@ -129,5 +150,5 @@ class SegmentRecipe(CurveRecipe[SegmentPosterior]):
         any_break = 1 - counts[0]
         named = counts.rename({"more": f"over {MOST_BREAKS_COUNTED}"})
         shown = ", ".join(f"{count}: {chance:.3f}" for count, chance in named.items() if chance >= LEAST_SHOWN)
-        lines = [f"Probability of any break: {any_break:.4g}", f"Number of breaks: {shown}"]
+        lines = [f"Probability of any break: {estimate(any_break)}", f"Number of breaks: {shown}"]
         return Details({"any_break": any_break, "breaks": counts.to_dict()}, lines)

@@ -40,6 +40,15 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
         table = self.table.without(options.ignore, [*options.keep, *last])
         return Examples(table.frame[[*table.frame.columns.drop(last), *last]], None, table.notes)
 
+    def required(self, x: pd.DataFrame) -> list[Hashable]:
+        """For the discrete scores, being missing is one more state."""
+        return self._variables(x) if self.options.score == "bge" else []
+
+    def required_to_predict(self, posterior: NetworkPosterior, new: pd.DataFrame) -> list[Hashable]:
+        if not isinstance(posterior.model.likelihood, BGe):  # The columns may have chosen it, and not --score.
+            return []
+        return [name for name in self._variables(self.examples.x) if name != self._predicted(new)]
+
     def model(self) -> Model:
         return Model(Networks(self.options.max_parents, self._interventions), self._prior(), self._likelihood())
 
@@ -80,14 +89,14 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
         chances = {f"{parent} -> {child}": chance for (parent, child), chance in edges.items() if parent != child}
         return pd.Series(chances, name="probability", dtype=float).rename_axis("edge").to_frame()
 
-    @property
-    def _variables(self) -> list[Hashable]:
-        return [name for name in self.examples.x.columns if name != self._interventions]
+    def _variables(self, x: pd.DataFrame) -> list[Hashable]:
+        return [name for name in x.columns if name != self._interventions]
 
     def _predicted(self, new: pd.DataFrame) -> Hashable:
         """The variable that the new rows lack, or else the last."""
-        absent = [name for name in self._variables if name not in new.columns]
-        return (absent or self._variables)[-1]
+        variables = self._variables(self.examples.x)
+        absent = [name for name in variables if name not in new.columns]
+        return (absent or variables)[-1]
 
     def predict(self, posterior: NetworkPosterior, new: pd.DataFrame) -> list[Prediction]:
         states = posterior.states(self._predicted(new))

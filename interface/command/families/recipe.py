@@ -1,15 +1,19 @@
 """What the command needs to know of a family."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import ClassVar, Generic, TypeVar
 
 import pandas as pd
 
 from epicurus.command.inputs import Examples, chosen_prior, limits, positive_label
+from epicurus.command.missing import complete_examples
 from epicurus.command.options import LearnOptions
 from epicurus.command.predictions import Prediction, guesses
 from epicurus.command.results import Details
+from epicurus.command.wording import Wording
 from epicurus.inference.posterior import Posterior
+from epicurus.models.data.printing import show_value
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.settings import narrow
 from epicurus.models.space import Space
@@ -30,11 +34,21 @@ class Recipe(ABC, Generic[Solved]):
     def __init__(self, options: LearnOptions, table: FileTable) -> None:
         self.options = options
         self.table = table
-        self.examples = self.choose_examples()
+        chosen = self.choose_examples()
+        self.examples = complete_examples(chosen, self.required(chosen.x))
+        self.wording = Wording(options, [table.frame], self.examples.x.index)
 
     def choose_examples(self) -> Examples:
         """The inputs and the labels."""
         return Examples(*self.table.split(self.options.target, self.options.ignore, self.options.keep))
+
+    def required(self, x: pd.DataFrame) -> list[Hashable]:
+        """The inputs in which the family cannot use a missing value."""
+        return []
+
+    def required_to_predict(self, posterior: Solved, new: pd.DataFrame) -> list[Hashable]:
+        """The inputs that a new row must have a value for."""
+        return self.required(self.examples.x)
 
     @abstractmethod
     def model(self) -> Model:
@@ -51,7 +65,7 @@ class Recipe(ABC, Generic[Solved]):
 
     def heading(self, posterior: Solved) -> str:
         """The `title`, filled in."""
-        positive = posterior.classes[-1] if posterior.classes else None
+        positive = show_value(posterior.classes[-1]) if posterior.classes else None
         return self.title.format(target=self.examples.target, positive=positive)
 
     def marginals(self, posterior: Solved) -> pd.DataFrame:

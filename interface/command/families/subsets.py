@@ -1,8 +1,14 @@
 """The command for regressions on subsets of the columns."""
 
+from collections.abc import Hashable
+
+import pandas as pd
+
 from epicurus.command.inputs import chosen_prior
 from epicurus.command.results import Details
+from epicurus.command.tables import aligned, frame_table
 from epicurus.inference.families.subsets import SubsetPosterior
+from epicurus.models.data.attributes import kind_of
 from epicurus.models.families.subsets import Subsets
 from epicurus.models.specification import Model
 
@@ -15,6 +21,10 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
     posterior_type = SubsetPosterior
     title = "MAP regression for {target}:"
 
+    def required(self, x: pd.DataFrame) -> list[Hashable]:
+        """Among categories, being missing is one more category."""
+        return [name for name, column in x.items() if kind_of(column) != "categories"]
+
     def model(self) -> Model:
         forced = tuple(self.table.column(name) for name in self.options.force)
         return Model(Subsets(forced), chosen_prior(self.options))
@@ -25,6 +35,6 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
         lines = [
             f"Log Bayes factor against the intercept alone: {posterior.log_bayes_factor:.4f}",
             "Averaged coefficients:",
-            coefficients.reset_index().to_string(index=False, float_format="{:.4g}".format),
+            aligned(frame_table(coefficients.reset_index())),
         ]
         return Details(fields, lines)

@@ -1,0 +1,50 @@
+"""The rows that --predict names: a prediction for each, and notes on what is amiss with them."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import pandas as pd
+
+from epicurus.models.data.attributes import kind_of
+from epicurus.models.data.cells import distinct_cells, find_categories, python_values
+from epicurus.models.data.frames import listing
+from epicurus.reading.table import FileTable
+
+from .families.recipe import Recipe, Solved
+from .missing import complete_new_rows
+from .predictions import Prediction, no_prediction
+
+
+def predict_new_rows(recipe: Recipe[Solved], posterior: Solved, new: FileTable) -> tuple[list[Prediction], list[str]]:
+    """A prediction for every new row, which is empty where the family cannot use the row, and the notes."""
+    usable, notes_on_missing = complete_new_rows(new.frame, recipe.required_to_predict(posterior, new.frame))
+    with recipe.wording.for_new_rows(usable).restating():
+        made = recipe.predict(posterior, usable) if len(usable) else []
+    by_line = {prediction.line: prediction for prediction in made}
+    ids = new.frame[_id_columns(recipe, new.frame)].to_dict("index")
+    predictions = []
+    for line in new.frame.index:
+        prediction = by_line[line] if line in by_line else no_prediction(line, posterior.classes)
+        predictions.append(replace(prediction, ids=ids[line]))
+    return predictions, [*new.notes, *_notes_on_unseen(recipe.examples.x, new.frame), *notes_on_missing]
+
+
+def _id_columns(recipe: Recipe[Solved], new: pd.DataFrame) -> list[Hashable]:
+    """The columns by which the user knows a row: the IDs, and any other that is neither an input nor the target."""
+    examples = recipe.examples
+    inputs = set(examples.x.columns) - set(recipe.table.identifiers())
+    return [name for name in new.columns if name not in inputs and name != examples.target]
+
+
+def _notes_on_unseen(x: pd.DataFrame, new: pd.DataFrame) -> list[str]:
+    """The categories in the new rows that training did not have."""
+    notes = []
+    for name in x.columns.intersection(new.columns):
+        if kind_of(x[name]) != "categories":
+            continue
+        known = python_values(x[name].astype("category").cat.categories)
+        _, cells = distinct_cells(new[name])
+        unseen = [cell for cell, found in zip(cells, find_categories(cells, known)) if found is None]
+        if unseen:
+            notes.append(f"New values of {name}, which match no known one: {listing(unseen)}")
+    return notes
