@@ -20,7 +20,7 @@ from epicurus.models.priors.penalties import Complexity, DescriptionLength
 from epicurus.models.specification import Model
 from epicurus.solving import compare
 
-from .inputs import Examples, limits, positive_label, read_new_rows, read_training
+from .inputs import Examples, indispensable, limits, positive_label, read_new_rows, read_training
 from .missing import complete_examples, complete_new_rows
 from .options import Options
 from .predictions import guesses
@@ -43,12 +43,7 @@ def run(options: Options) -> None:
 
 def _compare(options: Options) -> Compared:
     table = read_training(options)
-    ignored = {table.column(name) for name in options.ignore}
-    candidates = [name for name in table.frame.columns if name not in ignored]
-    keep = list(options.keep)
-    if len(candidates) == 2:  # A running number is the input if there is no other.
-        keep += candidates
-    examples = Examples(*table.split(options.target, options.ignore, keep))
+    examples = Examples(*table.split(options.target, options.ignore, [*options.keep, *indispensable(table, options)]))
     models, required = _line_up(options, examples.x, examples.y)
     # Evidences can be compared only on the same rows, so a row that one model cannot use is set aside for all.
     examples = complete_examples(examples, required)

@@ -72,6 +72,12 @@ def read_new_rows(options: Options, training: FileTable, examples: Examples) -> 
     )
 
 
+def indispensable(table: FileTable, options: Options) -> list[str]:
+    """Where only a target and one input are left, both: the input is then used even if it is a running number."""
+    left = table.frame.columns.drop([table.column(name) for name in options.ignore])
+    return list(left) if len(left) == 2 else []
+
+
 def limits(options: Options) -> Limits:
     """The limits that were given. The others keep the library's defaults."""
     given = Limits()

@@ -9,6 +9,8 @@ import pytest
 from pytest import approx
 
 import epicurus as ep
+from epicurus.command.families import RECIPES
+from epicurus.command.options import Family
 
 
 @pytest.fixture
@@ -96,6 +98,10 @@ def test_words_stay_text_in_any_terminal(tmp_path):
     out = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
     assert "[bold]??[2J = [/red]" in out
     assert "\x1b[2J" not in out
+
+
+def test_every_family_that_can_be_chosen_has_a_recipe():
+    assert set(RECIPES) == set(Family)
 
 
 def test_help_imports_nothing_heavy(tmp_path):

@@ -137,6 +137,13 @@ def test_estimates_are_written_without_an_exponent(command):
     assert "e+" not in bands
 
 
+def test_an_input_may_have_the_name_of_a_band(learn, refusal):
+    COMPLETE.rename(columns={"x": "mean"}).to_csv("t.csv", index=False)
+    first = learn("t.csv", "--family", "monotone", "--top", 1)["curve"][0]
+    assert (first["mean (the input)"], first["mean"]) == (2, approx(1.9, abs=0.5))
+    assert "cannot also be" in refusal("learn", "t.csv", "--family", "monotone", "--input", "y", "--target", "y")
+
+
 def test_an_encoding_applies_to_both_files(learn):
     Path("t.csv").write_text("город,ok\nОмск,yes\nТула,no\n", encoding="cp1251")
     result = learn("t.csv", "--noise", 0, "--encoding", "cp1251", "--predict", "t.csv")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from epicurus.command.inputs import Examples, positive_label
+from epicurus.command.inputs import Examples, indispensable, positive_label
 from epicurus.command.results import Details
 from epicurus.command.tables import LEAST_SHOWN, Table, aligned, estimate, frame_table
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
@@ -54,10 +54,8 @@ class CurveRecipe(Recipe[Solved]):
         for name in inputs:
             if name not in candidates or (target is not None and name == table.column(target)):
                 raise EpicurusError(f"the input {name!r} cannot also be ignored, or be the target")
-        keep = [*inputs, *(name for name in map(self.table.column, options.keep) if name in candidates)]
-        if len(candidates) == 2:  # A running number is the input if there is no other.
-            keep += candidates
-        x, y, notes = table.split(target, options.ignore, keep)
+        keep = [name for name in map(self.table.column, options.keep) if name in candidates]
+        x, y, notes = table.split(target, options.ignore, [*keep, *inputs, *indispensable(table, options)])
         return Examples(x[inputs], y, notes) if inputs else _without_constants(Examples(x, y, notes))
 
     def required(self, x: pd.DataFrame) -> list[Hashable]:
@@ -97,15 +95,16 @@ class LevelRecipe(CurveRecipe[CurvePosterior]):
         return pd.DataFrame()
 
     def details(self, posterior: CurvePosterior) -> Details:
-        fields: dict[str, object] = {"curve": posterior.bands().reset_index().to_dict("records")}
+        bands = posterior.bands()
+        inputs = [f"{name} (the input)" if name in bands.columns else name for name in bands.index.names]
+        fields: dict[str, object] = {"curve": bands.reset_index(names=inputs).to_dict("records")}
         lines = []
         directions = posterior.settings().get("direction")
         if directions is not None:
             fields["direction"] = directions.to_dict()
             likeliest = directions.nlargest(DIRECTIONS_SHOWN)
-            lines.append(
-                "Direction: " + "; ".join(f"{name} {estimate(chance, 3)}" for name, chance in likeliest.items())
-            )
+            chances = [f"{name} {estimate(chance, 3)}" for name, chance in likeliest.items()]
+            lines.append("Direction: " + "; ".join(chances))
         lines += [
             f"The best curve at the likeliest settings: {posterior.conditional_map()}",
             "The mean curve and its 90% band:",
