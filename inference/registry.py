@@ -7,7 +7,7 @@ from epicurus.models.families.curves.segments import Segments
 from epicurus.models.families.explicit import Explicit
 from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.networks.space import Networks
-from epicurus.models.families.subsets import Subsets
+from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
 from epicurus.models.families.weight_grid import WeightGrid
 from epicurus.models.settings import redefined

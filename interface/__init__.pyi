@@ -31,7 +31,7 @@ from .models.families.curves.segments import Segments as Segments
 from .models.families.explicit import Explicit as Explicit
 from .models.families.formulas import Formulas as Formulas
 from .models.families.networks.space import Networks as Networks
-from .models.families.subsets import Subsets as Subsets
+from .models.families.subsets.space import Subsets as Subsets
 from .models.families.trees import Trees as Trees
 from .models.families.weight_grid import WeightGrid as WeightGrid
 from .models.hypotheses import Hypotheses as Hypotheses

@@ -17,7 +17,8 @@ from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of, read_attribute
 from epicurus.models.data.frames import Data, as_frame, plain
 from epicurus.models.families.curves.levels import Monotone
-from epicurus.models.families.subsets import GPrior, Subsets
+from epicurus.models.families.subsets.regression import GPrior
+from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal

@@ -9,7 +9,7 @@ from epicurus.inference.families.conjunctions import ConjunctionPosterior
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.families.formulas import FormulaPosterior
 from epicurus.inference.families.networks.posterior import NetworkPosterior
-from epicurus.inference.families.subsets.engine import SubsetPosterior
+from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.inference.families.trees import TreePosterior
 from epicurus.inference.families.weight_grid.engine import WeightPosterior
 
@@ -29,7 +29,7 @@ from .models.families.curves.segments import Segments
 from .models.families.explicit import Explicit
 from .models.families.formulas import Formulas
 from .models.families.networks.space import Networks
-from .models.families.subsets import Subsets
+from .models.families.subsets.space import Subsets
 from .models.families.trees import Trees
 from .models.families.weight_grid import WeightGrid
 from .models.priors.penalties import Complexity

@@ -21,7 +21,7 @@ from epicurus.inference.families.curves import CurvePosterior
 from epicurus.inference.posterior import Posterior
 from epicurus.models.errors import EpicurusError, amount
 from epicurus.models.families.curves.priors import Jumps, RandomWalk
-from epicurus.models.families.subsets import BetaBinomial
+from epicurus.models.families.subsets.space import BetaBinomial
 from epicurus.models.families.trees import Cart
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
 

@@ -2,6 +2,9 @@
 
 from epicurus.inference.family import Family
 
-from .engine import SubsetEngine, SubsetPosterior
+from .engine import SubsetEngine
+from .posterior import SubsetPosterior
+
+__all__ = ["SUBSETS", "SubsetPosterior"]
 
 SUBSETS = Family(SubsetEngine, SubsetPosterior)

@@ -1,228 +1,164 @@
-"""All 2^p regressions. Taking a column in leaves the Schur complement of the scatter matrix for the columns after it.
+"""All 2^p regressions, in blocks that `Elimination` fits together."""
 
-The matrices shrink as their number doubles, so the whole tree costs a few dozen operations a subset.
-"""
-
-import math
 from collections.abc import Iterator
-from typing import Any
 
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.inference.algorithms.subset_tables import halves, sizes
 from epicurus.inference.cache import Key
-from epicurus.inference.enumeration import Enumeration
-from epicurus.inference.posterior import Posterior
+from epicurus.inference.enumeration import MOST_KEPT, Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction
-from epicurus.models.families.subsets import DEPENDENT, BetaBinomial, GPrior, SubsetRegression, SubsetSet
+from epicurus.models.families.subsets.design import SubsetSet
+from epicurus.models.families.subsets.regression import GPrior, SubsetRegression
+from epicurus.models.families.subsets.space import BetaBinomial
 from epicurus.models.logspace import double
 from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
+
+from .elimination import Elimination
+from .moments import FEWEST_FOR_VARIANCE, Moments, added, moments_by_listing, noise_variance
 
 INNER = 17
-"""Columns that vary within a block."""
+"""Columns that vary within a block. Its arrays then take a few megabytes, and stay in the processor's cache."""
+OPERATIONS_A_SUBSET = 40
+"""For columns of one term each. It grows as the square of a column's terms."""
+OPERATIONS_WITH_DETERMINANTS = 3 * OPERATIONS_A_SUBSET
+"""With a row added or removed, there are two matrices, and a logarithm for each."""
+FEW_FITS = 3000
+"""Below this many subsets × columns, fitting each subset once is quicker than one pass over them for each row."""
+BY_SIZE = (*PENALTIES, BetaBinomial)
+"""The priors under which subsets of one size have one weight."""
 
 
-class SubsetEngine(Enumeration):
+class SubsetEngine(Enumeration[Tensor]):
+    """It takes any prior. A subset's number has a bit for each free column, so a block is a range of numbers."""
+
     name = "subsets"
     likelihoods = (GPrior,)
     problem: BoundModel
     hypotheses: SubsetSet
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
-        self.regression: SubsetRegression = problem.bound_likelihood  # type: ignore[assignment]
-        subsets: Any = problem.hypotheses
+        self.regression = narrow(problem.bound_likelihood, SubsetRegression)
+        subsets = self.regression.hypotheses
         self.inner = min(len(subsets.free), INNER)
-        self.rank = (
-            int(torch.linalg.matrix_rank(subsets.gram, DEPENDENT * len(subsets.x), hermitian=True))
-            if subsets.gram.numel()
-            else 0
-        )
-        self.independent = self.rank == subsets.varies.sum()
-        self.columns = [
-            ((subsets.owners == owner) & subsets.varies).nonzero()[:, 0].tolist()
-            for owner in [*range(len(subsets.free)), -1]
-        ]
-        self.means, self.scatter = self.regression.centred(problem.x, problem.y)
+        self.elimination = Elimination(subsets, self.inner)
+        self.sums = self.regression.sums(problem.x, problem.y)
+        self.has_all_rows = torch.equal(problem.x, subsets.design.x)
         super().__init__(problem, resources)
 
     def plan(self) -> list[tuple[int, int]]:
-        self.afford("scoring", self.size, 40 * max(map(len, self.columns[: self.inner] or [[0]]), default=1) ** 2)
+        widest = max(map(len, self.elimination.terms_of[: self.inner]), default=1)
+        self.afford("scoring", self.size, OPERATIONS_A_SUBSET * widest**2)
         return spans(self.size, 1 << self.inner)
 
-    def _eliminate(self, matrices: Tensor, start: int, determinants: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """For each subset of a block: the first matrix's residual, the rank, and each matrix's log determinant.
+    def _log_likelihoods(self, start: int) -> Tensor:
+        """Those of a block."""
+        if not self.has_all_rows:
+            return self._log_likelihoods_given(start, self.problem.rows, self.sums.scatter)
+        # The posterior's precision is then 1 + g times the prior's, so the determinants follow from the rank.
+        fits = self.elimination.run(self.sums.scatter[None], start, determinants=False)
+        log_shrinkage = -fits.ranks * double(self.regression.g).log1p()
+        return self.regression.log_marginal(self.problem.rows, log_shrinkage, fits.residuals)
 
-        The last matrix decides which columns depend on those before them.
-        """
-        outer = [j for j in range(self.inner, len(self.columns) - 1) if start >> j & 1]
-        groups = [[column for j in (-1, *outer) for column in self.columns[j]], *self.columns[: self.inner]]
-        order = [*(column for group in groups for column in group), -1]
-        rest, rank = matrices[:, order][:, :, order, None], torch.zeros(1, dtype=torch.float64)
-        logs = matrices.new_zeros(len(matrices), 1)
-        for position, group in enumerate(groups):
-            out, before = rest[:, len(group) :, len(group) :], (rank, logs)
-            for _ in group:
-                pivot, column, counts = rest[:, 0, 0], rest[:, 1:, 0], 1.0
-                if not self.independent:
-                    counts = (pivot[-1] > DEPENDENT * len(self.hypotheses.x)) & (rank < self.rank)  # type: ignore[assignment]
-                    pivot, column = torch.where(counts, pivot, 1.0), column * counts  # type: ignore[call-overload]
-                rest = torch.addcmul(rest[:, 1:, 1:], column[:, :, None], (column / pivot[:, None])[:, None], value=-1)
-                rank, logs = rank + counts, logs + pivot.log() if determinants else logs
-            if position:
-                rest, rank = torch.cat([out, rest], -1), torch.cat([before[0], rank])
-                logs = torch.cat([before[1], logs], -1) if determinants else logs
-        return rest[0, 0, 0], rank, logs
-
-    def _log_likelihood(self, start: int, rows: int, scatter: Tensor) -> Tensor:
-        g = double(self.regression.g)
-        if rows == len(self.hypotheses.x) and scatter is self.scatter:  # Then the two matrices are in proportion.
-            residual, rank, _ = self._eliminate(scatter[None], start, determinants=False)
-            return self.regression.log_marginal(rows, -rank * g.log1p(), residual)
-        prior = torch.nn.functional.pad(self.hypotheses.gram, (0, 1, 0, 1))
-        residual, rank, logs = self._eliminate(torch.stack([scatter, prior]), start, determinants=True)
-        return self.regression.log_marginal(rows, logs[1] - rank * g.log() - logs[0], residual)
+    def _log_likelihoods_given(self, start: int, rows: int, scatter: Tensor) -> Tensor:
+        """Those of a block, for other rows than the ones that fixed the prior."""
+        matrices = torch.stack([scatter, self.regression.padded_gram(scatter.device)])
+        fits = self.elimination.run(matrices, start, determinants=True)
+        of_posterior, of_gram = fits.log_determinants
+        of_prior = of_gram - fits.ranks * double(self.regression.g).log()
+        return self.regression.log_marginal(rows, of_prior - of_posterior, fits.residuals)
 
     @once
-    def _sizes(self) -> Tensor:
+    def _inner_sizes(self) -> Tensor:
         return sizes(self.inner).int()
 
     def _log_weights(self, start: int, stop: int) -> Tensor:
-        if self._objection_to(self.problem.model.prior, (*PENALTIES, BetaBinomial)):
+        if self._objection_to(self.problem.model.prior, BY_SIZE):
             return self.log_prior_weights(self.codes(torch.arange(start, stop)))
         one_of_each_size = self.codes(start + (1 << torch.arange(self.inner + 1)) - 1)
-        return self.log_prior_weights(one_of_each_size).index_select(0, self._sizes)
+        return self.log_prior_weights(one_of_each_size).index_select(0, self._inner_sizes)
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        def fit() -> Tensor:
-            return self._log_likelihood(start, self.problem.rows, self.scatter)
-
-        if self.size > 1 << 24 or self.scatter.requires_grad:
-            return self._log_weights(start, stop), fit()
-        return self._log_weights(start, stop), self.resources.cache.get(Key[Tensor](("subsets", start)), fit)
+        log_weights = self._log_weights(start, stop)
+        if self.size > MOST_KEPT or self.sums.scatter.requires_grad:
+            return log_weights, self._log_likelihoods(start)
+        key = Key[Tensor](("subsets", start))
+        return log_weights, self.resources.cache.get(key, lambda: self._log_likelihoods(start))
 
     def _chances(self, what: str) -> Iterator[tuple[int, Tensor]]:
+        """The first number and the posterior probabilities of each block that matters."""
         for start, stop in self.heavy_blocks(what):
             yield start, (self.joint(start, stop) - self.log_total).exp()
 
     def tally(self) -> Tensor:
         total = torch.zeros(self.hypotheses.width, dtype=torch.float64)
         for start, chances in self._chances("Inclusion probabilities"):
-            for j in reversed(range(self.inner)):
-                total[j] += halves(chances, j)[1].sum()
-                chances = torch.add(*halves(chances, j)).flatten()
+            # Summing each inner column out halves the table, and in the end leaves the block's probability.
+            for column in reversed(range(self.inner)):
+                without, within = halves(chances, column)
+                total[column] += within.sum()
+                chances = (without + within).flatten()
             total += chances * self.codes(torch.tensor([start]))[0]
         return total
 
-    def moments(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The posterior means of β, of ββᵀ + residual · covariance / (rows - 3), and of the residual.
-
-        They are gradients by the scatter matrix: a residual's is (β, -1)(β, -1)ᵀ, and a log determinant's its inverse.
-        """
-        if not self.independent:
-            return averaged_by_listing(self)
-        scatter, residuals = self.scatter.detach().requires_grad_(), double(0.0)
-        for start, chances in self._chances("Averaging coefficients"):
-            with torch.enable_grad():
-                residual, _, logs = self._eliminate(((scatter + scatter.T) / 2)[None], start, determinants=True)
-                weighted = chances * residual.detach()
-                (chances @ residual + weighted @ logs[0] / max(self.problem.rows - 3, 1)).backward()
-            residuals += weighted.sum()
-        assert scatter.grad is not None
-        return -scatter.grad[:-1, -1], scatter.grad[:-1, :-1], residuals
-
     @once
-    def averages(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.moments()
+    def moments(self) -> Moments:
+        """Those of the coefficients, averaged over the subsets."""
+        if not self.elimination.independent:
+            return moments_by_listing(self)
+        return added(self._block_moments(*block) for block in self._chances("Averaging coefficients"))
+
+    @torch.enable_grad()
+    def _block_moments(self, start: int, chances: Tensor) -> Moments:
+        """Gradients by the scatter matrix: a residual's is (β, -1)(β, -1)ᵀ, and a log determinant's the inverse."""
+        scatter = self.sums.scatter.detach().requires_grad_()
+        symmetric = (scatter + scatter.T) / 2
+        fits = self.elimination.run(symmetric[None], start, determinants=True)
+        noises = chances * noise_variance(fits.residuals.detach(), self.problem.rows)
+        (gradient,) = torch.autograd.grad(chances @ fits.residuals + noises @ fits.log_determinants[0], scatter)
+        return Moments(-gradient[:-1, -1], gradient[:-1, :-1], noises.sum())
 
     def predict(self, inputs: Tensor) -> Distribution:
-        listed: Any = super().predict(inputs)
-        rows, labels, gaps = self.problem.rows, self.regression.labels, inputs - self.means[:-1]
-        if rows < 4:
-            return listed
+        by_listing = narrow(super().predict(inputs), Distribution)
+        rows = self.problem.rows
+        if rows < FEWEST_FOR_VARIANCE:
+            return by_listing
 
         def moments() -> tuple[Tensor, Tensor]:
-            coefficients, second, residual = self.averages
-            variance = (
-                ((gaps @ second) * gaps).sum(1) - (gaps @ coefficients) ** 2 + residual / (rows - 3) * (1 + 1 / rows)
-            )
-            return labels.location + labels.scale * (self.means[-1] + gaps @ coefficients), labels.scale**2 * variance
+            labels = self.regression.labels
+            shift, of_coefficients = self.moments.linear(inputs - self.sums.means[:-1])
+            variance = of_coefficients + self.moments.noise * (1 + 1 / rows)
+            return labels.location + labels.scale * (self.sums.means[-1] + shift), labels.scale**2 * variance
 
         def log_prob(y: Tensor) -> Tensor:
-            return self._changed(inputs, y, 1) - self.log_evidence if self.independent else listed.log_prob(y)
+            if not self.elimination.independent:  # A new row need not keep to the training terms' dependence.
+                return by_listing.log_prob(y)
+            return self._log_evidence_changed(inputs, y, 1) - self.log_evidence
 
         return Prediction(len(inputs), moments, log_prob, lambda n: self.draw_labels(inputs, n))
 
-    def _changed(self, x: Tensor, y: Tensor, change: int) -> Tensor:
-        """The log evidence with each row added, or for change -1 removed."""
-        self.afford(f"one pass for each of {len(x):,} rows over", self.size, 120 * len(x))
-        rows, labels, totals = self.problem.rows, self.regression.labels, []
-        for gap in self.resources.track(
-            torch.cat([x, ((y - labels.location) / labels.scale)[:, None]], 1) - self.means, "Rows"
-        ):
-            scatter = self.scatter + change * rows / max(rows + change, 1) * gap.outer(gap)
-            joints = (
-                self._log_weights(*block) + self._log_likelihood(block[0], rows + change, scatter)
-                for block in self.blocks
-            )
-            totals.append(double([joint.logsumexp(0).item() for joint in joints]).logsumexp(0))
+    def _log_evidence_changed(self, x: Tensor, y: Tensor, change: int) -> Tensor:
+        """The log evidence with each row added, or for change -1 removed. That changes the scatter by rank one."""
+        self.afford(f"one pass for each of {len(x):,} rows over", self.size, OPERATIONS_WITH_DETERMINANTS * len(x))
+        rows_after = self.problem.rows + change
+        factor = change * self.problem.rows / max(rows_after, 1)
+        totals = []
+        for deviation in self.resources.track(self.regression.joined(x, y) - self.sums.means, "Rows"):
+            scatter = self.sums.scatter + factor * deviation.outer(deviation)
+            by_block = []
+            for start, stop in self.blocks:
+                joint = self._log_weights(start, stop) + self._log_likelihoods_given(start, rows_after, scatter)
+                by_block.append(joint.logsumexp(0).item())
+            totals.append(double(by_block).logsumexp(0))
         return torch.stack(totals) - self.log_normaliser
 
     def log_evidence_without(self) -> Tensor:
-        if self.size * self.hypotheses.width < 3000:
+        if self.size * self.hypotheses.width < FEW_FITS:
             return super().log_evidence_without()
-        return self._changed(self.problem.x, self.problem.y, -1)
-
-
-def averaged_by_listing(engine: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """`moments`, one subset at a time. Where columns depend on one another, it takes the shortest coefficients."""
-    problem, width, sums = engine.problem, engine.hypotheses.gram.shape[0], []
-    engine.afford("averaging the coefficients of", engine.heavy_count(), 5000 + 30 * width**2)
-    for index, log_posterior in engine.weighted(engine.floor, width**2 + 1, "Averaging coefficients"):
-        _, beta, covariance, residual, _ = problem.bound_likelihood.fit(engine.codes(index).cpu(), problem.x, problem.y)
-        second = beta[:, :, None] * beta[:, None] + residual[:, None, None] * covariance / max(problem.rows - 3, 1)
-        sums.append([torch.tensordot(log_posterior.exp().cpu(), each, 1) for each in (beta, second, residual)])
-    return tuple(map(sum, zip(*sums)))  # type: ignore[return-value]
-
-
-class SubsetPosterior(Posterior):
-    """A posterior over linear regressions."""
-
-    _problem: BoundModel
-
-    @property
-    def log_bayes_factor(self) -> float:
-        """The log evidence over that of the intercept alone."""
-        regression: Any = self._problem.bound_likelihood
-        total = regression.centred(self._problem.x, self._problem.y)[1][-1, -1]
-        return (self.log_evidence - regression.log_marginal(self.rows, double(0.0), total)).item()
-
-    @torch.no_grad()
-    def coefficients(self, h: Any = None) -> pd.DataFrame:
-        """The posterior mean and sd of each coefficient, in the data's units: averaged over the subsets, or in one."""
-        problem: Any = self._problem
-        subsets, regression, degrees = problem.hypotheses, problem.bound_likelihood, self.rows - 3
-        if h is not None:
-            _, beta, covariance, residual, _ = regression.fit(self.hypothesis(h).codes[0], problem.x, problem.y)
-            second = beta.outer(beta) + residual * covariance / max(degrees, 1)
-        else:
-            beta, second, residual = (
-                self._engine.averages if isinstance(self._engine, SubsetEngine) else averaged_by_listing(self._engine)
-            )
-        means, units = regression.centred(problem.x, problem.y)[0], problem.labels
-        # Each row of `combine` turns the standardised coefficients into one of the user's; the first, the intercept.
-        combine = units.scale * torch.cat(
-            [-(subsets.centres / subsets.scales + means[:-1])[None], (1 / subsets.scales).diag()]
-        )
-        mean, variance = combine @ beta, ((combine @ (second - beta.outer(beta))) * combine).sum(1)
-        mean[0] += units.location + units.scale * means[-1]
-        variance[0] += units.scale**2 * residual / max(degrees, 1) / max(self.rows, 1)
-        spread = variance.clamp(min=0).sqrt() if degrees > 0 else torch.full_like(mean, math.inf)
-        return pd.DataFrame(
-            {"mean": mean, "sd": spread}, pd.Index(["intercept", *(term for _, term in subsets.terms)], name="term")
-        )
+        return self._log_evidence_changed(self.problem.x, self.problem.y, -1)

@@ -9,7 +9,7 @@ from epicurus.command.results import Details
 from epicurus.command.tables import aligned, frame_table
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of
-from epicurus.models.families.subsets import Subsets
+from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.specification import Model
 
 from .recipe import Recipe

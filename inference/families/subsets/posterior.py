@@ -1,0 +1,90 @@
+"""The questions that are particular to a posterior over regressions."""
+
+import math
+
+import pandas as pd
+import torch
+
+from epicurus.inference.enumeration import Enumeration
+from epicurus.inference.posterior import Posterior
+from epicurus.models.bound import BoundModel
+from epicurus.models.families.subsets.regression import SubsetRegression, Sums
+from epicurus.models.logspace import double
+from epicurus.models.runtime import computing
+from epicurus.models.settings import narrow
+
+from .engine import SubsetEngine
+from .moments import FEWEST_FOR_VARIANCE, Moments, moments_by_listing, moments_of
+
+
+class SubsetPosterior(Posterior):
+    """A posterior over linear regressions. `marginals` is the probability that each column is in the regression.
+
+    Examples
+    --------
+    >>> x = pd.DataFrame({"dose": [1, 2, 3, 4, 5, 6], "room": [3, 1, 2, 2, 3, 1]})
+    >>> ep.infer(ep.Model(ep.Subsets()), x, [2.1, 3.9, 6.2, 7.9, 10.1, 11.8]).marginals().round(1).to_dict()
+    {'dose': 1.0, 'room': 0.4}
+    """
+
+    _problem: BoundModel
+
+    @property
+    def _regression(self) -> SubsetRegression:
+        return narrow(self._problem.bound_likelihood, SubsetRegression)
+
+    def _sums(self) -> Sums:
+        return self._regression.sums(self._problem.x, self._problem.y)
+
+    @property
+    @computing()
+    def log_bayes_factor(self) -> float:
+        """The log evidence over that of the intercept alone."""
+        of_intercept = self._regression.log_marginal(self.rows, double(0.0), self._sums().scatter[-1, -1])
+        return (self.log_evidence - of_intercept).item()
+
+    def _averaged_moments(self) -> Moments:
+        engine = self._engine
+        return engine.moments if isinstance(engine, SubsetEngine) else moments_by_listing(narrow(engine, Enumeration))
+
+    @computing()
+    def coefficients(self, h: object = None) -> pd.DataFrame:
+        """The posterior mean and sd of each coefficient, in the data's units.
+
+        Parameters
+        ----------
+        h : Hypothesis or list of names, optional
+            One subset. By default, the average over all of them, in which a column that is left out counts as 0.
+
+        Returns
+        -------
+        DataFrame
+            With the columns mean and sd, and a row for the intercept and for each term. A column of categories has a
+            term for each but its first. With under four rows, the sd is infinite.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Subsets()), {"dose": [1, 2, 3, 4]}, [2, 4, 6, 8])
+        >>> posterior.coefficients(["dose"])["mean"].round(2).to_dict()
+        {'intercept': 1.0, 'dose': 1.6}
+        """
+        sums = self._sums()
+        if h is None:
+            moments = self._averaged_moments()
+        else:
+            moments = moments_of(self._regression.fit(self.hypothesis(h).codes, sums), double([1.0]), self.rows)
+
+        # The intercept is the prediction where every term is zero, and a slope is the change for one of its units.
+        design = self._regression.hypotheses.design
+        at_zero = -design.centres / design.spreads - sums.means[:-1]
+        mean, variance = moments.linear(torch.cat([at_zero[None], (1 / design.spreads).diag()]))
+        mean[0] += sums.means[-1]
+        variance[0] += moments.noise / max(self.rows, 1)
+
+        labels = self._regression.labels
+        mean *= labels.scale
+        mean[0] += labels.location
+        sd = labels.scale * variance.clamp(min=0).sqrt()
+        if self.rows < FEWEST_FOR_VARIANCE:
+            sd.fill_(math.inf)
+        return pd.DataFrame({"mean": mean, "sd": sd}, pd.Index(["intercept", *design.terms], name="term"))

@@ -1,0 +1,1 @@
+"""Linear regressions on every subset of the columns, under Zellner's g-prior."""

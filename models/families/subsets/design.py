@@ -1,0 +1,158 @@
+"""A table as the columns of a regression, and the subsets of them."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.data.attributes import Attribute, kind_of, numbers_of, read_attribute
+from epicurus.models.data.frames import Data, listing, with_columns
+from epicurus.models.data.labels import read_numbers
+from epicurus.models.errors import EpicurusError, OverBudget
+from epicurus.models.hypotheses import Catalogue, Code
+from epicurus.models.logspace import double
+
+DEPENDENT = 1e-10
+"""A term is a combination of others if they leave less than this share of its variance."""
+MOST_FREE = 60
+"""Subsets are numbered by the bits of one int64."""
+MOST_LISTED = 30
+"""Columns that an error names."""
+FORCED = -1
+"""In place of the number of a free column."""
+
+
+class Design:
+    """The terms of the regression: an ordered column is one, and a column of categories has one for each but the first.
+
+    `x` is the training rows × terms, centred and with unit variances. `gram` is xᵀx.
+    """
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.names: list[Hashable] = list(frame.columns)
+        self.kinds = {name: kind_of(column) for name, column in frame.items()}
+        self.categories = {
+            name: read_attribute(frame[name], bins=2) for name in self.names if self.kinds[name] == "categories"
+        }
+        self.terms: list[Hashable] = []
+        self.column_of: list[Hashable] = []
+        for name in self.names:
+            terms = _indicator_names(self.categories[name]) if name in self.categories else [name]
+            self.terms += terms
+            self.column_of += [name] * len(terms)
+
+        numbers = self._numbers(frame)
+        units = [read_numbers(term) for term in numbers.T]
+        self.centres = double([each.location for each in units])
+        self.spreads = double([each.scale for each in units])
+        self.varies = torch.from_numpy((numbers != numbers[:1]).any(0))
+        self.x = self._standardised(numbers)
+        self.gram = self.x.T @ self.x
+
+    @property
+    def least_pivot(self) -> float:
+        """A term that others leave with a smaller sum of squares than this adds nothing to them."""
+        return DEPENDENT * len(self.x)
+
+    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        """Rows × terms, in the user's units."""
+        parts = [np.zeros((len(frame), 0))]
+        for name, column in frame.items():
+            if name in self.categories:
+                parts.append(_indicators(self.categories[name], column))
+            else:
+                parts.append(numbers_of(column, self.kinds[name] == "dates")[:, None])
+                if not np.isfinite(parts[-1]).all():
+                    row = np.isfinite(parts[-1]).argmin() + 1
+                    raise EpicurusError(
+                        f"row {row} of {name!r} is a gap (NaN) or inf: fill it in, or drop the row or the column"
+                    )
+        return np.hstack(parts)
+
+    def _standardised(self, numbers: np.ndarray) -> Tensor:
+        """An unknown category gets the training mean, and so does any value of a term that never varied."""
+        standard = (torch.from_numpy(numbers) - self.centres) / self.spreads
+        return standard.nan_to_num() * self.varies
+
+    def encode(self, x: Data) -> Tensor:
+        """New rows × terms, in standard units."""
+        return self._standardised(self._numbers(with_columns(x, self.names)))
+
+
+def _indicator_names(attribute: Attribute) -> list[Hashable]:
+    return [attribute.describe(level) for level in range(1, attribute.levels)]
+
+
+def _indicators(attribute: Attribute, column: pd.Series) -> np.ndarray:
+    """Rows × (levels - 1). A value that training did not have is NaN in all of them."""
+    codes = attribute.encode(column)[:, None]
+    return np.where(codes < attribute.levels, codes == np.arange(1, attribute.levels), np.nan)
+
+
+class SubsetSet(Catalogue):
+    """A code is a flag for each free column, and the size is their sum. `owners` has each term's free column."""
+
+    def __init__(self, frame: pd.DataFrame, forced: list[Hashable]) -> None:
+        self.names: list[Hashable] = list(frame.columns)
+        unknown = [name for name in forced if name not in self.names]
+        if unknown:
+            raise EpicurusError(
+                f"cannot force in {listing(unknown)}: the columns are {listing(self.names, MOST_LISTED)}"
+            )
+        self.free = [name for name in self.names if name not in forced]
+        if len(self.free) > MOST_FREE:
+            raise OverBudget(
+                f"{len(self.free)} columns have too many subsets: about 32 fit, so force some in or drop them"
+            )
+        self.width = max(len(self.free), 1)
+        self.design = Design(frame)
+        owners = [self.free.index(name) if name in self.free else FORCED for name in self.design.column_of]
+        self.owners = torch.tensor(owners, dtype=torch.int64)
+
+    @property
+    def count(self) -> int:
+        return 2 ** len(self.free)
+
+    def decode(self, index: Tensor) -> Tensor:
+        return index[:, None] >> torch.arange(self.width, device=index.device) & 1
+
+    def has_terms(self, codes: Tensor) -> Tensor:
+        """1 for each term that a subset has, and otherwise 0: ... × terms."""
+        with_forced_last = torch.nn.functional.pad(codes, (0, 1), value=1)
+        return with_forced_last[..., self.owners.to(codes.device)].double()
+
+    def size(self, codes: Tensor) -> Tensor:
+        return codes.sum(1).double()
+
+    def definition(self, code: Code) -> list[Hashable]:
+        """The names of the columns in the regression."""
+        left_out = {name for name, flag in zip(self.free, code) if not flag}
+        return [name for name in self.names if name not in left_out]
+
+    def find(self, definition: object) -> Code:
+        names = column_names(definition)
+        unknown = [name for name in names if name not in self.names]
+        if unknown:
+            raise EpicurusError(f"there is no column {listing(unknown)}")
+        lacking = [name for name in self.names if name not in self.free and name not in names]
+        if lacking:
+            raise EpicurusError(f"the subset lacks {listing(lacking)}, which is forced in")
+        return tuple(int(name in names) for name in self.free) or (0,)
+
+    def describe(self, code: Code) -> str:
+        return " + ".join(map(str, self.definition(code))) or "the intercept alone"
+
+    def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
+        return weights @ codes.double()
+
+    def tabulate(self, tally: Tensor) -> pd.Series:
+        of_free = dict(zip(self.free, tally.clamp(max=1).tolist()))
+        chances = [of_free.get(name, 1.0) for name in self.names]
+        return pd.Series(chances, pd.Index(self.names, name="column"), name="P(included)")
+
+
+def column_names(names: object) -> list[Hashable]:
+    """One name or several, as a list."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
