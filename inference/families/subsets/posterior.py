@@ -60,7 +60,8 @@ class SubsetPosterior(Posterior):
         -------
         DataFrame
             With the columns mean and sd, and a row for the intercept and for each term. A column of categories has a
-            term for each but its first. With under four rows, the sd is infinite.
+            term for each but its first. A slope on a date is for one second, counted from 1970. With under four
+            rows, the sd is infinite.
 
         Examples
         --------
@@ -76,7 +77,7 @@ class SubsetPosterior(Posterior):
 
         # The intercept is the prediction where every term is zero, and a slope is the change for one of its units.
         design = self._regression.hypotheses.design
-        at_zero = -design.centres / design.spreads - sums.means[:-1]
+        at_zero = -(design.origins + design.centres) / design.spreads - sums.means[:-1]
         mean, variance = moments.linear(torch.cat([at_zero[None], (1 / design.spreads).diag()]))
         mean[0] += sums.means[-1]
         variance[0] += moments.noise / max(self.rows, 1)

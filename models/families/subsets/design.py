@@ -7,9 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.attributes import Attribute, kind_of, numbers_of, read_attribute
+from epicurus.models.data.attributes import Attribute, read_attribute
+from epicurus.models.data.columns import scale_of
 from epicurus.models.data.frames import Data, listing, with_columns
 from epicurus.models.data.labels import read_numbers
+from epicurus.models.data.numeric import origin_of
+from epicurus.models.data.scales import Scale
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Catalogue, Code
 from epicurus.models.logspace import double
@@ -27,21 +30,30 @@ FORCED = -1
 class Design:
     """The terms of the regression: an ordered column is one, and a column of categories has one for each but the first.
 
-    `x` is the training rows × terms, centred and with unit variances. `gram` is xᵀx.
+    `x` is the training rows × terms, centred and with unit variances. `gram` is xᵀx. A term's number is its `origin`
+    plus what its scale encodes, and `centres` are of the latter.
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.names: list[Hashable] = list(frame.columns)
-        self.kinds = {name: kind_of(column) for name, column in frame.items()}
-        self.categories = {
-            name: read_attribute(frame[name], bins=2) for name in self.names if self.kinds[name] == "categories"
-        }
+        self.scales: dict[Hashable, Scale] = {}
+        self.categories: dict[Hashable, Attribute] = {}
         self.terms: list[Hashable] = []
         self.column_of: list[Hashable] = []
-        for name in self.names:
-            terms = _indicator_names(self.categories[name]) if name in self.categories else [name]
+        origins = []
+        for name, column in frame.items():
+            scale = scale_of(column)
+            if scale is None:
+                self.categories[name] = read_attribute(column, bins=2)
+                terms = _indicator_names(self.categories[name])
+                origins += [0.0] * len(terms)
+            else:
+                self.scales[name] = scale
+                terms = [name]
+                origins.append(float(origin_of(scale)))
             self.terms += terms
             self.column_of += [name] * len(terms)
+        self.origins = double(origins)
 
         numbers = self._numbers(frame)
         units = [read_numbers(term) for term in numbers.T]
@@ -57,18 +69,14 @@ class Design:
         return DEPENDENT * len(self.x)
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
-        """Rows × terms, in the user's units."""
+        """Rows × terms, as their scales encode them."""
         parts = [np.zeros((len(frame), 0))]
         for name, column in frame.items():
             if name in self.categories:
                 parts.append(_indicators(self.categories[name], column))
             else:
-                parts.append(numbers_of(column, self.kinds[name] == "dates")[:, None])
-                if not np.isfinite(parts[-1]).all():
-                    row = np.isfinite(parts[-1]).argmin() + 1
-                    raise EpicurusError(
-                        f"row {row} of {name!r} is a gap (NaN) or inf: fill it in, or drop the row or the column"
-                    )
+                numbers = self.scales[name].encode_finite(column, "fill it in, or drop the row or the column")
+                parts.append(numbers[:, None])
         return np.hstack(parts)
 
     def _standardised(self, numbers: np.ndarray) -> Tensor:

@@ -1,5 +1,6 @@
 """All subsets, against least squares one subset at a time."""
 
+import datetime
 import itertools
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import logsumexp, softmax
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.models.data.errors import RowError
 
 
 @given(st.integers(0, 10**6), st.sampled_from([3, 5, 30]), st.booleans())
@@ -90,3 +92,35 @@ def test_the_command(command, learn, tmp_path):
     result = learn(*arguments)
     assert (result["map"]["text"], result["coefficients"]["b"]["mean"]) == ("b + c", approx(3, abs=0.1))
     assert "Averaged coefficients" in command("learn", *arguments)[1]
+
+
+DAYS = np.array([0, 3, 4, 9, 11, 17, 20, 26])
+HEIGHTS = 2.0 + DAYS / 2 + np.random.default_rng(3).normal(size=8)
+DATES = pd.Timestamp("2024-01-01") + pd.to_timedelta(DAYS, "D")
+SECONDS = DAYS * 86_400
+NEW_YEAR = DATES[0].timestamp()
+TIMES = {
+    "dates": (DATES.as_unit("s"), DATES.as_unit("us"), NEW_YEAR + SECONDS),
+    "zones": (DATES.tz_localize("Asia/Tokyo"), DATES.strftime("%Y-%m-%d"), NEW_YEAR - 9 * 3600 + SECONDS),
+    "durations": (pd.to_timedelta(DAYS, "D").as_unit("s"), pd.to_timedelta(DAYS, "D").as_unit("ns"), SECONDS),
+    "periods": (DATES.to_period("D"), DATES, NEW_YEAR / 86_400 + DAYS),
+    "times of day": ([datetime.time(9, day) for day in DAYS], [f"09:{day:02}" for day in DAYS], 9 * 3600 + 60 * DAYS),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_are_numbers_whatever_their_unit(kind):
+    training, new, numbers = TIMES[kind]
+    posterior = ep.infer(ep.Model(ep.Subsets(["when"])), {"when": training}, HEIGHTS)
+    slope = 8 / 9 * np.polyfit(numbers - numbers[0], HEIGHTS, 1)[0]
+    intercept = HEIGHTS.mean() - slope * numbers.mean()
+    assert posterior.coefficients()["mean"].to_dict() == approx({"intercept": intercept, "when": slope}, rel=1e-9)
+    np.testing.assert_allclose(posterior.predict({"when": new}).mean, intercept + slope * numbers)
+    with pytest.raises(RowError, match="row 2 has a missing value .* for 'when'"):
+        posterior.predict({"when": [new[0], pd.NaT]})
+
+
+def test_dates_a_nanosecond_apart_keep_their_order():
+    x = {"when": pd.Timestamp("2024-01-01").as_unit("ns") + pd.to_timedelta(DAYS, "ns")}
+    model = ep.Model(ep.Subsets())
+    assert ep.infer(model, x, HEIGHTS).log_bayes_factor == approx(ep.infer(model, DAYS, HEIGHTS).log_bayes_factor)
