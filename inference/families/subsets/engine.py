@@ -88,7 +88,7 @@ class SubsetEngine(Enumeration[Tensor]):
         log_weights = self._log_weights(start, stop)
         if self.size > MOST_KEPT or self.sums.scatter.requires_grad:
             return log_weights, self._log_likelihoods(start)
-        key = Key[Tensor](("subsets", start))
+        key = Key[Tensor](("subsets", double(self.regression.g).item(), start))
         return log_weights, self.resources.cache.get(key, lambda: self._log_likelihoods(start))
 
     def _chances(self, what: str) -> Iterator[tuple[int, Tensor]]:

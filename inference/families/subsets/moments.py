@@ -25,6 +25,10 @@ class Moments(NamedTuple):
     products: Tensor  # of β βᵀ
     noise: Tensor  # of σ²
 
+    def times(self, weight: float) -> "Moments":
+        """Each of them, weighted."""
+        return Moments(*(weight * each for each in self))
+
     def linear(self, combinations: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance of each of `combinations` @ β."""
         covariance = self.products - self.coefficients.outer(self.coefficients)

@@ -4,17 +4,19 @@ import math
 
 import pandas as pd
 import torch
+from torch import Tensor
 
+from epicurus.inference.engine import Engine
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.subsets.regression import SubsetRegression, Sums
 from epicurus.models.logspace import double
-from epicurus.models.runtime import computing
+from epicurus.models.runtime import computing, once
 from epicurus.models.settings import narrow
 
 from .engine import SubsetEngine
-from .moments import FEWEST_FOR_VARIANCE, Moments, moments_by_listing, moments_of
+from .moments import FEWEST_FOR_VARIANCE, Moments, added, moments_by_listing, moments_of
 
 
 class SubsetPosterior(Posterior):
@@ -43,9 +45,9 @@ class SubsetPosterior(Posterior):
         of_intercept = self._regression.log_marginal(self.rows, double(0.0), self._sums().scatter[-1, -1])
         return (self.log_evidence - of_intercept).item()
 
+    @once
     def _averaged_moments(self) -> Moments:
-        engine = self._engine
-        return engine.moments if isinstance(engine, SubsetEngine) else moments_by_listing(narrow(engine, Enumeration))
+        return added(_moments_under(engine).times(weight) for weight, engine in self._engine.components())
 
     @computing()
     def coefficients(self, h: object = None) -> pd.DataFrame:
@@ -71,7 +73,7 @@ class SubsetPosterior(Posterior):
         """
         sums = self._sums()
         if h is None:
-            moments = self._averaged_moments()
+            moments = self._averaged_moments
         else:
             moments = moments_of(self._regression.fit(self.hypothesis(h).codes, sums), double([1.0]), self.rows)
 
@@ -89,3 +91,12 @@ class SubsetPosterior(Posterior):
         if self.rows < FEWEST_FOR_VARIANCE:
             sd.fill_(math.inf)
         return pd.DataFrame({"mean": mean, "sd": sd}, pd.Index(["intercept", *design.terms], name="term"))
+
+
+def _moments_under(engine: Engine[Tensor]) -> Moments:
+    if isinstance(engine, SubsetEngine):
+        return engine.moments
+    if isinstance(engine, Enumeration):
+        return moments_by_listing(engine)
+    # An executor's tasks keep no scores, so the subsets are scored again here.
+    return moments_by_listing(Enumeration(engine.problem, engine.resources))

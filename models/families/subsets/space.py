@@ -42,11 +42,14 @@ class Subsets(Space):
     forced: Sequence[Hashable] = ()
     supplies = frozenset({"columns", "size"})
 
+    def __post_init__(self) -> None:
+        vars(self)["forced"] = tuple(column_names(self.forced))
+
     def defaults(self) -> tuple[Prior, Likelihood]:
         return BetaBinomial(), GPrior()
 
     def hypotheses(self, x: Data) -> SubsetSet:
-        return SubsetSet(as_frame(x), column_names(self.forced))
+        return SubsetSet(as_frame(x), list(self.forced))
 
     def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         subsets = self.hypotheses(x)

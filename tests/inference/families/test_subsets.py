@@ -2,6 +2,8 @@
 
 import datetime
 import itertools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import epicurus as ep
@@ -124,3 +127,119 @@ def test_dates_a_nanosecond_apart_keep_their_order():
     x = {"when": pd.Timestamp("2024-01-01").as_unit("ns") + pd.to_timedelta(DAYS, "ns")}
     model = ep.Model(ep.Subsets())
     assert ep.infer(model, x, HEIGHTS).log_bayes_factor == approx(ep.infer(model, DAYS, HEIGHTS).log_bayes_factor)
+
+
+X = np.random.default_rng(4).normal(size=(10, 3)) * [1, 10, 0.1] + [0, 5, -1]
+Y = 1 + X[:, 0] + np.random.default_rng(5).normal(size=10)
+NEW = X[:2] + 1
+MASKS = np.array(list(itertools.product([False, True], repeat=3)))
+SIZES = MASKS.sum(1)
+
+
+def test_the_g_prior_is_a_students_distribution_of_the_contrasts():
+    """Flat in the intercept, and 1 / σ² in the noise: the limit of Student's t with no degrees of freedom."""
+    posterior = ep.infer(ep.Model(ep.Subsets(), None, like.GPrior(3.0)), X, Y)
+    contrasts = np.linalg.svd(np.ones((1, 10)))[2][1:]
+    tiny = 1e-9
+    for mask in MASKS:
+        design = contrasts @ X[:, mask]
+        shape = np.eye(9) + 3.0 * design @ np.linalg.pinv(design)
+        # InverseGamma(tiny / 2, tiny / 2) has the density tiny / (2 σ²), and the mean's Jacobian is √rows.
+        expected = stats.multivariate_t(None, shape, tiny).logpdf(contrasts @ Y) - np.log(tiny / 2) - np.log(10) / 2
+        assert posterior.score([f"x{j}" for j in np.flatnonzero(mask)]).log_likelihood == approx(expected, abs=1e-6)
+
+
+def by_least_squares(mask, g):
+    """A subset's Bayes factor, and the mean and second moment of its intercept and slopes."""
+    centred = (X - X.mean(0)) * mask
+    inverse = g / (1 + g) * np.linalg.pinv(centred.T @ centred)
+    slopes = inverse @ centred.T @ Y
+    residual = len(Y) * Y.var() - slopes @ centred.T @ Y
+    factor = (1 + g) ** (-mask.sum() / 2) * (residual / len(Y) / Y.var()) ** (-(len(Y) - 1) / 2)
+    mean = np.append(Y.mean() - X.mean(0) @ slopes, slopes)
+    variance = np.append(1 / len(Y) + X.mean(0) @ inverse @ X.mean(0), inverse.diagonal()) * residual / (len(Y) - 3)
+    return factor, mean, mean**2 + variance
+
+
+def by_squared_size(h):
+    return -(h.size**2)
+
+
+class WithFirstColumn(priors.BetaBinomial):
+    def bind(self, problem):
+        return lambda codes: 2.0 * codes[:, 0]
+
+
+class HalfTheG(like.GPrior):
+    def bind(self, hypotheses, labels):
+        return like.GPrior(self.g / 2).bind(hypotheses, labels)
+
+
+MIXTURE = priors.Mixture([priors.BetaBinomial(), priors.Complexity(2.0), priors.Custom(by_squared_size)], [1, 2, 1])
+MIXED = (np.array([3, 1, 1, 3])[SIZES] / 12 + 2 * softmax(-2.0 * SIZES) + softmax(-(SIZES**2.0))) / 4
+CASES = {
+    "mixture": (MIXTURE, like.GPrior(4.0), MIXED, 4.0),
+    "custom": (priors.Custom(by_squared_size), like.GPrior(20.0), softmax(-(SIZES**2.0)), 20.0),
+    "redefined prior": (WithFirstColumn(), like.GPrior(4.0), softmax(2.0 * MASKS[:, 0]), 4.0),
+    "redefined likelihood": (MIXTURE, HalfTheG(8.0), MIXED, 4.0),
+}
+
+
+def model_of(name):
+    return ep.Model(ep.Subsets(), *CASES[name][:2])
+
+
+def averaged(name):
+    """The Bayes factor, the probability of each column, and the mean and sd of each coefficient."""
+    _, _, prior, g = CASES[name]
+    factors, means, squares = map(np.array, zip(*(by_least_squares(mask, g) for mask in MASKS)))
+    chances = prior * factors / (prior @ factors)
+    return prior @ factors, chances @ MASKS, chances @ means, np.sqrt(chances @ squares - (chances @ means) ** 2)
+
+
+def check_every_query(posterior, name):
+    factor, included, mean, sd = averaged(name)
+    assert posterior.log_bayes_factor == approx(np.log(factor), abs=1e-10)
+    np.testing.assert_allclose(posterior.marginals(), included)
+    np.testing.assert_allclose(posterior.coefficients(), np.column_stack([mean, sd]))
+    np.testing.assert_allclose(posterior.predict(NEW).mean, mean[0] + NEW @ mean[1:])
+
+
+@pytest.mark.parametrize("engine", ["auto", "enumerate"])
+@pytest.mark.parametrize("name", CASES)
+def test_every_query_under_any_prior(name, engine):
+    check_every_query(ep.infer(model_of(name), X, Y, engine=engine), name)
+
+
+def test_every_query_on_a_process_pool():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        check_every_query(ep.infer(model_of("redefined likelihood"), X, Y, executor=pool), "redefined likelihood")
+
+
+def test_every_query_in_a_union():
+    names = ["mixture", "custom"]
+    posterior = ep.infer(ep.Union({name: model_of(name) for name in names}, [1, 3]), X, Y)
+    factors, included, means, _ = map(np.array, zip(*map(averaged, names)))
+    weights = factors * [1, 3] / (factors @ [1, 3])
+    np.testing.assert_allclose(posterior.weights, weights)
+    np.testing.assert_allclose(posterior.marginals(), weights @ included)
+    np.testing.assert_allclose(posterior.predict(NEW).mean, weights @ (means[:, :1] + means[:, 1:] @ NEW.T))
+    for name in names:
+        check_every_query(posterior.parts[name], name)
+
+
+@pytest.mark.parametrize("solved_in_it", [False, True])
+def test_every_query_in_inference_mode(solved_in_it):
+    with torch.inference_mode(solved_in_it):
+        model = ep.Model(ep.Subsets(), MIXTURE, like.GPrior(torch.tensor(4.0)))
+        posterior = ep.infer(model, torch.tensor(X), torch.tensor(Y))
+    with torch.inference_mode():
+        check_every_query(posterior, "mixture")
+
+
+def test_the_forced_columns_are_copied():
+    names = {"x0": None}
+    model = ep.Model(ep.Subsets(names.keys()))
+    posterior = ep.infer(model, X, Y)
+    names["x1"] = None
+    assert posterior.update(NEW, [0.0, 1.0]).size == ep.infer(model, X, Y).size == 4
