@@ -9,7 +9,7 @@ from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.networks.space import Networks
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
-from epicurus.models.families.weight_grid import WeightGrid
+from epicurus.models.families.weight_grid.space import WeightGrid
 from epicurus.models.settings import redefined
 from epicurus.models.space import Space
 

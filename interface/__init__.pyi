@@ -33,7 +33,7 @@ from .models.families.formulas import Formulas as Formulas
 from .models.families.networks.space import Networks as Networks
 from .models.families.subsets.space import Subsets as Subsets
 from .models.families.trees import Trees as Trees
-from .models.families.weight_grid import WeightGrid as WeightGrid
+from .models.families.weight_grid.space import WeightGrid as WeightGrid
 from .models.hypotheses import Hypotheses as Hypotheses
 from .models.likelihoods.base import Likelihood as Likelihood
 from .models.likelihoods.own import ClassLikelihood as ClassLikelihood

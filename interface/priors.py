@@ -5,8 +5,8 @@ from epicurus.models.families.curves.priors import RandomWalk as RandomWalk
 from epicurus.models.families.networks.edges import Edges as Edges
 from epicurus.models.families.subsets.space import BetaBinomial as BetaBinomial
 from epicurus.models.families.trees import Cart as Cart
-from epicurus.models.families.weight_grid import Gaussian as Gaussian
-from epicurus.models.families.weight_grid import Laplace as Laplace
+from epicurus.models.families.weight_grid.regularisers import Gaussian as Gaussian
+from epicurus.models.families.weight_grid.regularisers import Laplace as Laplace
 from epicurus.models.priors.listed import Custom as Custom
 from epicurus.models.priors.listed import Weights as Weights
 from epicurus.models.priors.mixture import Mixture as Mixture

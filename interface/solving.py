@@ -11,7 +11,7 @@ from epicurus.inference.families.formulas import FormulaPosterior
 from epicurus.inference.families.networks.posterior import NetworkPosterior
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.inference.families.trees import TreePosterior
-from epicurus.inference.families.weight_grid.engine import WeightPosterior
+from epicurus.inference.families.weight_grid import WeightPosterior
 
 from .display import Display
 from .inference.analysis import comparison
@@ -31,7 +31,7 @@ from .models.families.formulas import Formulas
 from .models.families.networks.space import Networks
 from .models.families.subsets.space import Subsets
 from .models.families.trees import Trees
-from .models.families.weight_grid import WeightGrid
+from .models.families.weight_grid.space import WeightGrid
 from .models.priors.penalties import Complexity
 from .models.specification import Learnable, Model, Union, with_prior
 

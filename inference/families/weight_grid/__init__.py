@@ -2,6 +2,9 @@
 
 from epicurus.inference.family import Family
 
-from .engine import Stack, WeightPosterior
+from .engine import LayerEngine
+from .posterior import WeightPosterior
 
-WEIGHT_GRID = Family(Stack, WeightPosterior)
+__all__ = ["WEIGHT_GRID", "WeightPosterior"]
+
+WEIGHT_GRID = Family(LayerEngine, WeightPosterior)

@@ -1,153 +1,89 @@
-"""Grids of weights for a stack of linear layers and activations.
+"""Enumeration of a grid of weights, with a stack's outputs found by `Stack`."""
 
-The output is linear in the last layer's weights, so the layers before it are run once for all of those, and one
-matrix product finishes a block of networks.
-"""
-
-import copy
-import math
 from dataclasses import replace
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
-from epicurus.inference.posterior import Posterior
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.families.weight_grid import Gaussian, Laplace, WeightSet
-from epicurus.models.hypotheses import Hypotheses, digits
+from epicurus.models.families.weight_grid.regularisers import Gaussian, Laplace, WeightPrior
+from epicurus.models.families.weight_grid.weights import WeightSet
 from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
 
-ACTIVATIONS = (
-    nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.Hardtanh,
-    nn.Identity, nn.Dropout,
-)  # fmt: skip
-CELLS = 1 << 17
+from .layers import Stack
 
-
-def _layers(problem: BoundModel) -> list[nn.Module]:
-    weights: Any = problem.hypotheses
-    layers = list(weights.module) if type(weights.module) is nn.Sequential else [weights.module]
-    plain = all(type(layer) in (nn.Linear, *ACTIVATIONS) for layer in layers) and problem.x.dim() == 2
-    untied = sum(each.numel() for layer in layers for each in layer.parameters()) == weights.width
-    if not (plain and untied):
-        raise Declined("the module is not a stack of linear layers and activations with all its weights free")
-    return layers
+OPERATIONS_A_HYPOTHESIS = 10
+OPERATIONS_A_ROW = 3
+"""Weighing and keeping a hypothesis; and for each row, its share of the matrix product and the label's probability."""
+OUTPUTS_A_BLOCK = 1 << 19
+FEWEST_ROWS = 4
+"""A block has about so many hypotheses × rows. Its few arrays of one number a hypothesis count as four rows."""
 
 
-class Numbered(Hypotheses):
-    """The same networks, with their number as their code. The last `inner` weights run through all their values."""
+class ByNumber(WeightSet):
+    """The same hypotheses, for the likelihood to evaluate by their numbers, which spares decoding every weight."""
 
-    logits = True
-
-    def __init__(self, weights: WeightSet, layers: list[nn.Module], rows: int) -> None:
-        self.weights, self.layers, radix = weights, layers, len(weights.values)
-        self.last = max(i for i, layer in enumerate(layers) if isinstance(layer, nn.Linear))
-        most = int(math.log(max(CELLS // max(rows, 1), 1), radix)) if radix > 1 else 0
-        self.inner = min(sum(each.numel() for each in layers[self.last].parameters()), max(most, 1))
-        self.length = radix**self.inner
-        self.inner_codes = digits(torch.arange(self.length), [radix] * self.inner)
-
-    @property
-    def count(self) -> int:
-        return self.weights.count
-
-    def outer_codes(self, outer: Tensor) -> Tensor:
-        return self.weights.decode(outer * self.length)[:, : -self.inner]
+    def __init__(self, stack: Stack) -> None:
+        super().__init__(stack.grid.module, stack.grid.values, stack.grid.columns)
+        self.stack = stack
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        index, values = codes[:, 0], self.weights.values
-        whole = index[0] % self.length == 0 and len(index) % self.length == 0 and index[-1] - index[0] + 1 == len(index)
-        outer, position = (
-            (index[:: self.length] // self.length, None)
-            if whole
-            else (index // self.length).unique(return_inverse=True)
-        )
-        weights, signal = values[self.outer_codes(outer)], x.expand(len(outer), -1, -1)
-        for layer in self.layers[: self.last + 1]:
-            if not isinstance(layer, nn.Linear):
-                signal = layer(signal.clone() if getattr(layer, "inplace", False) else signal)
-            elif layer is not self.layers[self.last]:
-                matrix, weights = weights.tensor_split([layer.weight.numel()], 1)
-                signal = signal @ matrix.view(len(outer), *layer.weight.shape).mT
-                if layer.bias is not None:
-                    bias, weights = weights.tensor_split([layer.out_features], 1)
-                    signal = signal + bias[:, None]
-        if self.layers[self.last].bias is not None:
-            signal = nn.functional.pad(signal, (0, 1), value=1.0)
-        fixed, varying = signal.transpose(0, 1).tensor_split([weights.shape[1]], -1)
-        base, inner = (fixed * weights).sum(-1), values[self.inner_codes]
-        if position is None:
-            outputs = torch.addmm(base.reshape(-1, 1), varying.flatten(0, 1), inner.T).view(len(x), len(index))
-        else:
-            outputs = base[:, position] + (varying[:, position] * inner[index % self.length]).sum(-1)
-        for layer in self.layers[self.last + 1 :]:
-            outputs = layer(outputs)
-        return outputs.T
-
-    def encode(self, x: Any) -> Tensor:
-        return self.weights.encode(x)
-
-    def describe(self, code: tuple[int, ...]) -> str:
-        return self.weights.describe(tuple(self.weights.decode(torch.tensor(code))[0].tolist()))
+        return self.stack.outputs(codes[:, 0], x)
 
 
-class Stack(Enumeration):
+class LayerEngine(Enumeration[Tensor]):
+    """A block is whole runs of the stack. The prior is a sum of an outer and an inner part."""
+
     name = "layers"
     priors = (Gaussian, Laplace)
     problem: BoundModel
+    hypotheses: WeightSet
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
-        self.numbered = Numbered(problem.hypotheses, _layers(problem), problem.rows)  # type: ignore[arg-type]
-        self.quick = replace(problem, hypotheses=self.numbered)
+        self.stack = Stack(narrow(problem.hypotheses, WeightSet), problem.x)
+        self.by_number = replace(problem, hypotheses=ByNumber(self.stack))
         super().__init__(problem, resources)
 
     def plan(self) -> list[tuple[int, int]]:
-        self.afford("scoring", self.size, 10 + 3 * self.problem.rows)
-        return spans(
-            self.size, self.numbered.length * max(4 * CELLS // (self.numbered.length * max(self.problem.rows, 4)), 1)
-        )
+        rows = self.problem.rows
+        self.afford("scoring", self.size, OPERATIONS_A_HYPOTHESIS + OPERATIONS_A_ROW * rows)
+        runs = max(OUTPUTS_A_BLOCK // (self.stack.length * max(rows, FEWEST_ROWS)), 1)
+        return spans(self.size, runs * self.stack.length)
 
     def rows_of(self, index: Tensor) -> tuple[BoundModel, Tensor]:
-        return self.quick, index[:, None]
+        return self.by_number, index[:, None]
+
+    def _outer_codes(self, start: int, stop: int) -> Tensor:
+        return self.stack.outer_codes(torch.arange(start // self.stack.length, stop // self.stack.length))
 
     @once
-    def _log_priors(self) -> tuple[Tensor, Tensor]:
-        """By value and weight; and for each setting of the inner weights."""
-        table = self.problem.model.prior.density(self.hypotheses).log_prob(self.hypotheses.values[:, None])  # type: ignore[attr-defined]
-        return table, table[:, -self.numbered.inner :].gather(0, self.numbered.inner_codes).sum(1)
+    def _log_densities(self) -> Tensor:
+        """The prior's, values × weights."""
+        density = narrow(self.problem.model.prior, WeightPrior).density(self.hypotheses)
+        return density.log_prob(self.hypotheses.values[:, None])
+
+    @once
+    def _log_inner_weights(self) -> Tensor:
+        return self._log_densities[:, -self.stack.inner :].gather(0, self.stack.inner_codes).sum(1)
 
     def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        (table, inner), length = self._log_priors, self.numbered.length
-        outer = table.gather(0, self.numbered.outer_codes(torch.arange(start // length, stop // length))).sum(1)
-        fit = self.quick.bound_likelihood.distribution(torch.arange(start, stop)[:, None], self.problem.x).log_prob(
-            self.problem.y
-        )
-        return (outer[:, None] + inner).flatten(), fit.sum(-1) if self.quick.bound_likelihood.per_row else fit
+        log_outer_weights = self._log_densities.gather(0, self._outer_codes(start, stop)).sum(1)
+        log_weights = (log_outer_weights[:, None] + self._log_inner_weights).flatten()
+        likelihood = self.by_number.bound_likelihood
+        fits = likelihood.distribution(torch.arange(start, stop)[:, None], self.problem.x).log_prob(self.problem.y)
+        return log_weights, fits.sum(-1) if likelihood.per_row else fits
 
     def tally(self) -> Tensor:
-        numbered, total = self.numbered, 0
+        values = len(self.hypotheses.values)
+        total = torch.zeros(self.hypotheses.width, values, dtype=torch.float64)
         for start, stop in self.heavy_blocks("Marginals"):
-            chances = (self.joint(start, stop) - self.log_total).exp().view(-1, numbered.length)
-            outer = numbered.outer_codes(torch.arange(start // numbered.length, stop // numbered.length))
-            columns = [(codes, chances.sum(1)) for codes in outer.T] + [
-                (codes, chances.sum(0)) for codes in numbered.inner_codes.T
-            ]
-            total = total + torch.stack([codes.bincount(mass, len(self.hypotheses.values)) for codes, mass in columns])  # type: ignore[assignment]
-        return total  # type: ignore[return-value]
-
-
-class WeightPosterior(Posterior):
-    """A posterior over networks."""
-
-    def module(self, h: Any = None) -> nn.Module:
-        """A float64 copy of the module with a hypothesis's weights, by default the MAP's."""
-        module = copy.deepcopy(self.model.space.module)
-        weights = (self.map() if h is None else self.hypothesis(h)).definition
-        module.load_state_dict(
-            {name: torch.tensor(values, dtype=torch.float64) for name, values in weights.items()}, strict=False
-        )
-        return module
+            chances = (self.joint(start, stop) - self.log_total).exp().view(-1, self.stack.length)
+            of_runs = chances.sum(1)
+            of_inner = chances.sum(0)
+            outer = [positions.bincount(of_runs, values) for positions in self._outer_codes(start, stop).T]
+            inner = [positions.bincount(of_inner, values) for positions in self.stack.inner_codes.T]
+            total += torch.stack(outer + inner)
+        return total

@@ -1,0 +1,127 @@
+"""Every way to give a module's weights their values."""
+
+import copy
+import math
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from epicurus.models.data.attributes import numbers_of
+from epicurus.models.data.frames import Data, plain, with_columns
+from epicurus.models.data.printing import show_number
+from epicurus.models.errors import EpicurusError
+from epicurus.models.hypotheses import Code, Hypotheses, digits
+from epicurus.models.logspace import double
+
+RELATIVE_TOLERANCE = 1e-6
+ABSOLUTE_TOLERANCE = 1e-9
+"""A weight is on the grid if it is this close to a value, as one that has been a float32 is."""
+
+
+class WeightSet(Hypotheses):
+    """A code has the position on the grid of each weight's value. The size is the number of weights that are not 0.
+
+    A code of floats is the weights themselves, for the continuous limit. `columns` is None if a row has several axes.
+    """
+
+    logits = True
+
+    def __init__(self, module: nn.Module, values: Tensor, columns: list[Hashable] | None) -> None:
+        self.module = module
+        self.values = values
+        self.columns = columns
+        self.shapes = {name: each.shape for name, each in module.named_parameters() if each.requires_grad}
+        places = [(name, place) for name, shape in self.shapes.items() for place in np.ndindex(*shape)]
+        self.names = [f"{name}{list(place)}" for name, place in places]
+        self.is_bias = torch.tensor([name.endswith("bias") for name, _ in places])
+        self.width = len(self.names)
+        self.effort = self.width
+
+    @property
+    def count(self) -> int:
+        return len(self.values) ** self.width
+
+    def decode(self, index: Tensor) -> Tensor:
+        return digits(index, [len(self.values)] * self.width)
+
+    def weights(self, codes: Tensor) -> Tensor:
+        """The values that codes stand for."""
+        return codes if codes.is_floating_point() else self.values.to(codes.device)[codes]
+
+    def parameters(self, weights: Tensor) -> dict[str, Tensor]:
+        """One vector of weights as the module's parameters, by name."""
+        parts = weights.split([math.prod(shape) for shape in self.shapes.values()])
+        return {name: part.reshape(shape) for (name, shape), part in zip(self.shapes.items(), parts)}
+
+    def loaded(self, module: nn.Module, weights: Tensor) -> nn.Module:
+        """A copy of the user's module with these weights."""
+        twin = copy.deepcopy(module)
+        twin.load_state_dict(self.parameters(weights), strict=False)
+        return twin
+
+    def show(self, weights: Tensor) -> str:
+        """One vector of weights on one line."""
+        parts = []
+        for name, parameter in self.parameters(weights).items():
+            parts.append(" ".join([name, *map(show_number, parameter.flatten().tolist())]))
+        return "; ".join(parts)
+
+    def encode(self, x: Data) -> Tensor:
+        if self.columns is None:
+            rows = torch.tensor(np.asarray(plain(x), float))
+        else:
+            frame = with_columns(x, self.columns)
+            rows = torch.from_numpy(np.column_stack([numbers_of(column) for _, column in frame.items()]))
+        if not rows.isfinite().all():
+            raise EpicurusError(
+                f"row {int((~rows.isfinite()).nonzero()[0, 0]) + 1} has a gap or an infinity: fill it in"
+            )
+        return rows
+
+    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+        module = copy.deepcopy(self.module).to(x.device)  # functional_call swaps weights in, so threads cannot share.
+
+        def run(weights: Tensor) -> Tensor:
+            return torch.func.functional_call(module, self.parameters(weights), x).reshape(len(x))
+
+        weights = self.weights(codes)
+        return run(weights[0])[None] if len(weights) == 1 else torch.vmap(run)(weights)
+
+    def size(self, codes: Tensor) -> Tensor:
+        return (self.weights(codes) != 0).sum(1).double()
+
+    def definition(self, code: Code) -> dict[str, object]:
+        """Each parameter's values, as `load_state_dict` would take them once made tensors."""
+        return {name: each.tolist() for name, each in self.parameters(self.values[list(code)]).items()}
+
+    def find(self, definition: object) -> Code:
+        weights = self._read_weights(definition)
+        matches = torch.isclose(weights[:, None], self.values, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE)
+        for name, on_grid in zip(self.names, matches.any(1).tolist()):
+            if not on_grid:
+                raise EpicurusError(f"{name} is not on the grid of values")
+        return tuple(matches.long().argmax(1).tolist())
+
+    def _read_weights(self, definition: object) -> Tensor:
+        given = definition.state_dict() if isinstance(definition, nn.Module) else definition
+        if not isinstance(given, Mapping):
+            weights = double(given).flatten()
+        else:
+            parts = [double(given.get(name, [])).flatten() for name in self.shapes]
+            weights = torch.cat(parts)
+        if len(weights) != self.width:
+            raise EpicurusError(f"a hypothesis is a module, a state dict, or a list of its {self.width} weights")
+        return weights
+
+    def describe(self, code: Code) -> str:
+        return self.show(self.values[list(code)])
+
+    def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
+        return torch.stack([positions.bincount(weights, len(self.values)) for positions in codes.T])
+
+    def tabulate(self, tally: Tensor) -> pd.DataFrame:
+        values = pd.Index(self.values.numpy(), name="value")
+        return pd.DataFrame(tally.numpy(), pd.Index(self.names, name="weight"), values)
