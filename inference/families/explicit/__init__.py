@@ -5,4 +5,6 @@ from epicurus.inference.family import Family
 
 from .engine import LabelTable, ProbabilityTable
 
+__all__ = ["EXPLICIT", "ConceptPosterior"]
+
 EXPLICIT = Family((LabelTable, ProbabilityTable), ConceptPosterior)

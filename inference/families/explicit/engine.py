@@ -1,18 +1,22 @@
 """A large table of hypotheses × inputs, scored straight from its memory."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.algorithms.bit_sets import WORD_BITS, pack
+from epicurus.inference.algorithms.cutoffs import margin
 from epicurus.inference.algorithms.error_counts import ErrorCounting, common_scale
 from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.explicit.named import TableSet
+from epicurus.models.families.explicit.tables import BitTable, Table, row_blocks
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
 from epicurus.models.logspace import double, log
@@ -21,81 +25,101 @@ from epicurus.models.settings import narrow
 
 SMALLEST = 1 << 20
 """Cells below which enumeration is over before the kernels have loaded."""
+BLOCKS_A_TASK = 8
+"""Enough to hide what it costs to hand a task to a thread."""
 
 
-class TableEngine(Enumeration):
-    """What both kinds of table share. The likelihood needs only each input's number of labels of each class."""
+class TableEngine(Enumeration[Tensor]):
+    """Enumeration in which all the likelihoods come from one pass over the table. It takes any prior."""
 
-    name = "table"
     likelihoods = (NoiseFree, LabelNoise)
     problem: BoundModel
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
-        table = problem.hypotheses
-        if not isinstance(table, TableSet):
+        if not isinstance(problem.hypotheses, TableSet):
             raise Declined("the hypotheses are not one table")
-        if table.values.numel() < SMALLEST:
+        self.table = problem.hypotheses.table
+        if math.prod(self.table.shape) < SMALLEST:
             raise Declined("the table is so small that enumeration is quickest")
-        self.require_kind(table.values, narrow(problem.bound_likelihood, Noise))
+        self.require_kind(self.table, narrow(problem.bound_likelihood, Noise))
         super().__init__(problem, resources)
 
     @abstractmethod
-    def require_kind(self, values: Tensor, noise: Noise) -> None:
-        """Decline a table of the other kind."""
+    def require_kind(self, table: Table, noise: Noise) -> None:
+        """Decline a table of another kind."""
 
-    @once
-    def table(self) -> np.ndarray:
-        values = self.hypotheses.values
-        return (values.view(torch.uint8) if values.dtype == torch.bool else values).numpy()
-
-    @once
-    def counts(self) -> np.ndarray:
-        """Classes × inputs."""
-        x, y = self.problem.x.numpy(), self.problem.y.numpy()
-        return np.stack([np.bincount(x[y == label], minlength=self.table.shape[1]) for label in (0, 1)])
+    @abstractmethod
+    def log_likelihoods(self, start: int, stop: int) -> Tensor:
+        """Those of the hypotheses numbered from `start` up to `stop`."""
 
     def plan(self) -> list[tuple[int, int]]:
         return spans(self.size, self.cells)
 
-    def over_rows(self, kernel: object, *arguments: object) -> list[np.ndarray]:
-        """A kernel's results on slices of the table, in threads. Its first arguments are the slice and its start."""
-        blocks = spans(self.size, (1 << 23) // self.table.shape[1])
-        work = lambda span: kernel(self.table[span[0] : span[1]], span[0], *arguments)  # type: ignore[operator]  # noqa: E731
-        return list(self.resources.in_threads(work, blocks, "Reading the table"))
+    def log_weights(self, start: int, stop: int) -> Tensor:
+        """The same for the prior."""
+        return self.log_prior_weights(self.codes(torch.arange(start, stop)))
 
-    def split(self, weights: Tensor, columns: Tensor) -> Tensor:
-        """Σ_h weight · (1 - table) and Σ_h weight · table, at these columns: 2 × columns."""
-        from .kernels import weighted_sums
+    def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
+        return self.log_weights(start, stop), self.log_likelihoods(start, stop)
 
-        return torch.from_numpy(sum(self.over_rows(weighted_sums, weights.numpy())))[:, columns]
+    def over_blocks(self, work: Callable[[slice], np.ndarray], blocks: list[slice]) -> Iterator[np.ndarray]:
+        """`work` on each block of hypotheses, in threads."""
+        tasks = [blocks[start:stop] for start, stop in spans(len(blocks), BLOCKS_A_TASK)]
+        for results in self.resources.in_threads(lambda some: list(map(work, some)), tasks, "Reading the table"):
+            yield from results
 
 
 class LabelTable(ErrorCounting, TableEngine):
-    """Hypotheses that say yes or no: one matrix-vector product counts their errors."""
+    """Hypotheses that say yes or no, as bits."""
 
     name = "table"
 
-    def require_kind(self, values: Tensor, noise: Noise) -> None:
-        if values.dtype != torch.bool:
+    def require_kind(self, table: Table, noise: Noise) -> None:
+        if not isinstance(table, BitTable):
             raise Declined("the table holds probabilities")
 
+    @property
+    def _words(self) -> np.ndarray:
+        return narrow(self.table, BitTable).words
+
     def count_errors(self) -> Tensor:
-        from .kernels import products
+        """errors(h) = positives + Σ over the inputs that h covers of (their negative rows - their positive rows)."""
+        from .kernels import weighted_overlaps
 
-        negatives, positives = self.counts.astype(np.int32)
-        return torch.from_numpy(np.concatenate(self.over_rows(products, negatives - positives)) + positives.sum())
+        y = self.problem.y.numpy()
+        negatives_less_positives = np.bincount(self.problem.x.numpy(), 1 - 2 * y, self.table.shape[1])
+        masks, weights = _binary_digits(negatives_less_positives.astype(np.int64))
+        return torch.from_numpy(y.sum() + weighted_overlaps(self._words, masks, weights))
 
-    def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        log_weights = self.log_prior_weights(self.codes(torch.arange(start, stop)))
-        return log_weights, self.by_errors[self.errors[start:stop]]
+    def log_likelihoods(self, start: int, stop: int) -> Tensor:
+        return self.by_errors.index_select(0, self.errors[start:stop])
 
     def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
-        return [self._split_one(log_table, x, log_floor) for log_table in log_tables]
+        log_weights = self.log_weights(0, self.size)
+        return [self._split(log_weights + log_table[self.errors], x, log_floor) for log_table in log_tables]
 
-    def _split_one(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
-        log_weights = self.log_prior_weights(self.codes(torch.arange(self.size))) + log_table[self.errors]
-        scale = common_scale(log_weights.max().item(), log_floor)
-        return self.split((log_weights - scale).exp(), x).log() + scale
+    def _split(self, log_terms: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        from .kernels import split_bits
+
+        log_scale = common_scale(log_terms.max().item(), log_floor)
+        terms = (log_terms - log_scale).exp().numpy()
+        word_of_row, bit_of_row = np.divmod(x.numpy(), WORD_BITS)
+        wanted, position_of_row = np.unique(word_of_row, return_inverse=True)
+        words = self._words
+        sums = np.zeros((2, len(wanted), WORD_BITS))
+        for part in self.over_blocks(lambda block: split_bits(words[block], terms[block], wanted), row_blocks(words)):
+            sums += part
+        return torch.from_numpy(sums[:, position_of_row, bit_of_row]).log() + log_scale
+
+
+def _binary_digits(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers as a weighted sum of bit sets: one for each sign and power of two that occurs."""
+    places = np.arange(int(np.abs(numbers).max()).bit_length())
+    has_digit = (np.abs(numbers) >> places[:, None] & 1).astype(bool)
+    flags = np.vstack([has_digit & (numbers > 0), has_digit & (numbers < 0)])
+    weights = np.concatenate([2**places, -(2**places)])
+    occurs = flags.any(1)
+    return pack(flags[occurs]), weights[occurs]
 
 
 class ProbabilityTable(TableEngine):
@@ -103,29 +127,48 @@ class ProbabilityTable(TableEngine):
 
     name = "table"
 
-    def require_kind(self, values: Tensor, noise: Noise) -> None:
-        if not noise.per_row or double(noise.rate).requires_grad or values.element_size() < 4:
+    def require_kind(self, table: Table, noise: Noise) -> None:
+        if not noise.per_row or double(noise.rate).requires_grad or table.dtype not in (np.float32, np.float64):
             raise Declined("a table of probabilities needs float32 or float64, and a known noise rate with no gradient")
 
     @property
-    def rate(self) -> float:
-        return float(self.problem.bound_likelihood.rate)  # type: ignore[attr-defined]
-
-    def terms(self, start: int, stop: int) -> tuple[Tensor, Tensor]:
-        return self.log_prior_weights(self.codes(torch.arange(start, stop))), self._likelihoods[start:stop]
+    def _rate(self) -> float:
+        return float(narrow(self.problem.bound_likelihood, Noise).rate)
 
     @once
-    def _likelihoods(self) -> Tensor:
-        from .kernels import log_products
+    def _all_log_likelihoods(self) -> Tensor:
+        """With p in the table, a positive label has the probability rate + (1 - 2 rate) p, and a negative the rest."""
+        from .kernels import log_likelihoods
 
-        x, y = self.problem.x.numpy(), self.problem.y.numpy()
-        slope = (2.0 * y - 1) * (1 - 2 * self.rate)
-        in_order = np.array_equal(x, np.arange(self.table.shape[1]))
-        arguments = (None if in_order else x.astype(np.uint32), np.where(y, self.rate, 1 - self.rate), slope)
+        x = self.problem.x.numpy()
+        y = self.problem.y.numpy()
         self.afford("scoring", self.size, len(x))
-        return torch.from_numpy(np.concatenate(self.over_rows(log_products, *arguments)))
+        columns = None if np.array_equal(x, np.arange(self.table.shape[1])) else x.astype(np.uint32)
+        offset = np.where(y, self._rate, 1 - self._rate)
+        slope = (2.0 * y - 1) * (1 - 2 * self._rate)
+        parts = self.over_blocks(
+            lambda block: log_likelihoods(self.table.rows(block), columns, offset, slope), row_blocks(self.table)
+        )
+        return torch.from_numpy(np.concatenate(list(parts)))
+
+    def log_likelihoods(self, start: int, stop: int) -> Tensor:
+        return self._all_log_likelihoods[start:stop]
 
     def predict(self, inputs: Tensor) -> Tensor:
-        weights = (torch.add(*self.terms(0, self.size)) - self.log_total).exp()
-        says = self.split(weights, inputs).T
-        return log(says * (1 - self.rate) + says.flip(-1) * self.rate)
+        from .kernels import split_probabilities
+
+        weights = (self.joint(0, self.size) - self.log_total).exp().numpy()
+        # Noise gives every label at least this probability, so lighter hypotheses add nothing to it, even together.
+        rarest = min(self._rate, 1 - self._rate)
+        heavy = np.flatnonzero(weights > rarest * math.exp(-margin(self.size)))
+
+        def split(block: slice) -> np.ndarray:
+            # With every hypothesis heavy, a slice reads the rows without copying them.
+            chosen = block if len(heavy) == self.size else heavy[block]
+            return split_probabilities(self.table.rows(chosen), weights[chosen])
+
+        sums = np.zeros((2, self.table.shape[1]))
+        for part in self.over_blocks(split, [block for block in row_blocks(self.table) if block.start < len(heavy)]):
+            sums += part
+        says = torch.from_numpy(sums).T[inputs]
+        return log(says * (1 - self._rate) + says.flip(-1) * self._rate)

@@ -1,62 +1,92 @@
-"""Passes over a slice of a table of hypotheses × inputs. `start` is the number of the slice's first hypothesis."""
+"""Passes over some rows of a table of hypotheses × inputs, whose cells are bits or probabilities."""
 
 from functools import partial
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import kernel
+from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.inference.algorithms.machine import kernel, popcount
+
+FACTORS_AT_ONCE = 256
+SMALLEST_PRODUCT = 1e-290
+"""Above this, a product of probabilities has lost no digits to underflow."""
 
 
 @kernel
-def products(table: np.ndarray, start: int, vector: np.ndarray) -> np.ndarray:
-    """table @ vector, for a table of zeros and ones."""
-    result = np.empty(len(table), np.int32)
-    for h in range(len(table)):
-        total = np.int32(0)
-        for j in range(table.shape[1]):
-            total = np.int32(total + (vector[j] if table[h, j] else np.int32(0)))
-        result[h] = total
+def weighted_overlaps(words: np.ndarray, masks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """result[h] = Σ_m weights[m] · (the number of bits that words[h] and masks[m] share)."""
+    result = np.zeros(len(words), np.int64)
+    for h in range(len(words)):
+        for mask in range(len(masks)):
+            shared = 0
+            for j in range(words.shape[1]):
+                shared += popcount(words[h, j] & masks[mask, j])
+            result[h] += weights[mask] * shared
     return result
 
 
 @kernel
-def weighted_sums(table: np.ndarray, start: int, weights: np.ndarray) -> np.ndarray:
-    """weights @ (1 - table) and weights @ table. Neither is found by subtraction, so zeros stay exact."""
-    no, yes = np.zeros(table.shape[1]), np.zeros(table.shape[1])
-    for h in range(len(table)):
-        weight = weights[start + h]
+def split_bits(words: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each bit of the wanted words, Σ weights[h] over the h that have a 0 there, and a 1: 2 × wanted × 64.
+
+    Neither is found by subtraction, so zeros stay exact.
+    """
+    no = np.zeros((len(wanted), WORD_BITS))
+    yes = np.zeros((len(wanted), WORD_BITS))
+    for h in range(len(words)):
+        weight = weights[h]
         if weight > 0:
-            for j in range(table.shape[1]):
-                value = np.float64(table[h, j])
-                no[j] += weight * (1.0 - value)
-                yes[j] += weight * value
+            for j in range(len(wanted)):
+                word = words[h, wanted[j]]
+                for bit in range(WORD_BITS):
+                    says_yes = word >> np.uint64(bit) & np.uint64(1)
+                    no[j, bit] += 0.0 if says_yes else weight
+                    yes[j, bit] += weight if says_yes else 0.0
     return np.stack((no, yes))
 
 
-@partial(kernel, fastmath={"reassoc"})
-def _product(factors: np.ndarray) -> float:
+@kernel
+def split_probabilities(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """weights @ (1 - table) and weights @ table: 2 × inputs. Neither is found from the other, so zeros stay exact."""
+    no = np.zeros(table.shape[1])
+    yes = np.zeros(table.shape[1])
+    for h in range(len(table)):
+        weight = weights[h]
+        for j in range(table.shape[1]):
+            chance = np.float64(table[h, j])
+            no[j] += weight * (1.0 - chance)
+            yes[j] += weight * chance
+    return np.stack((no, yes))
+
+
+@partial(kernel, fastmath={"reassoc", "contract"})  # Any order will do, so the processor can multiply several at once.
+def _product(chances: np.ndarray, offset: np.ndarray, slope: np.ndarray) -> float:
     product = 1.0
-    for i in range(len(factors)):
-        product *= factors[i]
+    for i in range(len(chances)):
+        product *= offset[i] + slope[i] * chances[i]
     return product
 
 
 @kernel
-def log_products(
-    table: np.ndarray, start: int, columns: np.ndarray | None, offset: np.ndarray, slope: np.ndarray
-) -> np.ndarray:
-    """Σ_i log(offset_i + slope_i · table[h, columns_i]), with None for all the columns in order.
+def log_likelihoods(table: np.ndarray, columns: np.ndarray | None, offset: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """result[h] = Σ_i log(offset[i] + slope[i] · table[h, columns[i]]), with None for all the columns in order.
 
-    Factors are multiplied 256 at a time, which saves most logarithms. None is above 1, so a product that has not
+    Factors are multiplied in runs, which saves most logarithms. No factor is above 1, so a product that has not
     underflowed is accurate, and one that has is done again term by term.
     """
-    result, factors = np.zeros(len(table)), np.empty(len(offset))
+    result = np.zeros(len(table))
+    gathered = np.empty(len(offset), table.dtype)
     for h in range(len(table)):
-        row = table[h]
-        for i in range(len(factors)):
-            factors[i] = offset[i] + slope[i] * (row[i] if columns is None else row[columns[i]])
-        for first in range(0, len(factors), 256):
-            some = factors[first : first + 256]
-            product = _product(some)
-            result[h] += np.log(product) if product > 1e-290 else np.log(some).sum()
+        chances = table[h]
+        if columns is not None:
+            for i in range(len(columns)):
+                gathered[i] = chances[columns[i]]
+            chances = gathered
+        for first in range(0, len(chances), FACTORS_AT_ONCE):
+            run = slice(first, first + FACTORS_AT_ONCE)
+            product = _product(chances[run], offset[run], slope[run])
+            if product > SMALLEST_PRODUCT:
+                result[h] += np.log(product)
+            else:
+                result[h] += np.log(offset[run] + slope[run] * chances[run]).sum()
     return result

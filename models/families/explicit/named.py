@@ -1,6 +1,6 @@
 """Hypotheses that are known by name, and those that are the rows of one table."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from torch import Tensor
 from epicurus.models.data.frames import Data, as_frame, listing, plain
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses
+
+from .tables import Table
 
 
 class Named(Hypotheses):
@@ -58,20 +60,13 @@ class TableSet(Named):
     """Hypotheses × inputs, as one table. An input is encoded as the number of its column."""
 
     def __init__(
-        self, names: pd.Index, sizes: Tensor, gives_numbers: bool, table: np.ndarray, inputs: pd.Index | None
+        self, names: pd.Index, sizes: Tensor, gives_numbers: bool, table: Table, inputs: pd.Index | None
     ) -> None:
         super().__init__(names, sizes, gives_numbers)
+        if not (gives_numbers or table.holds_probabilities):
+            raise EpicurusError("a table of hypotheses must hold probabilities, between 0 and 1")
+        self.table = table
         self.inputs = pd.RangeIndex(table.shape[1]) if inputs is None else inputs
-        if table.dtype.kind not in "biuf" or not table.size:
-            raise EpicurusError("a table of hypotheses must hold bools or numbers, for at least one input")
-        values = torch.from_numpy(table)
-        if not gives_numbers and table.dtype != bool:
-            low, high = values.aminmax()
-            if not (low >= 0 and high <= 1):
-                raise EpicurusError("a table of hypotheses must hold probabilities, between 0 and 1")
-            if table.dtype.kind != "f" or not any(part.frac().any() for part in values.split(256)):
-                values = values != 0
-        self.values = values
 
     def encode(self, x: Data) -> Tensor:
         inputs = plain(x)
@@ -87,9 +82,15 @@ class TableSet(Named):
             raise EpicurusError(f"the table has no column for the input {unknown!r}; it has {listing(self.inputs)}")
         return torch.from_numpy(columns)
 
+    def _each(self, codes: Tensor, read: Callable[[Tensor], Tensor]) -> Tensor:
+        """`read` of the hypotheses' rows. The last step indexes by a tensor, so Pyro sees that it depends on h."""
+        numbers, position = codes[:, 0].unique(return_inverse=True)
+        rows = torch.from_numpy(self.table.rows(numbers.cpu().numpy())).to(codes.device)
+        return read(rows)[position]
+
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        return self.as_outputs(self.values[codes[:, 0].cpu()].to(x.device).index_select(1, x))
+        return self.as_outputs(self._each(codes, lambda rows: rows.index_select(1, x)))
 
     def log_extension(self, codes: Tensor) -> Tensor:
         """A hypothesis covers the inputs of which it says yes."""
-        return self.values[codes[:, 0].cpu()].to(codes.device).sum(1).double().log()
+        return self._each(codes, lambda rows: rows.sum(1).double().log())

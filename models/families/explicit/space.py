@@ -1,5 +1,6 @@
 """The declaration of a space whose hypotheses are written out."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,10 +16,12 @@ from epicurus.models.likelihoods.classes import NoiseFree
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Uniform
+from epicurus.models.settings import Settings
 from epicurus.models.space import Encoded, Space, encode
 
 from .functions import ARRAYS, FunctionSet
 from .named import Named, TableSet
+from .tables import Table, kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,9 @@ class Explicit(Space):
         A hypothesis is a function of one row, a set of the inputs that it covers, a table (a dict by input, or an array
         by integer input), or a constant. It gives True or False, the probability of the positive label, a label, or a
         dict of label: probability. Under a likelihood for numbers, it gives a number.
+
+        `infer` copies all of these but the functions, and a table of over 250 MB that is not all zeros and ones. If
+        such a table changes afterwards, its posterior refuses any query that would read a changed row.
     sizes : list or dict, optional
         One number for each hypothesis, in order or by name. `Complexity` penalises it, and `DescriptionLength` takes
         it as bits.
@@ -51,7 +57,7 @@ class Explicit(Space):
     sizes: Sequence[float] | Mapping[Any, float] | np.ndarray | Tensor | None = None
     vectorized: bool = False
     names: pd.Index = field(init=False)
-    _table: np.ndarray | None = field(init=False)
+    _table: np.ndarray | Table | None = field(init=False)
     _inputs: pd.Index | None = field(init=False)
     _by_name: dict[Hashable, object] = field(init=False)
     needs_inputs = False
@@ -68,6 +74,8 @@ class Explicit(Space):
             raise EpicurusError("Explicit takes a dict of name: hypothesis, or a table of hypotheses × inputs")
         if not len(names) or names.has_duplicates:
             raise EpicurusError("Explicit needs at least one hypothesis, and a different name for each")
+        if table is not None and (table.dtype.kind not in "biuf" or not table.size):
+            raise EpicurusError("a table of hypotheses must hold bools or numbers, for at least one input")
         vars(self).update(
             names=names,
             sizes=None if self.sizes is None else _read_sizes(self.sizes, names),
@@ -98,7 +106,7 @@ class Explicit(Space):
         sizes = double(np.zeros(len(self.names)) if self.sizes is None else self.sizes)
         if self._table is None:
             return FunctionSet(self.names, sizes, numbers, self._by_name, self.vectorized, x)
-        return TableSet(self.names, sizes, numbers, self._table, self._inputs)
+        return TableSet(self.names, sizes, numbers, kept(self._table), self._inputs)
 
     def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         hypotheses = self.hypotheses(x, numbers=True) if likelihood.takes[0] == "value" else self.hypotheses(x)
@@ -108,7 +116,16 @@ class Explicit(Space):
         return encode(hypotheses, labels, x, y)
 
     def snapshot(self) -> Self:
-        return self
+        twin = copy.copy(self)
+        if self._table is None:
+            by_name = {name: _as_builtin(member) for name, member in self._by_name.items()}
+            vars(twin).update(members=None, _by_name=by_name)
+        else:
+            vars(twin).update(members=None, _table=kept(self._table))
+        twin = Settings.snapshot(twin)
+        # Left out until now, so that it was not copied a second time.
+        vars(twin)["members"] = twin._by_name if twin._table is None else twin._table
+        return twin
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.names):,} hypotheses)"
@@ -122,6 +139,15 @@ def _as_one_table(members: list[object]) -> np.ndarray | None:
     if len({row.shape for row in rows}) != 1 or not all(row.ndim == 1 and row.dtype.kind in "biuf" for row in rows):
         return None
     return np.array(rows)
+
+
+def _as_builtin(member: object) -> object:
+    """A set or a mapping that cannot copy itself, such as a view of a dict's keys, as one that can."""
+    if callable(member):
+        return member
+    if isinstance(member, Set):
+        return frozenset(member)
+    return dict(member) if isinstance(member, Mapping) and not isinstance(member, dict) else member
 
 
 def _read_sizes(given: object, names: pd.Index) -> Tensor:
