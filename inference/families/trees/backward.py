@@ -3,6 +3,7 @@
 reach(S ∧ t) = Σ over the cells S and tests t that make it of reach(S) · P(t | S)
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,6 +45,32 @@ def reached_cells(sums: Sums, least: float = TREE_LEVEL) -> Iterator[Reached]:
         cells = np.flatnonzero(reach > least / max(count, 1))
         reach = reach[cells]
     yield Reached(recurrence.fringe, cells, reach, None)
+
+
+def log_endings(sums: Sums, floor: float, passes: np.ndarray | None = None) -> list[np.ndarray]:
+    """By depth and cell: the log probability that the tree has the cell as a leaf, or at the fringe has it at all.
+
+    This is `reached_cells` in logarithms, which keep what is too light for a float. What falls under `floor` is -inf.
+    Given the tests that one row `passes`, only that row's path counts.
+    """
+    recurrence = sums.recurrence
+    endings = []
+    log_reach = np.zeros(1)
+    for depth in range(recurrence.fringe):
+        cells = np.flatnonzero(log_reach > floor)
+        log_flows = log_reach[cells, None] + sums.log_chances(depth, cells)
+        log_flows[log_flows <= floor] = -math.inf
+        as_leaf = np.full(len(log_reach), -math.inf)
+        as_leaf[cells] = log_flows[:, 0]
+        endings.append(as_leaf)
+
+        parents, tests = np.nonzero(log_flows[:, 1:] > floor)
+        sides = [0, 1] if passes is None else [np.where(passes[tests], 0, 1)]
+        log_reach = np.full(len(recurrence.cells.bits[depth + 1]), -math.inf)
+        for side in sides:
+            children = recurrence.cells.children[depth][cells[parents], tests, side]
+            np.logaddexp.at(log_reach, children, log_flows[parents, 1 + tests])
+    return [*endings, log_reach]
 
 
 class Expectations(NamedTuple):

@@ -144,6 +144,8 @@ BACKWARD_PASS = 4
 """Solving a cell again, turning its scores into probabilities and summing over them, in fits of that cell."""
 OPEN_FOR_ROWS = 2
 """The same without the sums, as a query of rows needs it."""
+REMOVAL_BOUND = 0.3
+"""Bounding what leaving out a numeric label can gain below a cell."""
 ROWS_A_FIT_FOR_AVERAGES = 150
 ROWS_A_FIT_FOR_DENSITIES = 6
 """The query rows in a cell that take as long as solving it."""
@@ -153,6 +155,8 @@ ARRIVAL_BYTES = 60
 QUERY_TEST_BYTES = 4
 QUERY_ROW_BYTES = 100
 """For a query row: in each cell that it reaches, for the copies of each test's outcome, and for its results."""
+ENDING_BYTES = 24
+"""For a query row with a rare label, and each stored cell: three copies of the log of its mass there."""
 SOLVED_CELL_BYTES = 300
 """For each stored cell and each of the priors that are solved together, with room to query them."""
 

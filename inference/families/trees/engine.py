@@ -35,7 +35,8 @@ from .node_prior import flat_prior, log_weights_of, priors_to_sum
 if TYPE_CHECKING:
     from .backward import Expectations
     from .choices import Choices, Ranking
-    from .predictions import ClassQueries, NumberQueries
+    from .predictions import ClassQueries
+    from .regression import NumberQueries
     from .sums import Recurrence, Sums
 
 
@@ -160,7 +161,7 @@ class TreeEngine(Engine[Tensor]):
         return ClassQueries(self.sums, self.hypotheses.tests, classes, concentration, self.problem.rows)
 
     def _numbers(self) -> NumberQueries:
-        from .predictions import NumberQueries
+        from .regression import NumberQueries
 
         return NumberQueries(self.sums, self.hypotheses.tests, narrow(self.leaves, MeanAndVariance).labels)
 

@@ -1,6 +1,8 @@
 """Query rows, sent down through the stored cells to the ones where the kernels take over."""
 
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +91,53 @@ def routed_visits(sums: Sums, passes: np.ndarray, least: float) -> Iterator[Visi
         cells = children[firsts].astype(np.int64)
         routes = Routes(edges, arrivals, outcomes)
     yield Visit(recurrence.fringe, cells, routes.arrivals)
+
+
+def training_visits(sums: Sums, endings: list[np.ndarray], rows: np.ndarray) -> Iterator[Visit]:
+    """The visits of these training rows, in this order, with log masses. `endings` is the tree's `log_endings`.
+
+    Training rows need no routes: a cell's own bits say which it holds, and every path to the cell brings them all.
+    """
+    stored = sums.recurrence.cells
+    places = stored.places[rows]
+
+    def arrivals(depth: int, cells: np.ndarray, some: slice) -> Arrivals:
+        bits = np.unpackbits(stored.bits[depth][cells[some]].view(np.uint8), axis=1, bitorder="little")
+        positions, inside = np.nonzero(bits.view(bool).take(places, axis=1))
+        return _listed(positions, len(bits), rows[inside], endings[depth][cells[some]][positions])
+
+    for depth, log_masses in enumerate(endings):
+        cells = np.flatnonzero(log_masses > -math.inf)
+        yield Visit(depth, cells, partial(arrivals, depth, cells))
+
+
+def separate_visits(endings_by_row: list[list[np.ndarray]]) -> Iterator[Visit]:
+    """The visits of query rows that each have their own `log_endings`, with log masses."""
+
+    def arrivals(log_masses: np.ndarray, some: slice) -> Arrivals:
+        chunk = log_masses[some]
+        positions, rows = np.nonzero(chunk > -math.inf)
+        return _listed(positions, len(chunk), rows, chunk[positions, rows])
+
+    for depth, by_row in enumerate(zip(*endings_by_row)):
+        log_masses = np.stack(by_row, -1)
+        cells = np.flatnonzero(log_masses.max(1) > -math.inf)
+        yield Visit(depth, cells, partial(arrivals, log_masses[cells]))
+
+
+def in_logs(visit: Visit) -> Visit:
+    """The same visit, with log masses."""
+
+    def arrivals(some: slice) -> Arrivals:
+        starts, rows, masses = visit.arrivals(some)
+        return Arrivals(starts, rows, np.log(masses))
+
+    return visit._replace(arrivals=arrivals)
+
+
+def _listed(positions: np.ndarray, cells: int, rows: np.ndarray, masses: np.ndarray) -> Arrivals:
+    """The arrivals at so many cells, from entries that are sorted by their cell's position."""
+    return Arrivals(np.searchsorted(positions, np.arange(cells + 1)), rows.astype(np.uint32), masses)
 
 
 def _stable_order(numbers: np.ndarray) -> np.ndarray:

@@ -87,6 +87,33 @@ def test_far_beyond_enumeration_the_queries_agree_with_one_another(likelihood):
     assert posterior.marginals()["splits"].sum() == approx(np.mean(sizes), abs=0.3)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+def test_leaving_out_an_outlier_revives_the_trees_that_it_ruled_out(depth):
+    random = np.random.default_rng(6)
+    x = random.integers(0, 2, (500, 3))
+    y = random.normal(size=500) + 60 * x[:, 1] * (depth > 2)
+    x[:, 2] = np.arange(500) < 2
+    y[0] = 999
+    model = ep.Model(ep.Trees(depth), None, like.Normal(location=0, scale=1))
+    fast, slow = (ep.infer(model, x, y, engine=engine) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose(fast.loo(), slow.loo(), atol=1e-7)
+    last = ep.infer(model, x[::-1], y[::-1])
+    assert fast.loo()[0].item() == approx((last.log_evidence - last.after(499).log_evidence).item())
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_far_label_gets_its_density_from_trees_too_light_for_a_float(depth):
+    random = np.random.default_rng(7)
+    x = (random.random((3000, 4)) < [0.5, 0.5, 0.5, 0.002]).astype(int)
+    x[:, 3] *= x[:, :3].all(1)
+    x[:3] = 1
+    y = 30 * x[:, :depth] @ [1, 2, 4][:depth] + random.normal(size=3000)
+    model = ep.Model(ep.Trees(depth), None, like.Normal())
+    new, labels = [[1, 1, 1, 1], [0, 1, 0, 1], [0, 1, 0, 0], [1, 0, 0, 0]], torch.tensor([1e9, -1e9, 1e5, 30])
+    fast, slow = (ep.infer(model, x, y, engine=engine).predict(new) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose(fast.log_prob(labels), slow.log_prob(labels), atol=1e-7)
+
+
 @pytest.mark.parametrize("depth", [1, 4])
 def test_the_evidence_is_differentiable(depth):
     random = np.random.default_rng(2)

@@ -3,16 +3,21 @@
     Z(with the change) / Z = Σ over the leaves that hold the row of P(leaf) · L(leaf with the change) / L(leaf)
 
 The ratio depends on the row's own label, so there is no quadratic to share: each leaf is visited for each row.
+
+An outlier's ratio can be exp(1000) in one leaf and 1 in another, so a leaf of probability exp(-900) may carry the sum.
+That is why every weight here is a logarithm.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.inference.algorithms.cutoffs import PRECISION
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
-from .layout import NEVER, WHOLE, Scratch, Training
-from .leaves import Chances, Leaves, find_chances, list_leaves
+from .layout import NEVER, WHOLE, NormalPrior, Scratch, Training
+from .leaves import Chances, Leaves, find_log_chances, list_leaves
 from .routes import BATCH, Arrivals, Shares, find_shares
 from .scoring import log_leaf_fit
 
@@ -20,6 +25,8 @@ ADD = 1
 REMOVE = -1
 ROUNDED_SHARE = 1e-9
 """A smaller share is what rounding leaves of 1 - 1. The least true one is one over the number of tests."""
+SIZE_STEP = 1.5
+"""The bound on removing a label takes together the leaves whose sizes are within this factor."""
 
 
 class Change(NamedTuple):
@@ -28,6 +35,7 @@ class Change(NamedTuple):
     z: np.ndarray  # In standard units.
     sign: int  # ADD or REMOVE.
     log_least: float  # Terms below this are skipped.
+    log_greatest: float  # No leaf has a higher ratio for any of the labels.
 
 
 @inline
@@ -62,6 +70,43 @@ def _find_members(
     return count
 
 
+@step
+def _keep_heavy(
+    training: Training,
+    leaves: Leaves,
+    candidates: np.ndarray,
+    rows: np.ndarray,
+    log_masses: np.ndarray,
+    change: Change,
+    kept: np.ndarray,
+) -> int:
+    """List the candidates that may have a term for one of these rows, and count them. Their weights are P / L.
+
+    Removing a label gains most when it is extreme, so the lowest and the highest bound the rest. Adding one has no
+    such bound, nor any need of it: its ratio is never large.
+    """
+    heaviest = highest = -np.inf
+    lowest = np.inf
+    for i in range(len(rows)):
+        heaviest = max(heaviest, log_masses[i])
+        lowest = min(lowest, change.z[rows[i]])
+        highest = max(highest, change.z[rows[i]])
+    _, sizes, total, squares = leaves.statistics
+    count = 0
+    for leaf in candidates:
+        if change.sign == REMOVE:
+            size = np.int64(sizes[leaf])
+            if size == 0:
+                continue
+            without_lowest = _log_changed_leaf(training, size, total[leaf], squares[leaf], lowest, change.sign)
+            without_highest = _log_changed_leaf(training, size, total[leaf], squares[leaf], highest, change.sign)
+            if heaviest + leaves.weight[leaf] + max(without_lowest, without_highest) < change.log_least:
+                continue
+        kept[count] = leaf
+        count += 1
+    return count
+
+
 @kernel
 def log_evidence_ratios(
     cells: np.ndarray,
@@ -76,52 +121,99 @@ def log_evidence_ratios(
     leaves: Leaves,
     change: Change,
 ) -> np.ndarray:
-    """The logarithm of these cells' part in that sum, for each row of `queries`, which is rows × tests."""
-    z, sign, log_least = change
+    """The logarithm of these cells' part in that sum, for each row of `queries`, which is rows × tests.
+
+    If rows arrive in the order of their labels, a light leaf is skipped for all but the first and the last batches.
+    """
+    z = change.z
+    _, sizes, total, squares = leaves.statistics
     # Each row's sum is kept as a multiple of its largest term so far.
     log_largest = np.full(len(z), NEVER)
     sums = np.zeros(len(z))
     within = np.empty(BATCH)
     members = np.empty(BATCH, np.uint64)
+    for_cell = np.empty(len(sizes), np.int64)
+    for_batch = np.empty(len(sizes), np.int64)
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
-        masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
+        log_masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         if not len(rows):
             continue
-        heaviest = 0.0
-        lowest = np.inf
-        highest = -np.inf
-        for i in range(len(rows)):
-            heaviest = max(heaviest, masses[i])
-            lowest = min(lowest, z[rows[i]])
-            highest = max(highest, z[rows[i]])
-        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
-        least = np.exp(log_least) / heaviest if sign == ADD else 0.0
-        listed = list_leaves(groups, levels, least, chances, scratch.sides, scratch.pairs, leaves)
+        heaviest = -np.inf
+        for log_mass in log_masses:
+            heaviest = max(heaviest, log_mass)
+        groups = find_log_chances(cells[cell], training, levels, prior, scratch, chances)
+        least = change.log_least - change.log_greatest - heaviest
+        listed = list_leaves(groups, levels, least, np.bool_(True), chances, scratch.sides, scratch.pairs, leaves)
+        for leaf in range(listed):
+            leaves.weight[leaf] -= _log_leaf(training, np.int64(sizes[leaf]), total[leaf], squares[leaf])
+            for_cell[leaf] = leaf
+        if len(rows) > BATCH:
+            listed = _keep_heavy(training, leaves, for_cell[:listed], rows, log_masses, change, for_cell)
+
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
-            find_shares(queries, batch, groups, scratch.groups, shares)
-            for leaf in range(listed):
-                weight = leaves.weight[leaf]
-                size = np.int64(leaves.statistics.rows[leaf])
-                total = leaves.statistics.total[leaf]
-                squares = leaves.statistics.squares[leaf]
-                if size + sign < 0:
-                    continue
-                before = _log_leaf(training, size, total, squares)
-                if sign == REMOVE:  # Removing a label gains most when it is extreme.
-                    without_lowest = _log_changed_leaf(training, size, total, squares, lowest, sign)
-                    without_highest = _log_changed_leaf(training, size, total, squares, highest, sign)
-                    if np.log(weight * heaviest) + max(without_lowest, without_highest) - before < log_least:
-                        continue
-                for j in range(_find_members(leaves.sides[leaf], groups, shares.by_group, len(batch), within, members)):
-                    i = members[j]
+            batch_masses = log_masses[start : start + BATCH]
+            kept = _keep_heavy(training, leaves, for_cell[:listed], batch, batch_masses, change, for_batch)
+            if kept:
+                find_shares(queries, batch, groups, scratch.groups, shares)
+            for leaf in for_batch[:kept]:
+                size = np.int64(sizes[leaf])
+                inside = _find_members(leaves.sides[leaf], groups, shares.by_group, len(batch), within, members)
+                for i in members[:inside]:
                     row = batch[i]
-                    term = _log_changed_leaf(training, size, total, squares, z[row], sign) - before
+                    changed = _log_changed_leaf(training, size, total[leaf], squares[leaf], z[row], change.sign)
+                    term = batch_masses[i] + leaves.weight[leaf] + changed
                     if term > log_largest[row]:
                         sums[row] *= fast_exp(log_largest[row] - term)
                         log_largest[row] = term
-                    sums[row] += weight * masses[start + np.int64(i)] * within[i] * fast_exp(term - log_largest[row])
+                    sums[row] += within[i] * fast_exp(term - log_largest[row])
     for row in range(len(z)):
-        sums[row] = log_largest[row] + np.log(sums[row])
+        sums[row] = log_largest[row] + np.log(sums[row]) if sums[row] > 0 else -np.inf
     return sums
+
+
+@kernel
+def removal_bounds(cells: np.ndarray, places: np.ndarray, z: np.ndarray, normal: NormalPrior) -> np.ndarray:
+    """For each cell, a bound on the last two terms of the log ratio for removing a label from any leaf below it:
+
+        (by_rows[n] - by_rows[n + 1]) + (shape + n / 2) · log(rate before / rate after) + log(rate before) / 2
+
+    where n labels are left. The label adds at most range² / 2 to the rate, if the range of the cell's labels includes
+    the prior's mean, 0. And no n of them scatter less than the n closest together, which are neighbours once sorted.
+    `z` is all the labels, sorted, and `places` has the bit of each.
+    """
+    bounds = np.empty(len(cells))
+    own = np.empty(len(z) + 1)
+    totals = np.zeros(len(z) + 1)  # Of the cell's first so many labels.
+    squares = np.zeros(len(z) + 1)
+    for cell in range(len(cells)):
+        count = np.uint64(0)
+        for i in range(len(z)):  # With no branch, as it could not be foreseen.
+            word, bit = divmod(np.uint64(places[i]), np.uint64(WORD_BITS))
+            own[count] = z[i]
+            count += (cells[cell, word] >> bit) & np.uint64(1)
+        rows = np.int64(count)
+        lowest = highest = 0.0
+        for i in range(rows):
+            totals[i + 1] = totals[i] + own[i]
+            squares[i + 1] = squares[i] + own[i] * own[i]
+            lowest = min(lowest, own[i])
+            highest = max(highest, own[i])
+        most_added = (highest - lowest) ** 2 / 2
+        rounding = PRECISION * rows * squares[rows]
+
+        by_rates = 0.0
+        fewest = 1
+        while fewest <= rows:
+            least_scatter = np.inf
+            for start in range(rows - fewest + 1):
+                total = totals[start + fewest] - totals[start]
+                least_scatter = min(least_scatter, squares[start + fewest] - squares[start] - total * total / fewest)
+            least_rate = normal.rate + max(least_scatter - rounding, 0.0) / 2
+            most = int(np.ceil(fewest * SIZE_STEP))
+            by_rates = max(by_rates, (normal.shape + most / 2) * np.log1p(most_added / least_rate))
+            fewest = most
+        # The first size covers n = 0 too, since one label has no more scatter than none.
+        bounds[cell] = by_rates + np.log(normal.rate + squares[rows] / 2) / 2
+    return bounds

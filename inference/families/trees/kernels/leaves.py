@@ -1,15 +1,18 @@
 """The backward pass below a cell: the posterior probability of each leaf and split, and sums weighted by them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.cutoffs import TREE_TERM
+from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, TREE_TERM
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
 from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, Weights, padded, quarters
 from .scoring import leaf_rate, open_cell
+
+LOG_2 = math.log(2)
 
 
 class Chances(NamedTuple):
@@ -17,7 +20,7 @@ class Chances(NamedTuple):
 
     reached: np.ndarray  # By side: that the cell's split makes it.
     leaf: np.ndarray  # By side: that it is made, and is a leaf.
-    scale: np.ndarray  # By side: what turns the weight of one of its subtrees, over the best, into a probability.
+    scale: np.ndarray  # By side: what turns the weight of one of its subtrees into a probability.
     splits: np.ndarray  # groups × sides: that it is made, and split by the group.
 
 
@@ -65,6 +68,36 @@ def _fill_chances(
             splits[group, side] = tests * scale[side] * fast_exp(fit + log_split[side] - log_best[side])
 
 
+@step
+def find_log_chances(
+    cell: np.ndarray, training: Training, levels: int, prior: np.ndarray, scratch: Scratch, chances: Chances
+) -> int:
+    """`find_chances` in logarithms, with the labels. It keeps leaves whose probability a float cannot hold."""
+    groups = open_cell(cell, training, levels, scratch)
+    members = scratch.groups.members
+    weigh_subtrees(groups, members, scratch.scores, prior, training.logs, scratch.weights)
+    log_stop, log_split, log_best, total_over_best = scratch.weights
+    reached, leaf, scale, splits = chances
+    log_total = log_best[WHOLE] + np.log(total_over_best[WHOLE])
+    leaf[WHOLE] = log_stop[WHOLE] - log_total
+    for group in range(groups):
+        opposite = groups + group
+        by_split = training.logs[np.uint64(members[group])] + log_split[WHOLE] - log_total
+        log_total_of_first = log_best[group] + np.log(total_over_best[group])
+        log_total_of_opposite = log_best[opposite] + np.log(total_over_best[opposite])
+        reached[group] = reached[opposite] = by_split + log_total_of_first + log_total_of_opposite
+        scale[group] = by_split + log_total_of_opposite
+        scale[opposite] = by_split + log_total_of_first
+    for side in range(2 * groups):
+        leaf[side] = scale[side] + log_stop[side]
+    if levels > 1:
+        for group in range(groups):
+            log_tests = training.logs[np.uint64(members[group])]
+            for side in range(2 * groups):
+                splits[group, side] += log_tests + scale[side] + log_split[side]
+    return groups
+
+
 @inline
 def quarter_chances(splits: np.ndarray, groups: int, a: int, b: int) -> Quarters[float]:
     """The probability that each quarter of two groups is a leaf, by either order of the tests."""
@@ -74,6 +107,31 @@ def quarter_chances(splits: np.ndarray, groups: int, a: int, b: int) -> Quarters
     a_under_not_b = splits[a, groups + b]
     return Quarters(
         b_under_a + a_under_b, b_under_a + a_under_not_b, b_under_not_a + a_under_b, b_under_not_a + a_under_not_b
+    )
+
+
+@inline
+def _log_either(first: float, second: float, least: float) -> float:
+    """log(exp(first) + exp(second)), or -inf where that is plainly under `least`."""
+    larger = max(first, second)
+    if larger + LOG_2 <= least:
+        return -np.inf
+    ratio = min(first, second) - larger
+    return larger + np.log1p(fast_exp(ratio)) if ratio > -NEGLIGIBLE else larger
+
+
+@inline
+def _quarter_log_chances(splits: np.ndarray, groups: int, a: int, b: int, least: float) -> Quarters[float]:
+    """`quarter_chances` in logarithms."""
+    b_under_a = splits[b, a]
+    b_under_not_a = splits[b, groups + a]
+    a_under_b = splits[a, b]
+    a_under_not_b = splits[a, groups + b]
+    return Quarters(
+        _log_either(b_under_a, a_under_b, least),
+        _log_either(b_under_a, a_under_not_b, least),
+        _log_either(b_under_not_a, a_under_b, least),
+        _log_either(b_under_not_a, a_under_not_b, least),
     )
 
 
@@ -96,9 +154,16 @@ def new_leaves(scratch: Scratch, levels: int) -> Leaves:
 
 @step
 def list_leaves(
-    groups: int, levels: int, least: float, chances: Chances, sides: Statistics, pairs: Statistics, leaves: Leaves
+    groups: int,
+    levels: int,
+    least: float,
+    in_logs: bool,
+    chances: Chances,
+    sides: Statistics,
+    pairs: Statistics,
+    leaves: Leaves,
 ) -> int:
-    """List the leaves whose weight is over `least`, and return how many there are."""
+    """List the leaves whose weight is over `least`, and count them. With `in_logs`, all weights are logarithms."""
     listed = leaves.statistics
     classes = len(sides.counts) - 1
     numeric = len(pairs.total) > 0
@@ -118,7 +183,10 @@ def list_leaves(
         return count
     for a in range(groups):
         for b in range(a):
-            weights = quarter_chances(chances.splits, groups, a, b)
+            if in_logs:
+                weights = _quarter_log_chances(chances.splits, groups, a, b, least)
+            else:
+                weights = quarter_chances(chances.splits, groups, a, b)
             for quarter in range(4):
                 if weights[quarter] > least:
                     leaves.weight[count] = weights[quarter]
@@ -223,7 +291,8 @@ def likelihood_gradients(
     for cell in range(len(cells)):
         groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
         least = TREE_TERM / reach[cell]
-        for leaf in range(list_leaves(groups, levels, least, chances, scratch.sides, scratch.pairs, leaves)):
+        listed = list_leaves(groups, levels, least, np.bool_(False), chances, scratch.sides, scratch.pairs, leaves)
+        for leaf in range(listed):
             weight = reach[cell] * leaves.weight[leaf]
             by_rows[rows[leaf]] += weight
             for k in range(len(counts) - 1):

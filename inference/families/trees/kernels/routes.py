@@ -24,7 +24,7 @@ class Arrivals(NamedTuple):
 
     starts: np.ndarray  # Each cell's first entry, and then the end.
     rows: np.ndarray  # By entry.
-    masses: np.ndarray  # By entry: the probability that the row's path has the cell.
+    masses: np.ndarray  # By entry: the probability that the row's path has the cell, or for densities its logarithm.
 
 
 class Edges(NamedTuple):
