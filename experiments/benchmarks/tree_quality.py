@@ -19,15 +19,24 @@ import epicurus as ep
 FLOOR = 1e-3
 """The peers predict exact zeros, which would make their loss infinite: this share is spread evenly."""
 GRID = {"max_depth": [1, 2, 3, 4, 6, 8, None], "min_samples_leaf": [1, 3, 10, 30], "criterion": ["gini", "entropy"]}
+FOLDS = 5
+BUNDLED = {
+    "iris": datasets.load_iris,
+    "wine": datasets.load_wine,
+    "breast_cancer": datasets.load_breast_cancer,
+    "digits": datasets.load_digits,
+}
 
 
 def tables(folder=None):
-    for path in sorted(Path(folder).glob("*.csv*")) if folder else ():
+    """The name, the inputs and the labels of each table: the folder's, and then scikit-learn's own."""
+    paths = [] if folder is None else sorted(Path(folder).glob("*.csv*"))
+    for path in paths:
         if "_test" not in path.name:
             x, y, _ = ep.read_table(path).split("species" if "penguins" in path.name else None)
             yield path.name.split(".")[0], x, y
-    for name in ("iris", "wine", "breast_cancer", "digits"):
-        yield f"scikit-learn {name}", *getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+    for name, load in BUNDLED.items():
+        yield f"scikit-learn {name}", *load(return_X_y=True, as_frame=True)
 
 
 def loss(probabilities, y):
@@ -42,18 +51,21 @@ def peer_loss(model, x, y, classes):
 
 def folds(y):
     with warnings.catch_warnings(action="ignore"):  # A class with fewer rows than there are folds.
-        return list(StratifiedKFold(5, shuffle=True, random_state=0).split(y, y))
+        return list(StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(y, y))
 
 
 def peers(x, y):
-    x, classes, totals = pd.get_dummies(x).to_numpy(float), y.max() + 1, np.zeros(2)
+    """The mean losses of the tuned CART and of the forest."""
+    x = pd.get_dummies(x).to_numpy(float)
+    classes = y.max() + 1
+    totals = np.zeros(2)
 
     def score(model, x, y):
         return -peer_loss(model, x, y, classes)
 
     for train, test in folds(y):
         cart = GridSearchCV(
-            DecisionTreeClassifier(random_state=0), GRID, scoring=score, cv=KFold(5, shuffle=True, random_state=0)
+            DecisionTreeClassifier(random_state=0), GRID, scoring=score, cv=KFold(FOLDS, shuffle=True, random_state=0)
         )
         models = cart, RandomForestClassifier(random_state=0)
         totals += [peer_loss(model.fit(x[train], y[train]), x[test], y[test], classes) for model in models]
@@ -61,7 +73,9 @@ def peers(x, y):
 
 
 def ours(x, y, model):
-    labels, totals = pd.Categorical(y), np.zeros(2)
+    """The mean losses of the MAP tree and of the average, and the depth in the last fold."""
+    labels = pd.Categorical(y)
+    totals = np.zeros(2)
     for train, test in folds(y):
         posterior = ep.infer(model, x.iloc[train], labels[train], progress=False)
         totals += [loss(posterior.predict(x.iloc[test], rule).probs, y[test]) for rule in ("map", "average")]
@@ -73,8 +87,9 @@ if __name__ == "__main__":
     results = []
     for name, x, labels in tables(*sys.argv[1:]):
         y = pd.factorize(labels, sort=True)[0]
-        (cart, forest), (best, average, depth) = peers(x, y), ours(x, y, ep.Model(ep.Trees()))
+        cart, forest = peers(x, y)
+        best, average, depth = ours(x, y, ep.Model(ep.Trees()))
         results.append((average < cart, average <= forest))
         print(f"| {name} | {depth} | {cart:.3f} | {forest:.3f} | {best:.3f} | {average:.3f} |", flush=True)
-    wins = np.sum(results, 0)
-    print(f"\nOf {len(results)} tables, the average beats CART on {wins[0]} and the forest on {wins[1]}.")
+    over_cart, over_forest = np.sum(results, 0)
+    print(f"\nOf {len(results)} tables, the average beats CART on {over_cart} and the forest on {over_forest}.")

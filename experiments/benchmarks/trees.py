@@ -4,25 +4,31 @@ Usage: python trees.py FOLDER [DEPTH [COPIES]], where FOLDER holds NAME.txt.gz (
 With COPIES above 1, the table is that many times as long: rows are redrawn, and 2% of their cells are flipped.
 """
 
+import argparse
 import statistics
-import sys
 from pathlib import Path
 
 import numpy as np
 from harness import measure
 
 TABLES = ["tic-tac-toe", "vote", "hepatitis", "heart-cleveland", "anneal", "kr-vs-kp", "german-credit", "mushroom"]
+FLIPPED = 0.02
+NEW_ROWS = 1000
 
 
 def redraw(table, rows, seed):
+    """So many rows drawn from a table, with a few of their cells flipped."""
     random = np.random.default_rng(seed)
-    return table[random.integers(len(table), size=rows)] ^ (random.random((rows, table.shape[1])) < 0.02)
+    drawn = table[random.integers(len(table), size=rows)]
+    return drawn ^ (random.random(drawn.shape) < FLIPPED)
 
 
 def load(path, copies):
+    """The inputs, the labels and some new rows."""
     table = np.loadtxt(path, dtype=np.int32)
-    new = redraw(table, 1000, 1)[:, 1:]
-    table = table if copies == 1 else redraw(table, copies * len(table), 0)
+    new = redraw(table, NEW_ROWS, seed=1)[:, 1:]
+    if copies > 1:
+        table = redraw(table, copies * len(table), seed=0)
     return table[:, 1:], table[:, 0], new
 
 
@@ -56,20 +62,33 @@ def pystreed(path, copies, depth, bayesian):
     return work, lambda tree: int((tree.predict(x) != y).sum())
 
 
+def race(folder, depth, copies, predict, our_repeats, peer_repeats):
+    """Print both times on each table. With `predict`, pystreed takes its Bayesian objective."""
+    ratios = []
+    for name in TABLES:
+        path = folder / f"{name}.txt.gz"
+        mine = measure(ours, path, copies, depth, predict, repeats=our_repeats)
+        peer = measure(pystreed, path, copies, depth, predict, repeats=peer_repeats)
+        # No tree of this depth makes fewer training errors than the accuracy-optimal one.
+        assert predict or mine.answer >= peer.answer
+        ratios.append(peer.seconds / mine.seconds)
+        print(f"  {name}: {mine}; pystreed {peer.seconds:.3g} s; ratio {ratios[-1]:.1f}", flush=True)
+    print(f"  geometric mean of the ratios: {statistics.geometric_mean(ratios):.1f}")
+
+
+def main(folder, depth, copies):
+    print("Evidence and MAP, against accuracy")
+    if (depth, copies) != (4, 1):  # Larger runs are too slow to repeat, or to give the Bayesian objective.
+        race(folder, depth, copies, predict=False, our_repeats=1, peer_repeats=0)
+        return
+    race(folder, depth, copies, predict=False, our_repeats=5, peer_repeats=3)
+    print(f"With {NEW_ROWS:,} predictions, against the Bayesian objective")
+    race(folder, depth, copies, predict=True, our_repeats=5, peer_repeats=0)
+
+
 if __name__ == "__main__":
-    depth, copies = (int(value) for value in [*sys.argv[2:], *["4", "1"][len(sys.argv) - 2 :]])
-    races = (False, True) if (depth, copies) == (4, 1) else (False,)
-    for full in races:
-        print(
-            "With 1,000 predictions, against the Bayesian objective" if full else "Evidence and MAP, against accuracy"
-        )
-        ratios = []
-        for name in TABLES:
-            path, quick = Path(sys.argv[1], f"{name}.txt.gz"), len(races) > 1
-            mine = measure(ours, path, copies, depth, full, repeats=5 if quick else 1)
-            peer = measure(pystreed, path, copies, depth, full, repeats=3 if quick and not full else 0)
-            # No tree of this depth makes fewer training errors than the accuracy-optimal one.
-            assert full or mine.answer >= peer.answer
-            ratios.append(peer.seconds / mine.seconds)
-            print(f"  {name}: {mine}; pystreed {peer.seconds:.3g} s; ratio {ratios[-1]:.1f}", flush=True)
-        print(f"  geometric mean of the ratios: {statistics.geometric_mean(ratios):.1f}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("depth", type=int, nargs="?", default=4)
+    parser.add_argument("copies", type=int, nargs="?", default=1)
+    main(**vars(parser.parse_args()))
