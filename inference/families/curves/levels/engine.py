@@ -248,7 +248,7 @@ class CurveEngine(Engine[Tensor]):
             here = drawn == number
             paths = np.array(self._paths(setting).sample(int(here.sum()), generator))
             codes[here, :SETTINGS] = setting
-            codes[here, SHAPE] = paths[:, self.hypotheses.ascending[setting.direction]]
+            codes[here, SHAPE] = paths[:, self.hypotheses.ascending[setting.direction].numpy()]
         return list(map(tuple, codes.tolist()))
 
     def entropy(self) -> float:
