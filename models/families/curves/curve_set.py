@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from epicurus.models.data.printing import show_number
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code, digits
 from epicurus.models.logspace import double
@@ -144,13 +145,13 @@ class CurveSet(Curves):
         values = self._values(code)
         if len(self.grid) == 1:
             changes = [knot for knot in range(1, len(values)) if values[knot] != values[knot - 1]]
-            later = [f"{values[knot]:.4g} from {self.grid[0].text(knot)}" for knot in changes]
-            text = _abridged([f"{values[0]:.4g}", *later], MOST_STEPS_SHOWN)
+            later = [f"{show_number(values[knot])} from {self.grid[0].text(knot)}" for knot in changes]
+            text = _abridged([show_number(values[0]), *later], MOST_STEPS_SHOWN)
         else:
-            text = _abridged([f"{value:.3g}" for value in values], MOST_VALUES_SHOWN)
+            text = _abridged([show_number(value, 3) for value in values], MOST_VALUES_SHOWN)
         settings = self.named_settings(code)
         if "noise" in settings:
-            settings["noise"] = f"noise sd {self.choices.noise[code[NOISE]]:.3g}"
+            settings["noise"] = f"noise sd {show_number(self.choices.noise[code[NOISE]], 3)}"
         return f"{text} ({'; '.join(map(str, settings.values()))})" if settings else text
 
     def tally_shapes(self, codes: Tensor, weights: Tensor) -> Tensor:

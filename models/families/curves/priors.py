@@ -12,6 +12,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from epicurus.models.data.printing import show_number
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue
 from epicurus.models.logspace import double, log, log_sum
@@ -143,8 +144,8 @@ class Jumps(CurvePrior):
         ]
 
     def describe(self) -> str:
-        rate = f"jump rate {double(self.rate).item():.3g}"
-        return rate if self.size is None else f"{rate}, size {double(self.size).item():.2g}"
+        rate = f"jump rate {show_number(double(self.rate).item(), 3)}"
+        return rate if self.size is None else f"{rate}, size {show_number(double(self.size).item(), 2)}"
 
     def log_step(self, curves: Curves, spacings: Tensor, rises: Tensor) -> Tensor:
         # The curve stays with probability exp(-hazard), so the odds of a jump are exp(hazard) - 1.
@@ -200,7 +201,7 @@ class RandomWalk(CurvePrior):
         return [self._fixed_at(scale=smallest * SCALE_RATIO**power) for power in range(ratios + 1)]
 
     def describe(self) -> str:
-        return f"scale {double(self.scale).item():.3g}"
+        return f"scale {show_number(double(self.scale).item(), 3)}"
 
     def log_step(self, curves: Curves, spacings: Tensor, rises: Tensor) -> Tensor:
         difference = rises[..., 0] if self.order == 1 else (rises / spacings).diff()[..., 0]
