@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from epicurus.inference.posterior import Posterior
+from epicurus.inference.unions.mixture import MixtureEngine
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
 from epicurus.models.families.curves.codes import Choices, Curves
-from epicurus.models.runtime import computing
-from epicurus.models.settings import check_range, narrow
+from epicurus.models.priors.mixture import Mixture
+from epicurus.models.runtime import computing, once
+from epicurus.models.settings import check_range, narrow, redefined
 
 Tails = tuple[float, float]
 """The probability below the lower end of a band, and below the upper end."""
@@ -34,6 +36,16 @@ class KnotPosterior(Posterior):
     def _curves(self) -> Curves:
         return narrow(self._problem.hypotheses, Curves)
 
+    @once
+    def _by_prior(self) -> MixtureEngine | None:
+        """Under a `Mixture`, the solution under each of its priors, even if the whole was enumerated."""
+        if isinstance(self._engine, MixtureEngine):
+            return self._engine
+        prior = self._problem.model.prior
+        if isinstance(prior, Mixture) and not redefined(prior, Mixture):
+            return MixtureEngine(self._problem, self._origin.solver)
+        return None
+
     @computing()
     def settings(self) -> dict[str, pd.Series]:
         """The posterior probability of each value of each setting that was averaged over.
@@ -41,7 +53,8 @@ class KnotPosterior(Posterior):
         Returns
         -------
         dict of Series
-            Under "direction", "strength" (the prior's) and "noise" (its sd), for those that had a choice.
+            Under "direction", "strength" (the prior's) and "noise" (its sd), for those that had a choice. A
+            `Mixture` sums over any strengths, and has the probability of each of its priors under "prior".
 
         Examples
         --------
@@ -55,7 +68,15 @@ class KnotPosterior(Posterior):
             if len(values) > 1:
                 chances = joint.movedim(axis, 0).flatten(1).sum(1)
                 settings[name] = pd.Series(chances.numpy(), pd.Index(list(values), name=name), name="probability")
+        if self._by_prior is not None:
+            settings["prior"] = self._prior_chances(self._by_prior)
         return settings
+
+    def _prior_chances(self, solution: MixtureEngine) -> pd.Series:
+        priors = narrow(self._problem.model.prior, Mixture).priors
+        by_prior = solution.log_weights.exp().split([len(prior.parts(self._curves)) for prior in priors])
+        names = pd.Index([repr(prior) for prior in priors], name="prior")
+        return pd.Series([chances.sum().item() for chances in by_prior], names, name="probability")
 
     def _band_table(self, x: Data | None, level: float, bands_at: BandsAt) -> pd.DataFrame:
         """Bands at the user's rows, or else at every knot."""

@@ -203,7 +203,8 @@ class Smooth(LevelSpace):
         return CurveSet(KnotGrid([self._axis(one_input(x, "Smooth"), usual, by_rank=0)]), self._levels(usual))
 
     def _hypotheses_for(self, x: Data, prior: Prior) -> CurveSet:
-        if self.levels is None and order_of(prior) == 2:
+        curves = super()._hypotheses_for(x, prior)
+        if self.levels is None and any(order_of(part) == 2 for _, part in prior.parts(curves)):
             coarse = SMOOTH_BY_ORDER[2]
             return replace(self, levels=coarse.levels, knots=self.knots or coarse.knots).hypotheses(x)
-        return super()._hypotheses_for(x, prior)
+        return curves

@@ -17,6 +17,7 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue
 from epicurus.models.logspace import double, log, log_sum
 from epicurus.models.priors.base import Prior
+from epicurus.models.priors.mixture import Mixture
 from epicurus.models.problem import LogWeight, Problem
 from epicurus.models.settings import Parameter, check_range, narrow
 
@@ -77,14 +78,18 @@ class CurvePrior(Prior):
             here = (codes[:, DIRECTION] == direction) & (codes[:, STRENGTH] == strength)
             spacings = curves.spacings(direction).unfold(-1, self.order, 1)
             rises = curves.rises(codes[here]).cpu().unfold(-1, self.order, 1)
-            total[here] = strengths[strength].log_step(curves, spacings, rises).sum(-1).to(codes.device)
+            prior = strengths[strength] if len(strengths) > 1 else strengths[0]
+            total[here] = prior.log_step(curves, spacings, rises).sum(-1).to(codes.device)
         return total
 
     def bind(self, problem: Problem) -> LogWeight:
         curves = narrow(problem.hypotheses, Curves)
-        directions, strengths, _ = curves.settings
+        directions, places, _ = curves.settings
+        strengths = self.strengths(curves)
+        if len(strengths) not in (1, places):  # Inside a user's own prior, the codes have no place for the strength.
+            return Mixture(strengths).bind(problem)
         log_weights = torch.cat([self.log_within(curves, codes) for codes in curves.blocks()])
-        log_totals = log_sum(log_weights.view(directions, strengths, -1))
+        log_totals = log_sum(log_weights.view(directions, places, -1))
 
         def log_weight(codes: Tensor) -> Tensor:
             own_totals = log_totals.to(codes.device)[codes[:, DIRECTION], codes[:, STRENGTH]]

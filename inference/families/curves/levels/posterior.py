@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 
 from epicurus.inference.distributed import Range
 from epicurus.inference.engine import Engine
@@ -9,6 +10,7 @@ from epicurus.inference.families.curves.posterior import KnotPosterior, Tails
 from epicurus.models.data.frames import Data
 from epicurus.models.families.curves.codes import Setting
 from epicurus.models.hypotheses import Code
+from epicurus.models.logspace import double
 from epicurus.models.problem import Hypothesis
 from epicurus.models.runtime import computing
 
@@ -31,6 +33,7 @@ class CurvePosterior(KnotPosterior):
         """The most probable curve, given the most probable settings.
 
         The MAP over both together leans to a stiff prior, which has few curves to share its probability among.
+        Under a `Mixture`, the choice among its priors and their strengths counts as one of the settings.
 
         Returns
         -------
@@ -42,8 +45,10 @@ class CurvePosterior(KnotPosterior):
         >>> ep.infer(model, range(4), [0.1, 0.9, 2.2, 1.1]).conditional_map().definition["values"]
         [0.0, 1.0, 2.0, 1.0]
         """
-        chances = self._curves.settings_in(self._engine.tally())
-        return Hypothesis(self._problem, self._best_given(self._engine, int(chances.argmax())))
+        weights, engines = zip(*(self._by_prior or self._engine).components())
+        within = torch.stack([self._curves.settings_in(engine.tally()).flatten() for engine in engines])
+        part, combination = divmod(int((double(weights)[:, None] * within).argmax()), self._curves.combinations)
+        return Hypothesis(self._problem, self._best_given(engines[part], combination))
 
     def _best_given(self, engine: Engine, combination: int) -> Code:
         """The best curve among those with one combination of the settings, given by its number."""

@@ -1,7 +1,7 @@
 """The questions that are particular to a posterior over segments."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,15 @@ from epicurus.inference.families.curves.posterior import KnotPosterior, Tails
 from epicurus.models.data.frames import Data
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.curves.codes import SHAPE
+from epicurus.models.likelihoods.conjugate import Conjugate
 from epicurus.models.logspace import double
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_count, narrow
 
-from .bands import bands_at, holding, merged
+from .bands import bands_at, holding, joined, merged
 from .engine import SegmentEngine
 from .passes import LabelSequence
+from .sums import Block
 
 MOST_COUNTED = 1000
 
@@ -58,7 +60,8 @@ class SegmentPosterior(KnotPosterior):
         {0: 0.13, 1: 0.52, 'more': 0.35}
         """
         check_count("most", most, 0, MOST_COUNTED)
-        chances = self._count_chances(self._engine, most)
+        parts = [weight * self._count_chances(engine, most) for weight, engine in self._engine.components()]
+        chances = torch.stack(parts).sum(0)
         beyond = max(1 - chances.sum().item(), 0.0)
         index = pd.Index([*range(most + 1), "more"], name="breaks")
         return pd.Series([*chances.tolist(), beyond], index, name="probability")
@@ -109,10 +112,28 @@ class SegmentPosterior(KnotPosterior):
         sequence = self._sequence()
 
         def exact(knots: np.ndarray, tails: Tails) -> np.ndarray:
-            engine = narrow(self._engine, SegmentEngine)
-            return bands_at(sequence, holding(knots, engine.sums.segments(BAND_TAIL), engine.resources), knots, tails)
+            parts = []
+            for weight, engine in self._engine.components():
+                held = holding(knots, self._segments(engine, sequence), sequence.resources)
+                parts.append(held._replace(log_chance=held.log_chance + math.log(weight)))
+            start, stop, log_chance, _ = joined(parts)
+            return bands_at(sequence, merged(sequence, start, stop, log_chance), knots, tails)
 
         return self._band_table(x, level, exact)
+
+    def _segments(self, engine: Engine, sequence: LabelSequence) -> Iterable[Block]:
+        """The segments that matter to a band, with their probabilities under one solution."""
+        if isinstance(engine, SegmentEngine):
+            return engine.sums.segments(BAND_TAIL)
+        start, stop = torch.triu_indices(sequence.knots + 1, sequence.knots + 1, offset=1)
+
+        def has_segment(codes: Tensor) -> Tensor:
+            edges = torch.nn.functional.pad(codes[:, SHAPE].cpu(), (1, 1), value=1)
+            edges_so_far = edges.cumsum(1)
+            none_inside = edges_so_far[:, stop - 1] == edges_so_far[:, start]
+            return (edges[:, start] == 1) & (edges[:, stop] == 1) & none_inside
+
+        return [Block(start, stop, _log_chances(engine, has_segment, len(start)), sequence.totals(start, stop))]
 
     @computing()
     def sampled_bands(
@@ -152,9 +173,14 @@ class SegmentPosterior(KnotPosterior):
         return self._band_table(x, level, sampled)
 
     def _sequence(self) -> LabelSequence:
-        if not isinstance(self._engine, SegmentEngine):
-            raise EpicurusError("bands need the engine for segments: use Jumps or a size prior, and engine='auto'")
-        return self._engine.sequence
+        """The labels along the knots, if each segment has one level for a band to be about."""
+        if len(self.classes or ()) > 2:
+            raise EpicurusError("a band is for one probability, so it needs two classes: use predict for more")
+        if not isinstance(self._problem.bound_likelihood, Conjugate):
+            raise EpicurusError(
+                f"{self._problem.model.likelihood} gives segments no level to draw a band for: use predict"
+            )
+        return LabelSequence(self._problem, self._engine.resources)
 
 
 def _log_chances(engine: Engine, holds: Callable[[Tensor], Tensor], events: int) -> Tensor:
