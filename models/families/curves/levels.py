@@ -74,6 +74,12 @@ class LevelSpace(CurveSpace):
     def _levels_are_listed(self) -> bool:
         return isinstance(self.levels, Sequence)
 
+    @property
+    def supplies(self) -> frozenset[str]:
+        """What priors and likelihoods may ask of the curves. With listed levels, any likelihood of values will do."""
+        always = frozenset({"level", "size", "jumps"})
+        return always | {"value"} if self._levels_are_listed else always
+
     def _levels(self, usual: Resolution) -> Tensor:
         """The listed levels, or else evenly spaced ones between 0 and 1."""
         if isinstance(self.levels, Sequence):
@@ -92,11 +98,19 @@ class LevelSpace(CurveSpace):
     def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         curves = self._hypotheses_for(x, prior)
         labels = likelihood.labels(y, curves, positive)
-        scaled = narrow(likelihood, OnLevels)
-        targets = None if y is None else labels.encode(y)
-        levels = curves.levels if self._levels_are_listed else scaled.levels(labels, targets, curves.level_count)
-        noises = scaled.noises(labels, 0 if targets is None else len(targets))
-        return encode(curves.on_scale(levels, noises), labels, x, y)
+        if isinstance(likelihood, OnLevels):
+            targets = None if y is None else labels.encode(y)
+            rows = 0 if targets is None else len(targets)
+            levels = (
+                curves.levels if self._levels_are_listed else likelihood.levels(labels, targets, curves.level_count)
+            )
+            curves = curves.on_scale(levels, likelihood.noises(labels, rows))
+        elif not self._levels_are_listed:
+            raise EpicurusError(
+                f"{type(likelihood).__name__} does not say where a curve's levels lie: "
+                f"list them, as in {type(self).__name__}(levels=[0.1, 0.5, 0.9])"
+            )
+        return encode(curves, labels, x, y)
 
     def __repr__(self) -> str:
         text = changed_settings(self)
@@ -116,6 +130,7 @@ class Monotone(LevelSpace):
     ----------
     levels : int or sequence of float, optional
         The values that a curve may take, in increasing order; or how many of them to spread over the labels' scale.
+        A likelihood of your own needs the values.
         By default 128 for one input, and far fewer for more.
     direction : {"increasing", "decreasing", "either"}, or a list of these
         For all the inputs, or one for each. With "either", both are averaged over.
@@ -133,7 +148,6 @@ class Monotone(LevelSpace):
     levels: int | Sequence[float] | None = None
     direction: str | Sequence[str] = "increasing"
     knots: int | None = None
-    supplies = frozenset({"level", "size", "jumps"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -179,6 +193,7 @@ class Smooth(LevelSpace):
     ----------
     levels : int or sequence of float, optional
         The values that a curve may take, in increasing order; or how many of them to spread over the labels' scale.
+        A likelihood of your own needs the values.
         By default 160, or 96 under `RandomWalk(order=2)`.
     knots : int, optional
         How many, evenly spaced. By default 100, or 32 under `RandomWalk(order=2)`; but if `levels` is given, the knots
@@ -193,7 +208,11 @@ class Smooth(LevelSpace):
 
     levels: int | Sequence[float] | None = None
     knots: int | None = None
-    supplies = frozenset({"level", "size", "jumps", "walk"})
+
+    @property
+    def supplies(self) -> frozenset[str]:
+        """What `Monotone` does, and the steps of a `RandomWalk`."""
+        return super().supplies | {"walk"}
 
     def defaults(self) -> tuple[Prior, Automatic]:
         return RandomWalk(), Automatic(("level",), likelihood_for)
