@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.inference.algorithms.averaging import draw
-from epicurus.inference.algorithms.cutoffs import ENTROPY_SETTING, ENTROPY_STATE, PRECISION, margin
+from epicurus.inference.algorithms.cutoffs import ENTROPY_SETTING, ENTROPY_STATE, PRECISION, RARE_LABEL, margin
 from epicurus.inference.algorithms.k_best import Choices, best_first
 from epicurus.inference.algorithms.ranking import tolerance
 from epicurus.inference.cache import Cache, Key
@@ -313,14 +313,21 @@ class CurveEngine(Engine[Tensor]):
         variance = double(list(self.chances.values())) @ sds**2
         return self.response.next_label(self.hypotheses.levels, variance.sqrt())
 
+    def _log_classes(self, label: Categorical, inputs: Tensor) -> Tensor:
+        """A rare class may owe its probability to a setting that `chances` leaves out, so it is found again in full."""
+        log_classes = (self._level_chances @ label.probs).log()[inputs]
+        row, rare = (log_classes < -RARE_LABEL).nonzero().T
+        if len(row):
+            log_classes[row, rare] = self._log_predictive(inputs[row], rare)
+        return log_classes
+
     def predict(self, inputs: Tensor) -> Predictive:
-        chances = self._level_chances
         label = self._label_by_level()
         if isinstance(label, Categorical):
-            return (chances @ label.probs).log()[inputs]
+            return self._log_classes(label, inputs)
 
         def moments() -> tuple[Tensor, Tensor]:
-            mean, variance = mixture_moments(chances.T, label.mean[:, None], label.variance[:, None])
+            mean, variance = mixture_moments(self._level_chances.T, label.mean[:, None], label.variance[:, None])
             return mean[inputs], variance[inputs]
 
         log_prob = partial(self._log_predictive, inputs)
