@@ -34,6 +34,8 @@ class Chain:
     def __init__(self, curves: CurveSet, direction: int, log_step: LogStep, order: int) -> None:
         self.levels = curves.level_count
         self.order = min(order, curves.grid.points)
+        self.choices = torch.arange(self.levels)
+        self._entries_from_lowest = self.choices + self.levels - 1  # A table starts with the longest fall.
         one_rise = torch.arange(1 - self.levels, self.levels)
         rises = torch.cartesian_prod(*[one_rise] * self.order).reshape(-1, self.order)
         if curves.grid.points <= order:  # There are too few knots for any step to be weighed.
@@ -49,13 +51,12 @@ class Chain:
 
     def entries(self, states: Tensor) -> Tensor:
         """Where a table has the step from each state to each level: states × levels."""
-        no_rise = self.levels - 1
-        last = states[:, None] % self.levels
-        entries = no_rise + torch.arange(self.levels) - last
         if self.order == 1:
-            return entries
+            return self._entries_from_lowest - states[:, None]
         before_last = states[:, None] // self.levels
-        return (no_rise + last - before_last) * (2 * self.levels - 1) + entries
+        last = states[:, None] % self.levels
+        first_rise = self._entries_from_lowest[last] - before_last
+        return first_rise * (2 * self.levels - 1) + (self._entries_from_lowest - last)
 
     @once
     def _forward(self) -> _KernelTables:
@@ -110,7 +111,7 @@ class ChainPaths(Paths):
 
     def step(self, layer: int, states: Tensor) -> tuple[Tensor, Tensor]:
         chain = self.chain
-        children = torch.arange(chain.levels).expand(len(states), -1)
+        children = chain.choices.expand(len(states), -1)
         if chain.order == 2:
             children = children + chain.levels * (states[:, None] % chain.levels)
         if layer < chain.order:
@@ -173,7 +174,7 @@ class ChainPaths(Paths):
         if chain.order == 2 or len(chain.log_tables) > 1:
             return super().entropy(least)
         fits = self.fits.detach()
-        log_steps = chain.log_tables.detach()[0, chain.entries(torch.arange(chain.levels))]
+        log_steps = chain.log_tables.detach()[0, chain.entries(chain.choices)]
         steps = (log_steps - log_steps.max()).exp()
         leaving = (self._before[:-1, 0] + fits[:-1]).softmax(1)
         arriving = (self._after[1:, 0] + fits[1:]).softmax(1)
