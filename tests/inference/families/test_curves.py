@@ -2,15 +2,19 @@
 
 import itertools
 import math
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib import pyplot
 from pytest import approx
-from scipy import stats
+from scipy import special, stats
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -185,12 +189,18 @@ def test_the_bands_of_segments_cut_off_the_right_tails(likelihood, y):
 
 
 def test_the_evidence_is_differentiable():
+    def mixed(rate, nats):
+        return priors.Mixture([priors.Jumps(rate), priors.Complexity(nats)])
+
     x, y = [0, 1, 3, 4, 4, 6], np.array([0, 1, 1, 3, 2, 5])
     functions = [
         lambda a, b: solve(ep.Monotone(6), x, y, priors.Jumps(a), like.Normal(b)).log_evidence,
         lambda a, b: solve(ep.Monotone(3), np.c_[x, y % 2], y > 1, priors.Jumps(a, b)).log_evidence,
         lambda a, b: solve(ep.Smooth(6), x, y, priors.RandomWalk(a, 2), like.Normal(b)).log_evidence,
         lambda a, b: solve(ep.Segments(), x, y, priors.Jumps(a), like.Poisson(shape=b)).log_evidence,
+        lambda a, b: solve(ep.Segments(), x, y, priors.Complexity(a), like.Normal(strength=b, rate=a * b)).log_evidence,
+        lambda a, b: solve(ep.Segments(), x, y > 1, mixed(a, b), like.Bernoulli(b)).log_evidence,
+        lambda a, b: solve(ep.Monotone(3, "either"), x, y > 1, mixed(a, b)).log_evidence,
     ]
     for function in functions:
         assert torch.autograd.gradcheck(
@@ -216,6 +226,278 @@ def test_the_evidence_is_differentiable():
 def test_what_does_not_fit_says_why(arguments, message):
     with pytest.raises(ep.EpicurusError, match=message):
         solve(*arguments)
+
+
+TOSSES = np.array([0, 0, 1, 0, 1, 1])
+MEASURES = np.array([0.1, -0.4, 1.2, 0.8, 2.3, 1.9])
+ENGINES = ["auto", "enumerate"]
+
+
+def normalised(weights):
+    return weights / weights.sum()
+
+
+def by_changes(changes, levels, rate):
+    """Jumps(rate) on evenly spaced knots: a jump goes to each other level with equal weight."""
+    return normalised((rate / (1 - rate) / (levels - 1)) ** changes)
+
+
+def mixtures(changes, levels):
+    """Pairs of a Mixture and its priors' weighted probabilities, for curves on six knots with so many changes."""
+    two_rates = [by_changes(changes, levels, rate) / 2 for rate in (0.1, 0.5)]
+    rates = [by_changes(changes, levels, jumps / (jumps + 5)) for jumps in (0.5, 1.25, 3.125)]
+    with_size = [np.mean(rates, 0) / 4, 3 * normalised(np.exp(-2.0 * changes)) / 4]
+    return [
+        (priors.Mixture([priors.Jumps(0.1), priors.Jumps(0.5)]), two_rates),
+        (priors.Mixture([priors.Jumps(), priors.Complexity(2.0)], [1, 3]), with_size),
+    ]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_segments_under_a_mixture(engine):
+    flags = np.array(list(itertools.product((0, 1), repeat=5)))
+    groups = np.pad(flags, ((0, 0), (1, 0))).cumsum(1)
+    member = groups[:, :, None] == np.arange(6)
+    heads, tails = 1 + TOSSES @ member, 1 + (1 - TOSSES) @ member
+    fits = special.beta(heads, tails).prod(1)
+    at_two = stats.beta(*(counts[np.arange(32), groups[:, 2]] for counts in (heads, tails)))
+    for prior, parts in mixtures(flags.sum(1), 2):
+        posterior = solve(ep.Segments(), range(6), TOSSES, prior, engine=engine)
+        chances = normalised(sum(parts) * fits)
+        assert posterior.size == 32
+        assert posterior.log_evidence.exp() == approx(sum(parts) @ fits)
+        assert posterior.map().definition == {"after": np.flatnonzero(flags[chances.argmax()]).tolist()}
+        np.testing.assert_allclose(posterior.marginals(), chances @ flags)
+        np.testing.assert_allclose(posterior.breaks(5).iloc[:-1], np.bincount(flags.sum(1), chances))
+        np.testing.assert_allclose(posterior.settings()["prior"], normalised(parts @ fits))
+        mean, lower, upper = posterior.bands([2], 0.8).iloc[0]
+        assert mean == approx(chances @ at_two.mean())
+        assert [chances @ at_two.cdf(end) for end in (lower, upper)] == approx([0.1, 0.9], abs=1e-8)
+        sampled = posterior.sampled_bands([2], 0.8, samples=2000, seed=0).iloc[0]
+        np.testing.assert_allclose(sampled, [mean, lower, upper], atol=0.02)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_curves_under_a_mixture(engine):
+    curves = np.array(list(itertools.product((0.0, 1.0, 2.0), repeat=6)))
+    fits = stats.norm.pdf(MEASURES, curves, 0.4).prod(1)
+    for prior, parts in mixtures((np.diff(curves) != 0).sum(1), 3):
+        posterior = solve(ep.Smooth([0, 1, 2]), range(6), MEASURES, prior, like.Normal(0.4), engine=engine)
+        chances = normalised(sum(parts) * fits)
+        assert posterior.size == 3**6
+        assert posterior.log_evidence.exp() == approx(sum(parts) @ fits)
+        assert posterior.map().definition == {"values": curves[chances.argmax()].tolist()}
+        np.testing.assert_allclose(posterior.bands()["mean"], chances @ curves)
+        np.testing.assert_allclose(posterior.settings()["prior"], normalised(parts @ fits))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_settings_and_the_best_curve_at_the_likeliest_under_a_mixture(engine):
+    space = ep.Monotone(4, "either")
+    y = np.array([2.1, 1.9, 1.3, 0.9, 0.2, 0.0])
+    # The reference has each prior's own posterior. Its evidence times its settings' chances is their joint weight.
+    each = [solve(space, range(6), y, prior) for prior in (priors.Jumps(0.002), priors.Jumps(0.5))]
+    weights = normalised(np.array([part.log_evidence.exp() for part in each]))
+    posterior = solve(space, range(6), y, priors.Mixture([part.model.prior for part in each]), engine=engine)
+    for name in ("direction", "noise"):
+        expected = sum(weight * part.settings()[name] for weight, part in zip(weights, each))
+        pd.testing.assert_series_equal(posterior.settings()[name], expected)
+    assert weights[1] > 0.99
+    assert posterior.conditional_map() == each[1].conditional_map() != each[0].conditional_map()
+
+
+@pytest.mark.parametrize("space", [ep.Monotone(), ep.Smooth(), ep.Segments()])
+def test_a_mixture_on_too_many_curves_to_list_is_drawn(space):
+    matplotlib.use("agg")
+    prior = priors.Mixture([priors.Jumps(0.1), priors.Complexity(3.0)])
+    posterior = solve(space, range(60), np.arange(60) > 25, prior)
+    average = next(line for line in posterior.plot().lines if line.get_label() == "average")
+    pyplot.close("all")
+    assert posterior.size > 1e17
+    np.testing.assert_allclose(average.get_ydata()[[0, -1]], posterior.predict([0, 59]).probs[:, 1], atol=1e-8)
+
+
+def test_the_same_prior_keeps_h_after_some_rows():
+    x, y = range(6), [0, 0, 1, 0, 1, 1]
+    early = solve(ep.Monotone([0.2, 0.5, 0.8]), x, y, priors.Jumps(0.3)).after(3)
+    again = early.with_prior(priors.Jumps(0.3))
+    assert again.size == early.size == math.comb(6 + 2, 2)
+    assert again.log_evidence.item() == approx(early.log_evidence.item())
+
+
+@pytest.mark.parametrize("space", [ep.Monotone(5), ep.Smooth(5), ep.Segments()])
+def test_only_the_strengths_change_with_the_prior(space):
+    averaged = solve(space, range(6), TOSSES, priors.Jumps())
+    fixed = averaged.with_prior(priors.Jumps(0.3))
+    assert averaged.size == fixed.size * len(averaged.settings()["strength"])
+    assert "strength" not in fixed.map().definition
+    assert fixed.log_evidence.item() == approx(solve(space, range(6), TOSSES, priors.Jumps(0.3)).log_evidence.item())
+    assert fixed.with_prior(priors.Jumps()).table().equals(averaged.table())
+
+
+def test_second_differences_keep_the_grid_of_the_posterior_that_they_follow():
+    second = priors.RandomWalk(0.01, order=2)
+    for prior in (second, priors.Mixture([priors.RandomWalk(), second])):
+        assert solve(ep.Smooth(), range(6), TOSSES, prior).marginals().shape == (32, 96)
+    followed = solve(ep.Smooth(knots=4), range(6), TOSSES).with_prior(second)
+    assert followed.marginals().shape == (4, 160)
+    assert followed.log_evidence.item() == approx(
+        solve(ep.Smooth(160, 4), range(6), TOSSES, second).log_evidence.item()
+    )
+    with pytest.raises(ep.OverBudget, match="100 knots and 160 levels .* use fewer levels or knots"):
+        solve(ep.Smooth(), range(6), TOSSES, budget=1e8).with_prior(second)
+
+
+@pytest.mark.parametrize("space", [ep.Monotone(6), ep.Smooth(6), ep.Segments()])
+def test_different_curves_have_different_hashes(space):
+    best = solve(space, range(10), np.arange(10) % 3 == 0).top(100)
+    assert len({hash(h) for h in best}) == 100
+
+
+@pytest.mark.parametrize(
+    ("space", "prior"),
+    [
+        (ep.Monotone([0.2, 0.8]), None),
+        (ep.Smooth([0.2, 0.8]), priors.RandomWalk(order=2)),
+        (ep.Smooth([0.2, 0.8]), None),
+    ],
+)
+def test_draws_of_a_curve_with_one_knot(space, prior):
+    draws = solve(space, [5, 5], [1, 1], prior).sample(2000, seed=0)
+    assert np.mean([h.definition["values"] == [0.8] for h in draws]) == approx(0.64 / 0.68, abs=0.02)
+
+
+def test_the_queries_of_curves_on_a_process_pool():
+    models = ep.Model(ep.Segments(), priors.Jumps(0.3)), ep.Model(ep.Monotone(3, "either"), priors.Jumps(0.3))
+    segments, curves = (ep.infer(model, range(6), TOSSES) for model in models)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        far_segments, far_curves = (
+            ep.infer(model, range(6), TOSSES, engine="enumerate", executor=pool) for model in models
+        )
+        pd.testing.assert_series_equal(far_segments.breaks(3), segments.breaks(3))
+        pd.testing.assert_frame_equal(far_segments.bands([2]), segments.bands([2]))
+        pd.testing.assert_frame_equal(far_curves.bands(), curves.bands())
+        assert far_curves.conditional_map() == curves.conditional_map()
+
+
+def test_threads_share_a_posterior():
+    def ask(posterior):
+        return [h.code for h in posterior.top(5)], posterior.ties(), posterior.bands().to_numpy().tolist()
+
+    alone, shared = (solve(ep.Monotone(6, "either"), range(6), MEASURES) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, [shared] * 4)) == [ask(alone)] * 4
+
+
+class AbsoluteError(ep.NumberLikelihood):
+    def distribution(self, values):
+        return torch.distributions.Laplace(values, 0.5)
+
+
+class Probit(ep.ClassLikelihood):
+    takes = ("value",)
+
+    def probabilities(self, says):
+        return torch.special.ndtr(torch.stack([-says, says], -1))
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y", "fit"),
+    [
+        (AbsoluteError(), MEASURES, lambda y, values: stats.laplace.pdf(y, values, 0.5)),
+        (Probit(), TOSSES, lambda y, values: stats.bernoulli.pmf(y, stats.norm.cdf(values))),
+    ],
+)
+@pytest.mark.parametrize("family", [ep.Monotone, ep.Smooth])
+def test_a_likelihood_of_ones_own_on_listed_levels(family, likelihood, y, fit):
+    curves = np.array(list(itertools.product((-1.0, 0.5, 2.0), repeat=6)))
+    if family is ep.Monotone:
+        curves = curves[(np.diff(curves) >= 0).all(1)]
+    by_row = fit(y, curves)
+    joint = by_changes((np.diff(curves) != 0).sum(1), 3, 0.3) * by_row.prod(1)
+    posterior = solve(family([-1, 0.5, 2]), range(6), y, priors.Jumps(0.3), likelihood)
+    assert type(likelihood).__name__ in posterior.why_enumerated
+    assert posterior.log_evidence.exp() == approx(joint.sum())
+    assert posterior.conditional_map().definition == {"values": curves[joint.argmax()].tolist()}
+    np.testing.assert_allclose(posterior.bands()["mean"], normalised(joint) @ curves)
+    np.testing.assert_allclose(posterior.loo().exp(), joint.sum() / (joint @ (1 / by_row)))
+    np.testing.assert_allclose(posterior.predict(range(6)).log_prob(torch.tensor(y)).exp(), normalised(joint) @ by_row)
+    with pytest.raises(ep.EpicurusError, match="does not fit"):
+        ep.Model(family(3), likelihood=likelihood)
+
+
+class TwiceAsLikely(priors.Jumps):
+    """Jumps(0.2) of this kind has the odds of Jumps(1 / 3)."""
+
+    def log_step(self, curves, spacings, rises):
+        return super().log_step(curves, spacings, rises) + math.log(2) * (rises[..., 0] != 0).double()
+
+
+class Vaguer(like.Normal):
+    """Whatever it is given, it has an sd of 2, or for groups a rate of 2."""
+
+    def bind(self, hypotheses, labels):
+        return (like.Normal(rate=2.0) if self.sd is None else like.Normal(2.0)).bind(hypotheses, labels)
+
+
+@pytest.mark.parametrize(
+    ("space", "own", "same"),
+    [
+        (ep.Monotone(3, "either"), (TwiceAsLikely(0.2), None), (priors.Jumps(1 / 3), None)),
+        (ep.Smooth(3), (None, Vaguer(0.1)), (None, like.Normal(2.0))),
+        (ep.Segments(), (TwiceAsLikely(0.2), None), (priors.Jumps(1 / 3), None)),
+        (ep.Segments(), (None, Vaguer()), (None, like.Normal(rate=2.0))),
+    ],
+)
+def test_a_subclass_that_redefines_something_is_enumerated(space, own, same):
+    slow, fast = (solve(space, range(6), MEASURES, *parts) for parts in (own, same))
+    assert "redefines" in slow.why_enumerated
+    assert fast.why_enumerated is None
+    queries = [
+        lambda p: p.log_evidence,
+        lambda p: p.marginals(),
+        lambda p: p.bands(),
+        lambda p: p.entropy(),
+        lambda p: p.loo(),
+        lambda p: p.predict([2]).stddev,
+        lambda p: p.table(5)["log_joint"],
+        lambda p: [chance for setting in p.settings().values() for chance in setting],
+        lambda p: p.breaks(3) if isinstance(space, ep.Segments) else p.conditional_map().definition["values"],
+    ]
+    for query in queries:
+        np.testing.assert_allclose(query(slow), query(fast), rtol=1e-8, atol=1e-8)
+
+
+def test_jumps_inside_a_prior_of_ones_own_still_average_over_their_rates():
+    class Wrapped(ep.Prior):
+        def bind(self, problem):
+            return priors.Jumps().bind(problem)
+
+    wrapped, direct = (solve(ep.Segments(), range(6), TOSSES, prior) for prior in (Wrapped(), priors.Jumps()))
+    assert wrapped.log_evidence.item() == approx(direct.log_evidence.item())
+
+
+def test_a_class_too_rare_for_a_float_keeps_its_log_probability():
+    prediction = solve(ep.Smooth([0, 0.5]), [0] * 2000, [0] * 2000).predict([0])
+    assert prediction.logits[0, 1].item() == approx(2001 * math.log(0.5))
+
+
+def test_bands_need_two_classes():
+    posterior = solve(ep.Segments(), range(3), list("abc"), None, like.Dirichlet())
+    with pytest.raises(ep.EpicurusError, match="two classes"):
+        posterior.bands()
+
+
+def test_levels_print_in_full():
+    assert str(solve(ep.Smooth([100_650]), [0], [100_000], priors.Uniform(), like.Normal(1000)).map()) == "100,650"
+
+
+@pytest.mark.parametrize("options", [("smooth",), ("smooth", "--order", 2), ("monotone",), ("segments",)])
+def test_the_report_compares_other_priors(command, tmp_path, options):
+    pd.DataFrame({"dose": range(6), "well": TOSSES}).to_csv(tmp_path / "t.csv", index=False)
+    status, _, error = command("learn", tmp_path / "t.csv", "--family", *options, "--report", tmp_path / "t.html")
+    assert status == 0, error
+    assert "Complexity(nats=3.0)" in (tmp_path / "t.html").read_text("utf-8").partition("Other priors")[2]
 
 
 def test_the_command(command, learn, refusal, tmp_path):
