@@ -1,6 +1,9 @@
 """Curves: speed against hmmlearn, bayesian-changepoint and venn-abers, and accuracy against isotonic regression.
 
 Usage: python curves.py [speed | quality]
+
+Each contender is a function that prepares its data and returns the work to time. It imports its own library, so that
+the process that measures it loads no other.
 """
 
 import sys
@@ -10,7 +13,19 @@ import numpy as np
 from harness import measure
 from scipy import special
 
-LEVELS, STEP, SD = np.linspace(-10, 10, 200), 0.3, 0.5
+LEVELS = np.linspace(-10, 10, 200)
+STEP = 0.3
+SD = 0.5
+OUTLIER = 60
+BREAK_RATE = 0.005
+SEEDS = 50
+ROUNDING = 1e-12
+
+TRUE_CURVES = {
+    "sigmoid": lambda x: special.expit(10 * x - 5),
+    "staircase": lambda x: np.array([0.1, 0.35, 0.65, 0.9])[np.minimum(4 * x, 3).astype(int)],
+    "nearly flat": lambda x: 0.02 + 0.1 * x,
+}
 
 
 def walk(outlier):
@@ -22,7 +37,8 @@ def walk(outlier):
 def chain_ours(outlier):
     import epicurus as ep
 
-    model, y = ep.Model(ep.Smooth(LEVELS), ep.priors.RandomWalk(STEP), ep.likelihoods.Normal(SD)), walk(outlier)
+    model = ep.Model(ep.Smooth(LEVELS), ep.priors.RandomWalk(STEP), ep.likelihoods.Normal(SD))
+    y = walk(outlier)
 
     def work():
         posterior = ep.infer(model, np.arange(len(y)), y)
@@ -35,10 +51,12 @@ def chain_hmmlearn(outlier, implementation):
     """Its rows of transitions are normalised one by one, which differs from our prior only at the outermost levels."""
     from hmmlearn.hmm import GaussianHMM
 
-    model, y = GaussianHMM(len(LEVELS), implementation=implementation), walk(outlier)[:, None]
+    y = walk(outlier)[:, None]
+    model = GaussianHMM(len(LEVELS), implementation=implementation)
     model.startprob_ = np.full(len(LEVELS), 1 / len(LEVELS))
     model.transmat_ = special.softmax(-(((LEVELS - LEVELS[:, None]) / STEP) ** 2) / 2, axis=1)
-    model.means_, model.covars_ = LEVELS[:, None], np.full((len(LEVELS), 1), SD**2)
+    model.means_ = LEVELS[:, None]
+    model.covars_ = np.full((len(LEVELS), 1), SD**2)
 
     def work():
         try:
@@ -59,7 +77,7 @@ def segments_ours(rows, fixed=True):
     import epicurus as ep
 
     likelihood = ep.likelihoods.Normal(location=0, scale=1, strength=1, shape=2, rate=1)
-    model = ep.Model(ep.Segments(), ep.priors.Jumps(0.005), likelihood) if fixed else ep.Model(ep.Segments())
+    model = ep.Model(ep.Segments(), ep.priors.Jumps(BREAK_RATE), likelihood) if fixed else ep.Model(ep.Segments())
     y = steps(rows)
     return lambda: ep.infer(model, np.arange(rows), y, progress=False).marginals().to_numpy()
 
@@ -70,7 +88,8 @@ def segments_peer(rows):
     from bayesian_changepoint_detection.offline_likelihoods import StudentT
     from bayesian_changepoint_detection.priors import geometric_prior
 
-    y, lengths = torch.from_numpy(steps(rows)), partial(geometric_prior, p=0.005)
+    y = torch.from_numpy(steps(rows))
+    lengths = partial(geometric_prior, p=BREAK_RATE)
     return lambda: offline_changepoint_detection(y, lengths, StudentT(alpha0=2.0))[2].exp().sum(0).numpy()
 
 
@@ -93,7 +112,8 @@ def monotone_venn_abers(rows):
     x, y = scores(rows)
 
     def work():
-        calibrator, pairs = VennAbers(), np.column_stack([1 - x, x])
+        calibrator = VennAbers()
+        pairs = np.column_stack([1 - x, x])
         calibrator.fit(pairs, y.astype(int))
         return calibrator.predict_proba(pairs)[0][:, 1]
 
@@ -104,60 +124,94 @@ def race(title, ours, name, peer):
     print(f"{title}: {ours}; {name} {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}", flush=True)
 
 
-def speed():
-    ours, peer = measure(chain_ours, 0), measure(chain_hmmlearn, 0, "scaling")
+def chain_speed():
+    ours = measure(chain_ours, 0)
+    peer = measure(chain_hmmlearn, 0, "scaling")
     race("Chain, 10,000 × 200", ours, "hmmlearn", peer)
-    np.testing.assert_allclose(ours.answer[1], peer.answer[1], atol=1e-6)
-    ours, scaled, logs = (
-        measure(chain_ours, 60),
-        *(measure(chain_hmmlearn, 60, mode, repeats=0) for mode in ("scaling", "log")),
-    )
+    (_, our_mean), (_, peer_mean) = ours.answer, peer.answer
+    np.testing.assert_allclose(our_mean, peer_mean, atol=1e-6)
+
+    ours = measure(chain_ours, OUTLIER)
+    scaled = measure(chain_hmmlearn, OUTLIER, "scaling", repeats=0)
+    logs = measure(chain_hmmlearn, OUTLIER, "log", repeats=0)
     print(f"  with an outlier: {ours}; scaling fails: {scaled.answer is None}; log mode {logs.seconds:.3g} s")
-    print(f"  largest difference from log mode in the mean: {abs(ours.answer[1] - logs.answer[1]).max():.1e}")
-    ours, peer = measure(segments_ours, 2000), measure(segments_peer, 2000, repeats=0)
+    (_, our_mean), (_, peer_mean) = ours.answer, logs.answer
+    print(f"  largest difference from log mode in the mean: {abs(our_mean - peer_mean).max():.1e}")
+
+
+def segments_speed():
+    ours = measure(segments_ours, 2000)
+    peer = measure(segments_peer, 2000, repeats=0)
     race("Change points, 2,000 rows", ours, "bayesian-changepoint", peer)
     print(f"  largest difference in the probability of a break: {abs(ours.answer - peer.answer).max():.1e}")
     print(f"Change points at the defaults, 20,000 rows: {measure(segments_ours, 20_000, False, repeats=0)}")
-    ours, peer = measure(monotone_ours, 100_000), measure(monotone_venn_abers, 100_000)
+
+
+def monotone_speed():
+    ours = measure(monotone_ours, 100_000)
+    peer = measure(monotone_venn_abers, 100_000)
     race("Monotone, 100,000 rows", ours, "venn-abers", peer)
     assert abs(ours.answer - peer.answer).mean() < 0.01
 
 
-def quality(seeds=50):
+def speed():
+    chain_speed()
+    segments_speed()
+    monotone_speed()
+
+
+def accuracy():
+    """The mean squared error of `Monotone()` and of isotonic regression, on binary labels from known curves."""
     from sklearn.isotonic import IsotonicRegression
 
     import epicurus as ep
 
-    curves = {
-        "sigmoid": lambda x: special.expit(10 * x - 5),
-        "staircase": lambda x: np.array([0.1, 0.35, 0.65, 0.9])[np.minimum(4 * x, 3).astype(int)],
-        "nearly flat": lambda x: 0.02 + 0.1 * x,
-    }
-    model, grid, ratios, extreme = ep.Model(ep.Monotone()), np.linspace(0, 1, 401), [], 1.0
+    model = ep.Model(ep.Monotone())
+    grid = np.linspace(0, 1, 401)
+    ratios = []
+    extreme = 1.0
     print("| Curve | Rows | Isotonic | Ours | Ratio |\n|---|---|---|---|---|")
-    for name, curve in curves.items():
+    for name, curve in TRUE_CURVES.items():
         for rows in (100, 1000):
-            errors = np.zeros(2)
-            for random in map(np.random.default_rng, range(seeds)):
+            errors = []
+            for random in map(np.random.default_rng, range(SEEDS)):
                 x = random.random(rows)
                 y = random.random(rows) < curve(x)
                 ours = ep.infer(model, x, y).predict(grid).probs[:, 1].numpy()
                 isotonic = IsotonicRegression(out_of_bounds="clip").fit(x, y).predict(grid)
-                errors += [np.mean((fit - curve(grid)) ** 2) / seeds for fit in (isotonic, ours)]
+                errors.append([np.mean((fit - curve(grid)) ** 2) for fit in (isotonic, ours)])
                 extreme = min(extreme, ours.min(), 1 - ours.max())
-            ratios.append(errors[1] / errors[0])
-            print(f"| {name} | {rows} | {errors[0]:.5f} | {errors[1]:.5f} | {ratios[-1]:.2f} |", flush=True)
+            isotonic_error, our_error = np.mean(errors, 0)
+            ratios.append(our_error / isotonic_error)
+            print(f"| {name} | {rows} | {isotonic_error:.5f} | {our_error:.5f} | {ratios[-1]:.2f} |", flush=True)
     print(f"Mean ratio {np.mean(ratios):.2f}; the prediction nearest to 0 or 1 is {extreme:.1e} from it")
-    x, random = np.linspace(0, 1, 100), np.random.default_rng(0)
+
+
+def coverage():
+    """How often the bands hold a curve that was drawn from the prior."""
+    import epicurus as ep
+
+    x = np.linspace(0, 1, 100)
+    checked = slice(None, None, 10)
+    random = np.random.default_rng(0)
     for space in (ep.Monotone(), ep.Smooth(), ep.Segments()):
-        model, covered = ep.Model(space, None, ep.likelihoods.Bernoulli()), []
-        for h in ep.infer(model, x, x > 0.5).after(0).sample(4 * seeds, seed=0):
-            truth = h.predict(x).probs[:, 1].numpy()
-            if isinstance(space, ep.Segments):
+        model = ep.Model(space, None, ep.likelihoods.Bernoulli())
+        covered = []
+        for h in ep.infer(model, x, x > 0.5).after(0).sample(4 * SEEDS, seed=0):
+            if isinstance(space, ep.Segments):  # h has only the breaks, so each segment's level is drawn here.
                 truth = random.random(len(x))[np.searchsorted(h.definition["after"], x)]
-            bands = ep.infer(model, x, random.random(len(x)) < truth).bands(x[::10])
-            covered.append((bands["lower"] <= truth[::10] + 1e-12) & (truth[::10] - 1e-12 <= bands["upper"]))
+            else:
+                truth = h.predict(x).probs[:, 1].numpy()
+            bands = ep.infer(model, x, random.random(len(x)) < truth).bands(x[checked])
+            covered.append(
+                (bands["lower"] - ROUNDING <= truth[checked]) & (truth[checked] <= bands["upper"] + ROUNDING)
+            )
         print(f"90% bands of {space} cover {np.mean(covered):.3f} of curves drawn from the prior", flush=True)
+
+
+def quality():
+    accuracy()
+    coverage()
 
 
 if __name__ == "__main__":
