@@ -51,8 +51,10 @@ from .search import Found, search_settings
 Item = TypeVar("Item")
 Graph = Chain | PartialOrder
 CurvePaths = ChainPaths | OrderPaths
-Node = tuple[Setting, tuple[int, int]] | None
-"""In the search for the best curves: a setting with a layer and a state of its paths, or None before any choice."""
+Place = tuple[int, int]
+"""A layer of some paths, and a state in it."""
+Node = tuple[Setting, Place] | None
+"""In the search for the best curves: a setting and a place in its paths, or None before any choice."""
 
 WORTH_THREADS = 3e6
 """Operations from which it pays to start threads."""
@@ -190,16 +192,17 @@ class CurveEngine(Engine[Tensor]):
         floor = max(scores.values()) - nats
         return {setting: scores[setting] for setting in sorted(scores) if scores[setting] >= floor}
 
-    def _top_among(self, rivals: dict[Setting, float], k: int) -> list[Code]:
+    def _top_among(
+        self, rivals: dict[Setting, float], k: int, options_at: Callable[[Setting, Place], Choices[Place]]
+    ) -> list[Code]:
         """The first choice is of a setting, and the rest are of the levels along its paths."""
         settings = list(rivals)
-        paths_of = cache(self._ranked_paths)
 
         def options(node: Node) -> Choices[Node]:
             if node is None:
                 return np.array(list(rivals.values())), lambda choice: [(settings[choice], (0, 0))]
             setting, place = node
-            scores, opened = paths_of(setting).options(place)
+            scores, opened = options_at(setting, place)
             return scores, lambda choice: [(setting, child) for child in opened(choice)]
 
         codes = []
@@ -209,14 +212,20 @@ class CurveEngine(Engine[Tensor]):
         return codes
 
     def top(self, k: int) -> list[Code]:
-        codes = self._top_among(self._rivals(NEARLY_TIED), k)
+        paths_of = cache(self._ranked_paths)
+
+        @cache  # The second search goes over much of the first's ground.
+        def options_at(setting: Setting, place: Place) -> Choices[Place]:
+            return paths_of(setting).options(place)
+
+        codes = self._top_among(self._rivals(NEARLY_TIED), k, options_at)
         if k == 1 or self.hypotheses.combinations == 1:
             return codes
         if len(codes) < k:
-            return self._top_among(self._rivals(math.inf), k)
+            return self._top_among(self._rivals(math.inf), k, options_at)
         # Another setting matters only if its best curve beats the last of these.
         first, last = torch.add(*self.log_terms(torch.tensor([codes[0], codes[-1]]))).tolist()
-        return self._top_among(self._rivals(first - last + NEARLY_TIED), k)
+        return self._top_among(self._rivals(first - last + NEARLY_TIED), k, options_at)
 
     def best_given(self, setting: Setting) -> Code:
         """The most probable curve with these settings."""
