@@ -8,8 +8,9 @@ from torch import Tensor
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.families.weight_grid.regularisers import Gaussian, Laplace, WeightPrior
+from epicurus.models.families.weight_grid.regularisers import Gaussian, Hinge, Laplace, WeightPrior
 from epicurus.models.families.weight_grid.weights import WeightSet
+from epicurus.models.likelihoods.numeric import Bernoulli, Normal
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
@@ -24,7 +25,10 @@ FEWEST_ROWS = 4
 
 
 class ByNumber(WeightSet):
-    """The same hypotheses, for the likelihood to evaluate by their numbers, which spares decoding every weight."""
+    """The same hypotheses, evaluated by their numbers, which spares decoding every weight.
+
+    It is only for likelihoods that ask nothing of a hypothesis but its outputs.
+    """
 
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack.grid.module, stack.grid.values, stack.grid.columns)
@@ -39,6 +43,7 @@ class LayerEngine(Enumeration[Tensor]):
 
     name = "layers"
     priors = (Gaussian, Laplace)
+    likelihoods = (Bernoulli, Normal, Hinge)
     problem: BoundModel
     hypotheses: WeightSet
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from epicurus.inference.engine import Declined
+from epicurus.models.families.weight_grid.modules import is_altered
 from epicurus.models.families.weight_grid.weights import WeightSet
 from epicurus.models.hypotheses import digits
 
@@ -25,6 +26,8 @@ def layers_of(grid: WeightSet, x: Tensor) -> list[nn.Module]:
     """The module's layers in order, if it is such a stack."""
     module = grid.module
     layers = list(module) if type(module) is nn.Sequential else [module]
+    if any(map(is_altered, module.modules())):
+        raise Declined("the module has a hook, is pruned or normalised, or has had its forward replaced")
     are_known = all(type(layer) in (nn.Linear, *ACTIVATIONS) for layer in layers)
     # A weight that is frozen, or shared by two layers, is counted more often here than on the grid.
     are_free = sum(each.numel() for layer in layers for each in layer.parameters()) == grid.width

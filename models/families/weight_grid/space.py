@@ -1,6 +1,5 @@
 """A grid of weights as the user declares it."""
 
-import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -15,8 +14,10 @@ from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.numeric import Bernoulli
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
+from epicurus.models.runtime import computing
 from epicurus.models.space import Encoded, Space, encode
 
+from .modules import copied, giving_logits
 from .regularisers import Gaussian
 from .weights import WeightSet
 
@@ -34,8 +35,9 @@ class WeightGrid(Space):
     Parameters
     ----------
     module : torch.nn.Module
-        It is copied, and runs in float64 and in evaluation mode. It must give one number a row: a mean for `Normal`,
-        a margin for `Hinge`, or a logit for `Bernoulli`, which leaves off a `Sigmoid` that ends a `Sequential`.
+        It is copied with its hooks, and runs in float64 and in evaluation mode. It must give one number a row: a mean
+        for `Normal`, a margin for `Hinge`, or a logit for `Bernoulli`. A `Sequential` that ends in a `Sigmoid` gives
+        `Bernoulli` the probability instead.
     values : list of float
 
     Examples
@@ -49,13 +51,14 @@ class WeightGrid(Space):
     values: Sequence[float]
     supplies = frozenset({"score", "weights", "size"})
 
+    @computing()
     def __post_init__(self) -> None:
         if not isinstance(self.module, nn.Module) or not self._trainable:
             raise EpicurusError("WeightGrid takes a torch.nn.Module with at least one trainable weight")
         values = np.asarray(plain(self.values), dtype=float)
         if values.ndim != 1 or not len(values) or not np.isfinite(values).all() or len(set(values)) < len(values):
             raise EpicurusError("values must be a list of different, finite numbers")
-        vars(self).update(module=copy.deepcopy(self.module).double().cpu().eval(), values=tuple(values.tolist()))
+        vars(self).update(module=copied(self.module).double().cpu().eval(), values=tuple(values.tolist()))
 
     @property
     def _trainable(self) -> int:
@@ -65,9 +68,7 @@ class WeightGrid(Space):
         return Gaussian(), Automatic(("score",), likelihood_for)
 
     def hypotheses(self, x: Data, logits: bool = False) -> WeightSet:
-        module = self.module
-        if logits and isinstance(module, nn.Sequential) and type(module[-1]) is nn.Sigmoid:
-            module = module[:-1]
+        module = giving_logits(self.module) if logits else self.module
         columns = None if np.ndim(plain(x)) > 2 else list(as_frame(x).columns)
         return WeightSet(module, double(self.values), columns)
 
@@ -87,7 +88,7 @@ class WeightGrid(Space):
 
 def _check_outputs(module: nn.Module, rows: Tensor) -> None:
     try:
-        outputs = module(rows)
+        outputs = copied(module)(rows.clone())
     except RuntimeError as error:
         raise EpicurusError(f"the module cannot take rows of shape {tuple(rows.shape[1:])}: {error}") from None
     if outputs.numel() != len(rows):

@@ -1,8 +1,8 @@
 """Every way to give a module's weights their values."""
 
-import copy
 import math
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,13 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses, digits
 from epicurus.models.logspace import double
 
+from .modules import copied
+
 RELATIVE_TOLERANCE = 1e-6
 ABSOLUTE_TOLERANCE = 1e-9
 """A weight is on the grid if it is this close to a value, as one that has been a float32 is."""
+BIAS = re.compile(r"bias(_orig|\.original\d*)?$")
+"""The name of a bias, also once it is pruned or parametrised."""
 
 
 class WeightSet(Hypotheses):
@@ -36,7 +40,7 @@ class WeightSet(Hypotheses):
         self.shapes = {name: each.shape for name, each in module.named_parameters() if each.requires_grad}
         places = [(name, place) for name, shape in self.shapes.items() for place in np.ndindex(*shape)]
         self.names = [f"{name}{list(place)}" for name, place in places]
-        self.is_bias = torch.tensor([name.endswith("bias") for name, _ in places])
+        self.is_bias = torch.tensor([bool(BIAS.search(name)) for name, _ in places])
         self.width = len(self.names)
         self.effort = self.width
 
@@ -58,8 +62,9 @@ class WeightSet(Hypotheses):
 
     def loaded(self, module: nn.Module, weights: Tensor) -> nn.Module:
         """A copy of the user's module with these weights."""
-        twin = copy.deepcopy(module)
-        twin.load_state_dict(self.parameters(weights), strict=False)
+        twin = copied(module)
+        for name, values in self.parameters(weights).items():
+            twin.get_parameter(name).detach().copy_(values)
         return twin
 
     def show(self, weights: Tensor) -> str:
@@ -82,13 +87,31 @@ class WeightSet(Hypotheses):
         return rows
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        module = copy.deepcopy(self.module).to(x.device)  # functional_call swaps weights in, so threads cannot share.
+        weights = self.weights(codes)
+        try:
+            outputs = self._run_each(weights, x) if len(weights) == 1 else torch.vmap(self._runner(x))(weights)
+        except RuntimeError:  # vmap cannot follow a module that reads its values, as an `if` or `item()` does.
+            outputs = self._run_each(weights, x)
+        if not codes.is_floating_point() and outputs.isnan().any():
+            first = weights[outputs.isnan().any(1)][0]
+            raise EpicurusError(
+                f"the module gives NaN with {self.show(first)}: choose values for which it has an output, "
+                "such as values without 0 for a normalised layer"
+            )
+        return outputs
+
+    def _run_each(self, weights: Tensor, x: Tensor) -> Tensor:
+        return torch.stack(list(map(self._runner(x), weights)))
+
+    def _runner(self, x: Tensor) -> Callable[[Tensor], Tensor]:
+        """From one vector of weights to the output for each row."""
+        module = copied(self.module).to(x.device)  # functional_call swaps weights in, so threads cannot share.
 
         def run(weights: Tensor) -> Tensor:
-            return torch.func.functional_call(module, self.parameters(weights), x).reshape(len(x))
+            # A layer or a hook may change its input in place.
+            return torch.func.functional_call(module, self.parameters(weights), x.clone()).reshape(len(x))
 
-        weights = self.weights(codes)
-        return run(weights[0])[None] if len(weights) == 1 else torch.vmap(run)(weights)
+        return run
 
     def size(self, codes: Tensor) -> Tensor:
         return (self.weights(codes) != 0).sum(1).double()

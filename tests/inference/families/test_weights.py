@@ -1,5 +1,6 @@
 """Grids of weights, and their continuous limit."""
 
+import itertools
 import math
 
 import numpy as np
@@ -7,9 +8,12 @@ import pyro
 import pytest
 import torch
 from pytest import approx
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.svm import SVC
 from torch import nn
+from torch.nn.utils import parametrizations, parametrize, prune
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -44,13 +48,13 @@ def test_the_map_is_the_regularised_fit_and_the_grid_approaches_it(name):
     np.testing.assert_allclose(found.weights[0], expected, atol=2e-4)
     assert "Approximate" in repr(found)
     assert not pyro.get_param_store().keys()
-    gaps = []
+    distances = []
     for count in (4, 61):
         posterior = ep.infer(ep.Model(ep.WeightGrid(line(), np.linspace(-1.5, 1.5, count)), prior, likelihood), X, y)
-        gaps.append(
+        distances.append(
             abs(nn.utils.parameters_to_vector(posterior.module().parameters()).detach().numpy() - expected).max()
         )
-    assert gaps[1] < 0.05 < gaps[0]
+    assert distances[1] < 0.05 < distances[0]
 
 
 def test_weight_decay_is_a_gaussian_prior():
@@ -124,3 +128,132 @@ def test_the_hinge_loss_is_marked_as_unnormalised():
 def test_what_does_not_fit_says_why(module, message):
     with pytest.raises(ep.EpicurusError, match=message):
         ep.infer(ep.Model(ep.WeightGrid(module, [-1, 0, 1])), X, CLASSES)
+
+
+VALUES = [-1.0, 0.5]
+
+
+def by_hand(module, x):
+    """Every setting of the weights, and the module's outputs under each."""
+    module.double().eval()
+    settings = np.array(list(itertools.product(VALUES, repeat=sum(each.numel() for each in module.parameters()))))
+    outputs = []
+    for weights in settings:
+        nn.utils.vector_to_parameters(torch.tensor(weights), module.parameters())
+        outputs.append(module(torch.tensor(x)).detach().numpy().ravel())
+    return settings, np.array(outputs)
+
+
+def check_against_the_module(module, engine="enumerate"):
+    posterior = ep.infer(ep.Model(ep.WeightGrid(module, VALUES), None, like.Normal(3.0)), X, NUMBERS)
+    settings, outputs = by_hand(module, X)
+    log_priors = stats.norm.logpdf(settings).sum(1)
+    log_joints = log_priors - logsumexp(log_priors) + stats.norm.logpdf(NUMBERS, outputs, 3.0).sum(1)
+    assert posterior.engine == engine
+    assert posterior.log_evidence.item() == approx(logsumexp(log_joints), abs=1e-10)
+    np.testing.assert_allclose(posterior.marginals()[0.5], softmax(log_joints) @ (settings == 0.5), atol=1e-10)
+    np.testing.assert_allclose(posterior.predict(X).mean, softmax(log_joints) @ outputs, atol=1e-10)
+    np.testing.assert_allclose(posterior.module(settings[3])(torch.tensor(X)).detach().ravel(), outputs[3], atol=1e-12)
+
+
+class Squared(nn.Module):
+    def forward(self, weight):
+        return weight**2
+
+
+def tripled(layer, inputs, output):
+    return 3 * output
+
+
+def shifted(layer, inputs):
+    return inputs[0] + 1
+
+
+def shifted_in_place(layer, inputs):
+    inputs[0].add_(1)
+
+
+ALTERATIONS = {
+    "hook on the whole": lambda module: module.register_forward_hook(tripled),
+    "hook on a linear layer": lambda module: module[0].register_forward_hook(tripled),
+    "hook on an activation": lambda module: module[1].register_forward_hook(lambda layer, x, out: out - out.mean()),
+    "hook that reads values": lambda module: module[2].register_forward_hook(lambda _, x, out: out - out.max().item()),
+    "pre-hook on the whole": lambda module: module.register_forward_pre_hook(shifted),
+    "pre-hook on the last layer": lambda module: module[2].register_forward_pre_hook(shifted),
+    "pre-hook in place": lambda module: module.register_forward_pre_hook(shifted_in_place),
+    "replaced forward": lambda module: setattr(module[0], "forward", lambda x: x[:, :1]),
+    "pruned": lambda module: prune.custom_from_mask(module[0], "weight", torch.tensor([[0, 1]])),
+    "spectral norm, by a hook": lambda module: nn.utils.spectral_norm(module[0])(torch.ones(2)),
+    "spectral norm": lambda module: parametrizations.spectral_norm(module[0]),
+    "weight norm": lambda module: parametrizations.weight_norm(module[0]),
+    "own parametrisation": lambda module: parametrize.register_parametrization(module[2], "weight", Squared()),
+}
+
+
+def hidden_layer(*more):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return nn.Sequential(nn.Linear(2, 1), nn.Tanh(), nn.Linear(1, 1), *more)
+
+
+def test_a_stack_gives_the_outputs_of_the_module():
+    check_against_the_module(hidden_layer(), "layers")
+
+
+@pytest.mark.parametrize("name", ALTERATIONS)
+def test_an_altered_module_runs_as_it_does_by_hand(name):
+    module = hidden_layer()
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        ALTERATIONS[name](module)
+    check_against_the_module(module)
+
+
+def test_a_hook_on_all_modules_runs_too():
+    with nn.modules.module.register_module_forward_hook(tripled):
+        check_against_the_module(hidden_layer())
+    with nn.modules.module.register_module_forward_pre_hook(shifted):
+        check_against_the_module(hidden_layer())
+
+
+@pytest.mark.parametrize("where", ["whole", "sigmoid"])
+def test_a_hook_after_the_last_sigmoid_changes_the_probability(where):
+    module = hidden_layer(nn.Sigmoid())
+    (module if where == "whole" else module[-1]).register_forward_hook(lambda layer, x, chance: 0.1 + chance / 2)
+    posterior = ep.infer(ep.Model(ep.WeightGrid(module, VALUES), priors.Uniform()), X, CLASSES)
+    _, chances = by_hand(module, X)
+    log_likelihoods = stats.bernoulli.logpmf(CLASSES, chances).sum(1)
+    assert posterior.log_evidence.item() == approx(logsumexp(log_likelihoods) - np.log(32), abs=1e-10)
+    np.testing.assert_allclose(posterior.predict(X).probs[:, 1], softmax(log_likelihoods) @ chances)
+
+
+def test_a_pruned_bias_is_still_a_bias_in_the_continuous_limit():
+    module = prune.identity(line(), "bias")
+    found = ep.Continuous(ep.Model(ep.WeightGrid(module, [0]), GAUSSIAN, like.Normal(SD)), X, NUMBERS).map()
+    expected = Ridge(alpha=SD**2 / SCALE**2).fit(X, NUMBERS).predict(X)
+    np.testing.assert_allclose(found.module()(torch.tensor(X)).detach().ravel(), expected, atol=1e-6)
+
+
+def test_weights_that_cannot_be_normalised_are_named():
+    model = ep.Model(ep.WeightGrid(parametrizations.spectral_norm(nn.Linear(2, 1, bias=False)), [0, 1]))
+    with pytest.raises(ep.EpicurusError, match="NaN with .*original 0 0: .* without 0"):
+        ep.infer(model, X, CLASSES)
+
+
+def test_a_grid_made_in_inference_mode_works_outside_it():
+    module = line()
+    with torch.inference_mode():
+        model = ep.Model(ep.WeightGrid(module, [0]), GAUSSIAN, like.Normal(SD))
+        inside = ep.Continuous(model, X, NUMBERS).map()
+    np.testing.assert_allclose(inside.weights, ep.Continuous(model, X, NUMBERS).map().weights)
+
+
+def test_the_hinge_loss_is_its_formula():
+    posterior = ep.infer(ep.Model(ep.WeightGrid(line(), VALUES), priors.Laplace(2.0), like.Hinge(0.1)), X, CLASSES)
+    settings, scores = by_hand(line(), X)
+    as_negative, as_positive = -0.1 * np.maximum(0, 1 + scores), -0.1 * np.maximum(0, 1 - scores)
+    log_priors = -abs(settings).sum(1) / 2
+    log_joints = log_priors - logsumexp(log_priors) + np.where(CLASSES, as_positive, as_negative).sum(1)
+    assert posterior.log_evidence.item() == approx(logsumexp(log_joints), abs=1e-10)
+    log_odds = logsumexp(log_joints[:, None] + as_positive, 0) - logsumexp(log_joints[:, None] + as_negative, 0)
+    np.testing.assert_allclose(posterior.predict(X).probs[:, 1], expit(log_odds))
