@@ -31,7 +31,7 @@ class ByNumber(WeightSet):
     """
 
     def __init__(self, stack: Stack) -> None:
-        super().__init__(stack.grid.module, stack.grid.values, stack.grid.columns)
+        super().__init__(stack.grid.module, stack.grid.values, stack.grid.scales)
         self.stack = stack
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from epicurus.models.data.frames import Data, as_frame, plain
+from epicurus.models.data.numeric import numeric_scale
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.automatic import likelihood_for
 from epicurus.models.likelihoods.base import Automatic, Likelihood
@@ -69,8 +70,9 @@ class WeightGrid(Space):
 
     def hypotheses(self, x: Data, logits: bool = False) -> WeightSet:
         module = giving_logits(self.module) if logits else self.module
-        columns = None if np.ndim(plain(x)) > 2 else list(as_frame(x).columns)
-        return WeightSet(module, double(self.values), columns)
+        is_table = np.ndim(plain(x)) <= 2
+        scales = {name: numeric_scale(column) for name, column in as_frame(x).items()} if is_table else None
+        return WeightSet(module, double(self.values), scales)
 
     def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         weights = self.hypotheses(x, logits=isinstance(likelihood, Bernoulli))

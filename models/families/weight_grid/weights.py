@@ -9,9 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from epicurus.models.data.attributes import numbers_of
+from epicurus.models.data.errors import RowError
 from epicurus.models.data.frames import Data, plain, with_columns
+from epicurus.models.data.numeric import origin_of
 from epicurus.models.data.printing import show_number
+from epicurus.models.data.scales import Scale
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses, digits
 from epicurus.models.logspace import double
@@ -28,15 +30,16 @@ BIAS = re.compile(r"bias(_orig|\.original\d*)?$")
 class WeightSet(Hypotheses):
     """A code has the position on the grid of each weight's value. The size is the number of weights that are not 0.
 
-    A code of floats is the weights themselves, for the continuous limit. `columns` is None if a row has several axes.
+    A code of floats is the weights themselves, for the continuous limit. `scales` has each training column's, and is
+    None if a row has several axes.
     """
 
     logits = True
 
-    def __init__(self, module: nn.Module, values: Tensor, columns: list[Hashable] | None) -> None:
+    def __init__(self, module: nn.Module, values: Tensor, scales: dict[Hashable, Scale] | None) -> None:
         self.module = module
         self.values = values
-        self.columns = columns
+        self.scales = scales
         self.shapes = {name: each.shape for name, each in module.named_parameters() if each.requires_grad}
         places = [(name, place) for name, shape in self.shapes.items() for place in np.ndindex(*shape)]
         self.names = [f"{name}{list(place)}" for name, place in places]
@@ -75,16 +78,11 @@ class WeightSet(Hypotheses):
         return "; ".join(parts)
 
     def encode(self, x: Data) -> Tensor:
-        if self.columns is None:
-            rows = torch.tensor(np.asarray(plain(x), float))
-        else:
-            frame = with_columns(x, self.columns)
-            rows = torch.from_numpy(np.column_stack([numbers_of(column) for _, column in frame.items()]))
-        if not rows.isfinite().all():
-            raise EpicurusError(
-                f"row {int((~rows.isfinite()).nonzero()[0, 0]) + 1} has a gap or an infinity: fill it in"
-            )
-        return rows
+        if self.scales is None:
+            return _finite_rows(torch.tensor(np.asarray(plain(x), float)))
+        frame = with_columns(x, list(self.scales))
+        columns = [origin_of(scale) + scale.encode_finite(frame[name]) for name, scale in self.scales.items()]
+        return torch.from_numpy(np.column_stack(columns))
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
         weights = self.weights(codes)
@@ -148,3 +146,10 @@ class WeightSet(Hypotheses):
     def tabulate(self, tally: Tensor) -> pd.DataFrame:
         values = pd.Index(self.values.numpy(), name="value")
         return pd.DataFrame(tally.numpy(), pd.Index(self.names, name="weight"), values)
+
+
+def _finite_rows(rows: Tensor) -> Tensor:
+    unusable = (~rows.isfinite()).nonzero()
+    if len(unusable):
+        raise RowError(int(unusable[0, 0]), "has a missing value (NaN) or inf: fill it in or drop the row")
+    return rows

@@ -1,9 +1,11 @@
 """Grids of weights, and their continuous limit."""
 
+import datetime
 import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pyro
 import pytest
 import torch
@@ -18,6 +20,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.models.data.errors import RowError
 
 random = np.random.default_rng(0)
 X = random.normal(size=(40, 2))
@@ -257,3 +260,33 @@ def test_the_hinge_loss_is_its_formula():
     assert posterior.log_evidence.item() == approx(logsumexp(log_joints), abs=1e-10)
     log_odds = logsumexp(log_joints[:, None] + as_positive, 0) - logsumexp(log_joints[:, None] + as_negative, 0)
     np.testing.assert_allclose(posterior.predict(X).probs[:, 1], expit(log_odds))
+
+
+SECONDS = np.array([0, 30, 40, 90])
+DURATIONS = pd.to_timedelta(SECONDS, "s")
+DATES = pd.Timestamp("1970-01-01") + DURATIONS
+TIMES = {
+    "dates": (DATES.as_unit("s"), DATES.as_unit("us")),
+    "zones": (DATES.tz_localize("UTC").tz_convert("Asia/Tokyo"), (DATES + pd.Timedelta("9h")).astype(str)),
+    "durations": (DURATIONS.as_unit("ns"), [f"{second} s" for second in SECONDS]),
+    "periods": (DATES.to_period("s"), DATES.as_unit("ms")),
+    "times of day": ([datetime.time(0, *divmod(second, 60)) for second in SECONDS], DATES.strftime("%H:%M:%S")),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_are_numbers_whatever_their_unit(kind):
+    training, new = TIMES[kind]
+    model = ep.Model(ep.WeightGrid(nn.Linear(1, 1), [0, 0.5, 2]), None, like.Normal(0.1))
+    posterior = ep.infer(model, {"when": training[1:]}, 2 + SECONDS[1:] / 2)
+    np.testing.assert_allclose(posterior.predict({"when": new}).mean, 2 + SECONDS / 2)
+    with pytest.raises(RowError, match="row 2 has a missing value .* for 'when'"):
+        posterior.predict({"when": [new[0], pd.NaT]})
+
+
+def test_rows_with_several_axes_are_checked_too():
+    model = ep.Model(ep.WeightGrid(nn.Sequential(nn.Flatten(), nn.Linear(2, 1)), VALUES))
+    images = np.ones((3, 1, 2))
+    images[2, 0, 1] = np.inf
+    with pytest.raises(RowError, match="row 3 has a missing value"):
+        ep.infer(model, images, [0, 1, 1])
