@@ -13,11 +13,13 @@ from harness import measure
 
 def generate(variables, rows, states=3):
     """Rows from a random network with up to three parents a variable."""
-    random, table = np.random.default_rng(0), np.zeros((rows, variables), int)
+    random = np.random.default_rng(0)
+    table = np.zeros((rows, variables), int)
     for j in range(variables):
         parents = random.choice(j, min(j, random.integers(4)), replace=False)
         chances = random.dirichlet([0.5] * states, states ** len(parents)).cumsum(1)[:, :-1]
-        table[:, j] = (chances[table[:, parents] @ states ** np.arange(len(parents))] < random.random((rows, 1))).sum(1)
+        cells = table[:, parents] @ states ** np.arange(len(parents))
+        table[:, j] = (chances[cells] < random.random((rows, 1))).sum(1)
     return table
 
 
@@ -63,11 +65,11 @@ def sachs(folder):
     table, targets = (pd.read_csv(folder / name) for name in ("sachs.csv", "sachs_interventions.csv"))
     reference = set(pd.read_csv(folder / "sachs_reference_edges.csv").itertuples(index=False, name=None))
     likelihood = ep.likelihoods.BDeu(10)  # pgmpy's default
-    plain = ep.infer(ep.Model(ep.Networks(), None, likelihood), table)
+    unmarked = ep.infer(ep.Model(ep.Networks(), None, likelihood), table)
     marked = ep.infer(ep.Model(ep.Networks(interventions="intervened"), None, likelihood), table.join(targets))
     climbed = set(HillClimbSearch(table.astype(str)).estimate("bdeu", show_progress=False).edges)
     graphs = {"pgmpy's hill climb": climbed}
-    for name, posterior in (("interventions unmarked", plain), ("interventions marked", marked)):
+    for name, posterior in (("interventions unmarked", unmarked), ("interventions marked", marked)):
         chances = posterior.marginals().stack()
         graphs |= {
             f"MAP, {name}": posterior.map().definition,
@@ -77,16 +79,18 @@ def sachs(folder):
     for name, edges in graphs.items():
         turned = {(b, a) for a, b in edges} & reference
         print(f"| {name} | {len(edges & reference)} | {len(turned)} | {len(edges - reference) - len(turned)} |")
-    print(f"The hill climb is {plain.score(plain.map()).log_joint - plain.score(climbed).log_joint:.1f} nats short")
+    shortfall = unmarked.score(unmarked.map()).log_joint - unmarked.score(climbed).log_joint
+    print(f"The hill climb is {shortfall:.1f} nats short")
 
 
 if __name__ == "__main__":
     for rows in (5000, 50):
-        mine, peer = measure(ours, 16, rows), measure(sumu, 16, rows, repeats=1)
-        gap = abs(mine.answer[0] - peer.answer).max()
-        assert gap < 1e-8, gap
+        mine = measure(ours, 16, rows)
+        peer = measure(sumu, 16, rows, repeats=1)
+        difference = abs(mine.answer[0] - peer.answer).max()
+        assert difference < 1e-8, difference
         print(f"16 × {rows}: {mine}; sumu.aps {peer.seconds:.3g} s; ratio {peer.seconds / mine.seconds:.1f}")
-        print(f"  largest difference in an edge probability: {gap:.1e}")
+        print(f"  largest difference in an edge probability: {difference:.1e}")
     for variables, rows, states in ((20, 5000, 3), (20, 50, 3), (12, 200_000, 10)):
         print(
             f"{variables} variables × {rows} rows, {states} states: {measure(ours, variables, rows, states, repeats=0)}"

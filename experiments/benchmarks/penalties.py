@@ -13,7 +13,7 @@ from harness import measure
 
 
 def problem(values, rows):
-    """A 2-2-1 network on exclusive or."""
+    """A 2-2-1 module on exclusive or."""
     import torch
     from torch import nn
 
@@ -38,7 +38,8 @@ def grid_vmap(values, rows, chunk):
     import torch
 
     module, grid, x, y = problem(values, rows)
-    shapes, places = {name: each.shape for name, each in module.named_parameters()}, values ** torch.arange(9)
+    shapes = {name: each.shape for name, each in module.named_parameters()}
+    places = values ** torch.arange(9)
     log_prior = (-(grid**2) / 8).log_softmax(0)
 
     def fit(weights):
@@ -97,10 +98,11 @@ if __name__ == "__main__":
         )
         np.testing.assert_allclose(ours.answer, peer.answer, rtol=1e-9)
         print(f"{values}^9 × {rows}: {ours}; vmap {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}")
-    print(f"8^9 networks × 4 rows: {measure(grid_ours, 8, 4, repeats=0)}")
+    print(f"8^9 hypotheses × 4 rows: {measure(grid_ours, 8, 4, repeats=0)}")
     ours = measure(subsets_ours, 18, repeats=5)
     print(f"Subsets of 18 columns: {ours}")
     for rscript in sys.argv[1:]:
         seconds, answer = subsets_bms(rscript, 18)
-        print(f"  BMS {seconds:.3g} s; ratio {seconds / ours.seconds:.0f}; gap {abs(answer - ours.answer).max():.1e}")
+        difference = abs(answer - ours.answer).max()
+        print(f"  BMS {seconds:.3g} s; ratio {seconds / ours.seconds:.0f}; largest difference {difference:.1e}")
     print(f"Subsets of 28 columns: {measure(subsets_ours, 28, repeats=0)}")
