@@ -183,19 +183,16 @@ class NetworkSum:
 
         Returns, as variables × draws, the set of the layers before each variable's, and that set less its last layer.
         """
-        before = np.empty((self.variables, n), np.int64)
-        earlier = np.empty((self.variables, n), np.int64)
+        bounds = np.empty((self.variables, n, 2), np.int64)
         # Draws that have reached the same pair of sets share one table of weights. They wait by the size of the first.
         waiting: list[dict[tuple[int, int], list[int]]] = [defaultdict(list) for _ in range(self.variables + 1)]
         waiting[0][0, sum_kernels.NO_LAYER] = list(range(n))
         for states in self.resources.track(waiting[:-1], "Drawing graphs"):
-            for (placed, placed_earlier), draws in states.items():
-                for index, longer in zip(draws, self._draw_next(placed, placed_earlier, len(draws), generator)):
-                    layer = members_of(longer ^ placed)
-                    before[layer, index] = placed
-                    earlier[layer, index] = placed_earlier
+            for (placed, earlier), draws in states.items():
+                for index, longer in zip(draws, self._draw_next(placed, earlier, len(draws), generator)):
+                    bounds[members_of(longer ^ placed), index] = (placed, earlier)
                     waiting[longer.bit_count()][longer, placed].append(index)
-        return before, earlier
+        return bounds[..., 0], bounds[..., 1]
 
     def _draw_next(self, placed: int, earlier: int, n: int, generator: np.random.Generator) -> list[int]:
         """n draws of the set that is placed after one more layer."""
