@@ -1,12 +1,14 @@
 """How large formulas may be: growing behaviours within the limits, and the size that `Formulas()` takes."""
 
 import itertools
+import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from epicurus.inference.cache import Key
+from epicurus.inference.enumeration import OPERATIONS_A_CELL
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
@@ -87,13 +89,24 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
     """The problem, with the largest size that takes a few seconds if it was given none."""
     if narrow(problem.model.space, Formulas).max_size is not None:
         return problem
-    return _with_size(problem, _summable_size(problem, resources))
+    size = _listed_size(problem, resources) if listed else _summable_size(problem, resources)
+    return _with_size(problem, size)
 
 
 def _with_size(problem: BoundModel, size: int) -> BoundModel:
     space = replace(narrow(problem.model.space, Formulas), max_size=size)
     formulas = FormulaSet(narrow(problem.hypotheses, FormulaSet).tests, size)
     return replace(problem, model=replace(problem.model, space=space), hypotheses=formulas)
+
+
+def _listed_size(problem: BoundModel, resources: Resources) -> int:
+    """Of the formulas that are quick to list, as many as can be scored on these rows, with each row left out too."""
+    for size in range(narrow(problem.hypotheses, FormulaSet).max_size, 1, -1):
+        sized = _with_size(problem, size)
+        operations_each = math.ceil(sized.operations + 2 * OPERATIONS_A_CELL * sized.rows)
+        if sized.hypotheses.count * operations_each <= min(USUAL_WORK, resources.budget):
+            return size
+    return 1
 
 
 def _summable_size(problem: BoundModel, resources: Resources) -> int:

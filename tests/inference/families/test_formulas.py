@@ -2,7 +2,10 @@
 
 import itertools
 import math
+import pickle
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -89,6 +92,76 @@ def test_what_is_out_of_reach_is_refused():
         ep.infer(ep.Model(ep.Formulas(12)), x, x["a"])
     with pytest.raises(ep.EmptyVersionSpace, match="from row 4"):
         ep.infer(ep.Model(ep.Formulas(3), None, like.NoiseFree()), points(2), [0, 1, 1, 0])
+
+
+def truth_tables(posterior, x):
+    """Each function's probability, by what it says of the rows."""
+    return {tuple(h(x)): chance for h, chance in posterior.functions(1000).itertuples(index=False)}
+
+
+def by_counting(x, y, weight_of_size):
+    """The same for formulas of up to three literals, with a tenth of the labels wrong."""
+    masses, total = Counter(), 0
+    for size, level in enumerate(counted(x, 3), 1):
+        for table, count in level.items():
+            says = tuple(map(int, f"{table:0{len(x)}b}"))
+            masses[says] += count * weight_of_size(size) * math.prod(0.9 if s == t else 0.1 for s, t in zip(says, y))
+            total += count * weight_of_size(size)
+    return {says: mass / total for says, mass in masses.items()}
+
+
+def normalised(masses):
+    return {key: mass / sum(masses.values()) for key, mass in masses.items()}
+
+
+@pytest.mark.parametrize("engine", ["auto", "enumerate"])
+@pytest.mark.parametrize("x", [points(2), points(5).iloc[[0, 7, 13, 30]]], ids=["truth tables", "rows"])
+def test_functions_under_a_mixture(x, engine):
+    y = [0, 1, 1, 0]
+    mixture = priors.Mixture([priors.Complexity(2.0), priors.Custom(lambda h: -(h.size**2))], [1, 3])
+    posterior = ep.infer(ep.Model(ep.Formulas(3), mixture, like.LabelNoise(0.1)), x, y, engine=engine)
+    first, second = by_counting(x, y, lambda s: math.exp(-2 * s)), by_counting(x, y, lambda s: math.exp(-(s**2)))
+    found = truth_tables(posterior, x)
+    assert found == approx(normalised({says: first[says] + 3 * second[says] for says in first}))
+    assert list(found.values()) == approx(sorted(found.values(), reverse=True))
+
+
+def test_functions_on_a_process_pool():
+    x, y = points(2), [0, 1, 1, 1]
+    model = ep.Model(ep.Formulas(3), priors.Uniform(), like.LabelNoise(0.1))
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        posterior = ep.infer(model, x, y, engine="enumerate", executor=pool)
+        assert truth_tables(posterior, x) == approx(normalised(by_counting(x, y, lambda size: 1)))
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood"),
+    [(priors.Custom(lambda h: 0.0), None), (priors.Mixture([priors.Uniform()]), like.Custom(lambda p: 0.8 * p + 0.1))],
+)
+def test_the_default_size_suits_enumeration(prior, likelihood):
+    x = points(3)
+    posterior = ep.infer(ep.Model(ep.Formulas(), prior, likelihood), x, x["a"] & x["b"], budget=1e7)
+    assert (posterior.model.space.max_size, posterior.size) == (3, 6 + 72 + 1728)
+    assert posterior.map().definition == ("and", "a", "b")
+    assert len(posterior.loo()) == len(posterior.predict(x).probs) == 8
+    assert ep.Model(ep.Formulas(), prior, likelihood).bind(x).hypotheses.max_size == 4
+
+
+def test_a_subclass_keeps_its_class_when_its_size_is_chosen():
+    class Mine(ep.Formulas):
+        pass
+
+    posterior = ep.infer(ep.Model(Mine()), points(2), [0, 0, 0, 1])
+    assert (posterior.engine, repr(posterior.model.space)) == ("formulas", "Mine(max_size=16)")
+
+
+def test_threads_share_an_unpickled_posterior():
+    x = points(5).iloc[::2]
+    posterior = ep.infer(ep.Model(ep.Formulas(4), None, like.NoiseFree()), x, x["a"])
+    shared = pickle.loads(pickle.dumps(posterior))
+    with ThreadPoolExecutor(6) as pool:
+        sizes = list(pool.map(lambda _: shared.version_space_size(), range(6)))
+    assert sizes == [sum(level[0x00FF] for level in counted(x, 4))] * 6
 
 
 def test_the_command(command, learn, tmp_path):
