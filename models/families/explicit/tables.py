@@ -8,11 +8,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 
+from epicurus.models.copying import Copies
 from epicurus.models.errors import EpicurusError
 
 Result = TypeVar("Result")
@@ -39,6 +40,10 @@ class Table(ABC):
     @abstractmethod
     def rows(self, chosen: Rows) -> np.ndarray:
         """What some hypotheses say of every input."""
+
+    def _snapshot(self, copies: Copies) -> Self:
+        """A table is a snapshot already, so copies of a model's settings share it."""
+        return self
 
 
 class BitTable(Table):
