@@ -1,7 +1,9 @@
 """Hypotheses that are asked about each row: functions, sets, small tables and constants."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence, Set, Sized
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set, Sized
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from epicurus.models.data.errors import RowError
 from epicurus.models.data.frames import Data, as_frame, listing, ordered, plain
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.own import SUM_TOLERANCE
@@ -19,6 +22,10 @@ from epicurus.models.settings import narrow
 from .named import Named
 
 ARRAYS = (np.ndarray, Tensor, list, tuple)
+MISTAKES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What a slip in a user's function raises."""
+CONCEPT_ANSWER = "True, False or a probability between 0 and 1"
+ANY_ANSWER = "True, False, a probability between 0 and 1, a label, or a dict of label: probability"
 
 Answers = list[list[object]]
 """What each hypothesis says of each row, as Python objects: hypotheses × rows."""
@@ -43,15 +50,19 @@ class FunctionSet(Named):
         self.members = members
         self.vectorized = vectorized
         answers = self._ask(x)
-        self.classes = None if gives_numbers else _classes_named(answers)
+        self.classes = None if gives_numbers else self._classes_named(answers)
         self.training = self._encoded(answers)
 
     def among(self, classes: Sequence[Hashable]) -> Self:
-        """The same hypotheses, where their own classes are followed by others that only the labels have."""
+        """The same hypotheses, with their own classes numbered as these are, which may have more."""
+        numbers = torch.tensor([classes.index(label) for label in self.classes or ()])
         wider = copy.copy(self)
         wider.classes = classes
         if self.training.is_floating_point():
-            wider.training = torch.nn.functional.pad(self.training, (0, len(classes) - self.training.shape[-1]))
+            wider.training = self.training.new_zeros(*self.training.shape[:-1], len(classes))
+            wider.training[..., numbers] = self.training
+        else:
+            wider.training = numbers[self.training]
         return wider
 
     def encode_training(self, x: Data) -> Tensor:
@@ -64,17 +75,27 @@ class FunctionSet(Named):
         rows = rows_of(x)
         answers = []
         for name, member in self.members.items():
-            try:
-                if callable(member) and self.vectorized:
-                    answers.append(np.broadcast_to(plain(member(x)), len(rows)).tolist())
-                else:
-                    answers.append([_python(_answer(member, row)) for row in rows])
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                message = f"hypothesis {name!r} failed with {error!r}."
-                if callable(member) and not self.vectorized:
-                    message += " A function gets one row at a time; if yours take all of x, pass vectorized=True."
-                raise EpicurusError(message) from error
+            if callable(member) and self.vectorized:
+                answers.append(_ask_at_once(name, member, x, len(rows)))
+            else:
+                answers.append(_ask_row_by_row(name, member, rows))
         return answers
+
+    def _refuse_first(self, answers: Answers, is_wrong: Callable[[object], bool], wanted: str) -> None:
+        """Name the hypothesis and the row of the first wrong answer, if there is one."""
+        for name, own in zip(self.members, answers):
+            for row, answer in enumerate(own):
+                if is_wrong(answer):
+                    raise RowError(row, f"needs {wanted} from the hypothesis {name!r}, not {answer!r}: correct it")
+
+    def _classes_named(self, answers: Answers) -> list[Hashable] | None:
+        """The labels among the answers, or None if all are a concept's: True, False or a probability."""
+        said = [answer for own in answers for answer in own]
+        if all(map(_is_probability, said)):
+            return None
+        self._refuse_first(answers, lambda answer: not (_is_probability(answer) or _names_classes(answer)), ANY_ANSWER)
+        self._refuse_first(answers, lambda answer: not _names_classes(answer), "a label, as other answers are labels,")
+        return ordered({label for answer in said for label in _as_shares(answer)})
 
     def _encoded(self, answers: Answers) -> Tensor:
         """Rows × hypotheses, with one more axis for the probabilities of named classes."""
@@ -83,19 +104,33 @@ class FunctionSet(Named):
 
     def _as_numbers(self, answers: Answers) -> Tensor:
         """Numbers or probabilities; or bools, if every probability is 0 or 1."""
-        values = double(answers)
-        is_valid = values.isfinite() if self.gives_numbers else (values >= 0) & (values <= 1)
-        if not is_valid.all():
-            raise EpicurusError("a hypothesis gave a number that is not finite, or a probability outside 0 to 1")
-        return values if self.gives_numbers or _is_uncertain(values) else values > 0
+        try:
+            values = double(answers)
+        except (TypeError, ValueError):
+            values = double(math.nan)
+        if self.gives_numbers:
+            if not values.isfinite().all():
+                self._refuse_first(answers, lambda answer: not _is_finite(answer), "a finite number")
+            return values
+        if not ((values >= 0) & (values <= 1)).all():
+            self._refuse_first(answers, lambda answer: not _is_probability(answer), CONCEPT_ANSWER)
+        return values if _is_uncertain(values) else values > 0
 
     def _as_classes(self, answers: Answers, classes: Sequence[Hashable]) -> Tensor:
         """The probability of each class; or the number of the class, if every answer is certain."""
-        shares = [_as_shares(answer) for own in answers for answer in own]
-        values = double([[share.get(label, 0) for label in classes] for share in shares])
+
+        def chances(answer: object) -> list[float]:
+            shares = _as_shares(answer) if isinstance(answer, Mapping | Hashable) else {}
+            return [shares.get(label, 0) for label in classes]
+
+        def is_wrong(answer: object) -> bool:
+            own = chances(answer)
+            return not (min(own) >= 0 and abs(sum(own) - 1) < SUM_TOLERANCE)
+
+        values = double([[chances(answer) for answer in own] for own in answers])
         values = values.reshape(self.count, len(answers[0]), len(classes))
         if not ((values >= 0).all() and ((values.sum(-1) - 1).abs() < SUM_TOLERANCE).all()):
-            raise EpicurusError(f"each hypothesis must share probability 1 among the classes {listing(classes)}")
+            self._refuse_first(answers, is_wrong, f"one of {listing(classes)}, or a dict that shares 1 among them,")
         return values if _is_uncertain(values) else values.argmax(-1)
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
@@ -123,17 +158,35 @@ def _as_shares(answer: object) -> Mapping[Hashable, float]:
     return answer if isinstance(answer, Mapping) else {answer: 1.0}
 
 
-def _classes_named(answers: Answers) -> list[Hashable] | None:
-    """The labels among the answers, or None if all are a concept's: True, False or the positive label's probability."""
-    said = [answer for own in answers for answer in own]
-    if all(map(_is_probability, said)):
-        return None
-    if any(isinstance(answer, float | list) for answer in said):
-        raise EpicurusError(
-            "a hypothesis must give True or False, a probability between 0 and 1, a label, or a dict of "
-            f"label: probability, not {next(answer for answer in said if not _is_probability(answer))!r}"
-        )
-    return ordered({label for answer in said for label in _as_shares(answer)})
+def _is_finite(answer: object) -> bool:
+    return isinstance(answer, Real) and math.isfinite(answer)
+
+
+def _names_classes(answer: object) -> bool:
+    """Whether it is a label, or a dict of label: number. A float is never a label, and nor is a missing value."""
+    if isinstance(answer, Mapping):
+        return None not in answer and all(isinstance(share, Real | Tensor) for share in answer.values())
+    return isinstance(answer, Hashable) and not isinstance(answer, float) and pd.isna(answer) is not True
+
+
+def _ask_at_once(name: Hashable, function: Callable[[Data], object], x: Data, rows: int) -> list[object]:
+    try:
+        return np.broadcast_to(plain(function(x)), rows).tolist()
+    except MISTAKES as error:
+        raise EpicurusError(f"the hypothesis {name!r} must give one answer for each row, but: {error!r}") from error
+
+
+def _ask_row_by_row(name: Hashable, member: object, rows: list[object]) -> list[object]:
+    answers = []
+    try:
+        for row in rows:
+            answers.append(_python(_answer(member, row)))
+    except MISTAKES as error:
+        complaint = f"makes the hypothesis {name!r} fail with {error!r}"
+        if callable(member):
+            complaint += ". A function gets one row at a time; if yours take all of x, pass vectorized=True"
+        raise RowError(len(answers), complaint) from error
+    return answers
 
 
 class Row(dict[Hashable, object]):

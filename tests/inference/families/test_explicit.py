@@ -12,6 +12,7 @@ from pytest import approx
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.models.data.errors import RowError
 from epicurus.models.families.explicit import tables
 
 NOISY = like.LabelNoise(0.1)
@@ -126,3 +127,37 @@ def test_a_table_of_labels_must_hold_probabilities(cell):
     with pytest.raises(ep.EpicurusError, match="between 0 and 1"):
         ep.infer(ep.Model(ep.Explicit(np.array([[0.5, cell]]))), [0], [1])
     assert ep.infer(ep.Model(ep.Explicit(np.array([[0.5, -0.0]]))), [0], [1]).log_evidence == approx(np.log(0.5))
+
+
+@pytest.mark.parametrize("nothing", [None, np.nan, pd.NA])
+@pytest.mark.parametrize(
+    ("answer", "likelihood", "y"),
+    [(True, NOISY, [1, 0]), (0.5, NOISY, [1, 0]), ("a", NOISY, ["a", "b"]), (2.5, like.Normal(1.0), [1.5, 2.5])],
+)
+def test_a_missing_answer_names_the_hypothesis_and_the_row(nothing, answer, likelihood, y):
+    def forgetful(n):
+        return answer if n < 5 else nothing
+
+    for function, vectorized in ((forgetful, False), (lambda x: np.array(list(map(forgetful, x)), object), True)):
+        model = ep.Model(ep.Explicit({"fine": answer, "forgetful": function}, vectorized=vectorized), None, likelihood)
+        with pytest.raises(RowError, match=f"row 2 .* 'forgetful', not {nothing!r}"):
+            ep.infer(model, [0, 7], y)
+        with pytest.raises(RowError, match=f"row 3 .* 'forgetful', not {nothing!r}"):
+            ep.infer(model, [0, 1], y).predict([0, 1, 7])
+
+
+def test_a_function_that_fails_names_the_row():
+    with pytest.raises(RowError, match="row 2 makes the hypothesis 'inverse' fail with ZeroDivisionError"):
+        ep.infer(ep.Model(ep.Explicit({"inverse": lambda n: 1 / n})), [2, 0], [1, 1])
+
+
+@pytest.mark.parametrize("answer", ["yes", {"yes": 1.0}])
+def test_hypotheses_that_name_only_one_class(answer):
+    posterior = ep.infer(ep.Model(ep.Explicit({"always": lambda n: answer}), None, NOISY), [0, 1], ["yes", "yes"])
+    assert posterior.log_evidence.exp() == approx(0.81)
+    assert dict(zip(posterior.classes, posterior.predict([2]).probs[0].tolist())) == approx({"no": 0.1, "yes": 0.9})
+
+
+def test_numbers_have_no_version_space():
+    with pytest.raises(ep.EpicurusError, match="give labels"):
+        ep.infer(ep.Model(ep.Explicit({"a": 0.5}), None, like.Normal(1.0)), y=[0.3]).version_space_size()
