@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import is_list_like
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
@@ -16,8 +17,11 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.settings import narrow
 
 from .attributes import numbers_of
-from .frames import Data, as_series, listing, ordered, plain
+from .cells import distinct_cells, find_categories, python_values
+from .errors import RowError
+from .frames import Data, as_frame, as_series, listing, ordered, plain
 from .polarity import opposite, plain_positive
+from .printing import show_value
 
 
 @dataclass(frozen=True)
@@ -91,12 +95,14 @@ class Classes(Summable):
     settled: bool = True
 
     def encode(self, y: Data) -> Tensor:
-        codes, seen = pd.factorize(as_series(y))
-        index = {label: code for code, label in enumerate(self.classes)}
-        unknown = [label for label in seen if label not in index]
-        if unknown and not self.rest:
-            raise EpicurusError(f"the label {unknown[0]!r} is not one of {listing(self.classes)}")
-        return torch.from_numpy(np.array([index.get(label, 0) for label in seen], dtype=np.int64)[codes])
+        series = as_series(y)
+        codes, seen = distinct_cells(series)
+        numbers = find_categories(seen, self.classes)
+        if None in numbers and not self.rest:
+            unknown = numbers.index(None)
+            complaint = f"has the label {seen[unknown]!r}, which is not one of {listing(self.classes)}: correct it"
+            raise RowError(int((codes == unknown).argmax()), complaint, series.name)
+        return torch.from_numpy(np.array([0 if number is None else number for number in numbers], np.int64)[codes])
 
     @property
     def measure(self) -> Measure:
@@ -119,23 +125,35 @@ def labels_in(y: Data | None) -> list[Hashable]:
         return []
     series = as_series(y)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return list(series.cat.categories.tolist())
-    return ordered(series.unique())
+        return python_values(series.cat.categories)
+    _, labels = distinct_cells(series)
+    # Labels joined from two sources can have both 1 and "1", which are one class.
+    texts = [label for label in labels if isinstance(label, str)]
+    values = [label for label in labels if not isinstance(label, str)]
+    return ordered([*values, *_not_among(texts, values)])
+
+
+def _not_among(labels: Sequence[Hashable], classes: Sequence[Hashable]) -> list[Hashable]:
+    """The labels that are none of the classes, in any spelling."""
+    if not (labels and classes):
+        return list(labels)
+    return [label for label, number in zip(labels, find_categories(labels, classes)) if number is None]
 
 
 def read_classes(y: Data | None, declared: Sequence[Hashable] = ()) -> Classes:
     """Two or more classes, none of them special."""
-    found = [*declared, *(label for label in labels_in(y) if label not in declared)]
-    if len(found) > 1:
-        return Classes(tuple(found))
-    return read_concept(y)
+    found = [*declared, *_not_among(labels_in(y), declared)]
+    return Classes(tuple(found)) if len(found) > 1 else _concept_among(found, None)
 
 
 def read_concept(y: Data | None, positive: Hashable = None) -> Classes:
     """A positive class and a negative one."""
-    found = labels_in(y)
+    return _concept_among(labels_in(y), positive)
+
+
+def _concept_among(found: list[Hashable], positive: Hashable) -> Classes:
     if len(found) == 1 and opposite(found[0]) is not None:
-        found.append(opposite(found[0]))
+        found = [*found, opposite(found[0])]
     if positive is not None:
         return _with_positive(found, positive)
     if not found:
@@ -156,8 +174,10 @@ def read_concept(y: Data | None, positive: Hashable = None) -> Classes:
 def _with_positive(found: list[Hashable], positive: Hashable) -> Classes:
     """A concept with a given positive label. That need not occur, if the examples all have one other label."""
     others = list(found)
-    if positive in found:
-        positive = others.pop(found.index(positive))
+    (positive,) = python_values(pd.Index([positive], dtype=object, tupleize_cols=False))
+    (position,) = find_categories([positive], found)
+    if position is not None:
+        positive = others.pop(position)
     elif len(found) > 1:
         raise EpicurusError(f"the positive label {positive!r} is not one of {listing(found)}")
     if len(others) == 1:
@@ -177,10 +197,12 @@ class Numbers(Summable):
         return Measure(density=True)
 
     def encode(self, y: Data) -> Tensor:
-        series = as_series(y).rename("y")
-        values = torch.tensor(numbers_of(series))
+        series = as_series(y)
+        values = torch.tensor(numbers_of(series.rename("y") if series.name is None else series))
         if not values.isfinite().all():
-            raise EpicurusError(f"row {int((~values.isfinite()).nonzero()[0]) + 1} has an infinite label")
+            row = _first(~values.isfinite())
+            what = "no label" if values[row].isnan() else "an infinite label"
+            raise RowError(row, f"has {what}: correct it or drop the row", series.name)
         return values
 
     def statistics(self, y: Tensor) -> Tensor:
@@ -192,11 +214,15 @@ class Numbers(Summable):
         return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
 
 
+def _first(is_wrong: Tensor) -> int:
+    return int(is_wrong.nonzero()[0])
+
+
 def _whole(values: Tensor, what: str) -> Tensor:
     wrong = (values < 0) | (values != values.round())
     if wrong.any():
-        row = int(wrong.nonzero()[0])
-        raise EpicurusError(f"{what} must be whole numbers, 0 or more, but row {row + 1} has {values[row]:g}")
+        row = _first(wrong)
+        raise RowError(row, f"has {show_value(values[row].item())}, but {what} must be whole numbers, 0 or more")
     return values
 
 
@@ -236,18 +262,20 @@ class Trials(Summable):
         if len(tries) != len(wins):
             raise EpicurusError(f"there are {len(tries)} numbers of trials for {len(wins)} rows: put them in y")
         if (wins > tries).any():
-            raise EpicurusError(f"row {int((wins > tries).nonzero()[0]) + 1} has more successes than trials")
+            raise RowError(_first(wins > tries), "has more successes than trials: correct it or drop the row")
         return torch.stack([wins, tries], -1)
 
     def _columns(self, y: Data) -> tuple[Data, int | Data]:
         """The successes, and the trials."""
         table = plain(y)
-        if np.shape(table)[1:] == (2,):
-            successes, trials = np.asarray(table).T
-            return successes, trials
+        if isinstance(table, list | tuple) and any(map(is_list_like, table)):
+            table = as_frame(table)
+        if isinstance(table, pd.DataFrame | np.ndarray) and table.shape[1:] == (2,):
+            frame = pd.DataFrame(table)
+            return frame.iloc[:, 0], frame.iloc[:, 1]
         if self.trials is None:
             raise EpicurusError("give y two columns, successes and trials, or use Binomial(trials)")
-        return y, self.trials
+        return table, self.trials
 
     def statistics(self, y: Tensor) -> Tensor:
         """Failures and successes."""
