@@ -16,6 +16,7 @@ from epicurus.models.runtime import computing
 from epicurus.models.specification import Learnable, Model, Union, check_learnable, join
 
 from .algorithms.ranking import tolerance
+from .concepts import direction_matters
 from .engine import Engine
 from .posterior import Display, Origin, Posterior
 from .programs.program import Program
@@ -98,9 +99,10 @@ class Inference(Solver):
         return join(model, parts)
 
     def _orient(self, problem: BoundModel) -> Oriented:
-        """Try each label as the positive one, and keep the higher evidence; on a tie, the label that sorts last.
+        """Try each label as the positive one, and keep the higher evidence.
 
-        If neither fits, keep the one that fits the most rows.
+        A tie is for the user to settle, unless it changes no prediction: then the label that sorts last is kept. If
+        neither fits, keep the one that fits the most rows.
         """
         first, second = problem.labels.classes or ()
         problems = {label: problem.with_positive(label) for label in (second, first)}
@@ -114,7 +116,13 @@ class Inference(Solver):
                 lasted[label] = failure.row if isinstance(failure, EmptyVersionSpace) else problem.rows
         if engines:
             best = max(directions.values())
-            chosen = second if directions[second] >= best - tolerance(best) else first
+            tied = [label for label, value in directions.items() if value >= best - tolerance(best)]
+            if len(tied) > 1 and direction_matters(problem, engines[first], engines[second]):
+                raise EpicurusError(
+                    f"the data fits {first!r} and {second!r} equally well as the label that the hypotheses describe: "
+                    "name the positive label (positive=...)"
+                )
+            chosen = tied[0]
         else:
             chosen = max(lasted, key=lasted.__getitem__)
         return Oriented(problems[chosen], engines.get(chosen), directions)

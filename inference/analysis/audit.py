@@ -17,6 +17,7 @@ from epicurus.inference.infer import Inference
 from epicurus.inference.marginal import Marginal
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.frames import Data, as_frame, plain, take_rows
+from epicurus.models.data.labels import read_concept
 from epicurus.models.data.printing import show_number
 from epicurus.models.errors import EpicurusError, ImpossibleData, OverBudget
 from epicurus.models.families.conjunctions import Conjunctions
@@ -127,10 +128,9 @@ def find_s(x: Data, y: Data) -> FindS:
     >>> ep.find_s(*ep.example("enjoysport"))
     Sky = Sunny and AirTemp = Warm and Wind = Strong
     """
-    posterior = narrow(Inference.showing(None).infer(Model(Conjunctions()), x, y), ConjunctionPosterior)
-    if posterior.directions:
+    if not read_concept(y).settled:
         raise EpicurusError("which label is positive? Use infer(Model(Conjunctions(), positive=label), x, y).find_s()")
-    return posterior.find_s()
+    return narrow(Inference.showing(None).infer(Model(Conjunctions()), x, y), ConjunctionPosterior).find_s()
 
 
 def generate(

@@ -66,7 +66,7 @@ class Formulas(Space):
     """
 
     max_size: int | None = None
-    supplies = frozenset({"label", "size", "bits"})
+    supplies = frozenset({"label", "size", "bits", "negations"})
 
     def __post_init__(self) -> None:
         check_whole("max_size", self.max_size, 1, LARGEST_SIZE)
