@@ -311,14 +311,13 @@ def test_an_open_depth_is_refused_where_nothing_chooses_one(penguins):
 
 def test_the_depth_does_not_depend_on_earlier_work(penguins):
     _, x, y = penguins
-    choices = {"cart": priors.Cart(), "size": priors.Complexity(), "flat": priors.Uniform()}
-    for work in (3e6, 2e7, 4e7):
-        models = {name: ep.Model(ep.Trees(work=work), prior) for name, prior in choices.items()}
-        solver = Inference.showing(None)  # As `compare` uses it: one cache for all the priors.
-        together = [solver.infer_sharing(model, x, y) for model in models.values()]
-        alone = ep.infer(models["flat"], x, y)
-        assert [posterior.depth for posterior in together] == [alone.depth] * 3
-        assert together[-1].log_evidence == alone.log_evidence
+    solver = Inference.showing(None)  # As `compare` uses it: one cache for all the models.
+    deep = solver.infer_sharing(ep.Model(ep.Trees(4)), x, y)
+    for prior in (priors.Cart(), priors.Custom(lambda h: 0), priors.Complexity()):
+        model = ep.Model(ep.Trees(work=3e6), prior)
+        shared, alone = solver.infer_sharing(model, x, y), ep.infer(model, x, y)
+        assert (shared.depth, shared.log_evidence) == (alone.depth, alone.log_evidence)
+    assert deep.map() == ep.infer(deep.model, x, y).map()
 
 
 def test_threads_share_an_unpickled_posterior_and_its_relatives(penguins):

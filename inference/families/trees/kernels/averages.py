@@ -15,9 +15,9 @@ import numpy as np
 from epicurus.inference.algorithms.machine import inline, kernel, step
 
 from .layout import WHOLE, NormalPrior, Scratch, Statistics, Training, padded, quarters
-from .leaves import Chances, find_chances, quarter_chances
+from .leaves import Chances, fill_chances, quarter_chances
 from .routes import BATCH, Arrivals, Shares, find_shares
-from .scoring import leaf_rate
+from .scoring import leaf_rate, open_cell
 
 BLOCK = 4
 """The cross terms are evaluated 4 × 4 at a time, so that each share that is loaded serves four of them."""
@@ -218,7 +218,8 @@ def sum_payoffs(
         for mass in masses:
             heaviest = max(heaviest, mass)
         least = request.least / heaviest
-        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        groups = open_cell(cells[cell], training, levels, scratch)
+        fill_chances(groups, levels, prior, training.logs, scratch, chances)
         for j in range(averages):
             payoff = request.payoffs[j]
             k = request.classes[j]

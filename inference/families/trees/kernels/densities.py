@@ -17,9 +17,9 @@ from epicurus.inference.algorithms.cutoffs import PRECISION
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .layout import NEVER, WHOLE, NormalPrior, Scratch, Training
-from .leaves import Chances, Leaves, find_log_chances, list_leaves
+from .leaves import Chances, Leaves, fill_log_chances, list_leaves
 from .routes import BATCH, Arrivals, Shares, find_shares
-from .scoring import log_leaf_fit
+from .scoring import log_leaf_fit, open_cell
 
 ADD = 1
 REMOVE = -1
@@ -142,7 +142,8 @@ def log_evidence_ratios(
         heaviest = -np.inf
         for log_mass in log_masses:
             heaviest = max(heaviest, log_mass)
-        groups = find_log_chances(cells[cell], training, levels, prior, scratch, chances)
+        groups = open_cell(cells[cell], training, levels, scratch)
+        fill_log_chances(groups, levels, prior, training.logs, scratch, chances)
         least = change.log_least - change.log_greatest - heaviest
         listed = list_leaves(groups, levels, least, np.bool_(True), chances, scratch.sides, scratch.pairs, leaves)
         for leaf in range(listed):

@@ -9,7 +9,7 @@ from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, TREE_TERM
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
-from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, Weights, padded, quarters
+from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, padded, quarters
 from .scoring import leaf_rate, open_cell
 
 LOG_2 = math.log(2)
@@ -31,23 +31,17 @@ def new_chances(scratch: Scratch) -> Chances:
 
 
 @step
-def find_chances(
-    cell: np.ndarray, training: Training, levels: int, prior: np.ndarray, scratch: Scratch, chances: Chances
-) -> int:
-    """Open a cell, fill `chances`, and return the number of groups."""
-    groups = open_cell(cell, training, levels, scratch)
-    members = scratch.groups.members
-    weigh_subtrees(groups, members, scratch.scores, prior, training.logs, scratch.weights)
-    _fill_chances(groups, members, levels, prior[AT_CELL]["uses_labels"], scratch.weights, chances)
-    return groups
-
-
-@inline
-def _fill_chances(
-    groups: int, members: np.ndarray, levels: int, uses_labels: bool, weights: Weights, chances: Chances
+def fill_chances(
+    groups: int, levels: int, prior: np.ndarray, logs: np.ndarray, scratch: Scratch, chances: Chances
 ) -> None:
-    """P(a choice at a node) = P(the node) · (the choice's term in Z(node)) / Z(node)."""
-    log_stop, log_split, log_best, total_over_best = weights
+    """Weigh the open cell, and fill `chances`: P(a choice at a node) = P(the node) · (its term in Z(node)) / Z(node).
+
+    Kernels open the cell themselves, because each function between them and `open_cell` takes a second to compile.
+    """
+    members = scratch.groups.members
+    weigh_subtrees(groups, members, scratch.scores, prior, logs, scratch.weights)
+    uses_labels = prior[AT_CELL]["uses_labels"]
+    log_stop, log_split, log_best, total_over_best = scratch.weights
     reached, leaf, scale, splits = chances
     leaf[WHOLE] = fast_exp(log_stop[WHOLE] - log_best[WHOLE]) / total_over_best[WHOLE]
     for group in range(groups):
@@ -69,20 +63,19 @@ def _fill_chances(
 
 
 @step
-def find_log_chances(
-    cell: np.ndarray, training: Training, levels: int, prior: np.ndarray, scratch: Scratch, chances: Chances
-) -> int:
-    """`find_chances` in logarithms, with the labels. It keeps leaves whose probability a float cannot hold."""
-    groups = open_cell(cell, training, levels, scratch)
+def fill_log_chances(
+    groups: int, levels: int, prior: np.ndarray, logs: np.ndarray, scratch: Scratch, chances: Chances
+) -> None:
+    """`fill_chances` in logarithms, with the labels. It keeps leaves whose probability a float cannot hold."""
     members = scratch.groups.members
-    weigh_subtrees(groups, members, scratch.scores, prior, training.logs, scratch.weights)
+    weigh_subtrees(groups, members, scratch.scores, prior, logs, scratch.weights)
     log_stop, log_split, log_best, total_over_best = scratch.weights
     reached, leaf, scale, splits = chances
     log_total = log_best[WHOLE] + np.log(total_over_best[WHOLE])
     leaf[WHOLE] = log_stop[WHOLE] - log_total
     for group in range(groups):
         opposite = groups + group
-        by_split = training.logs[np.uint64(members[group])] + log_split[WHOLE] - log_total
+        by_split = logs[np.uint64(members[group])] + log_split[WHOLE] - log_total
         log_total_of_first = log_best[group] + np.log(total_over_best[group])
         log_total_of_opposite = log_best[opposite] + np.log(total_over_best[opposite])
         reached[group] = reached[opposite] = by_split + log_total_of_first + log_total_of_opposite
@@ -92,10 +85,9 @@ def find_log_chances(
         leaf[side] = scale[side] + log_stop[side]
     if levels > 1:
         for group in range(groups):
-            log_tests = training.logs[np.uint64(members[group])]
+            log_tests = logs[np.uint64(members[group])]
             for side in range(2 * groups):
                 splits[group, side] += log_tests + scale[side] + log_split[side]
-    return groups
 
 
 @inline
@@ -238,7 +230,8 @@ def expected_choices(
     entropy = 0.0
     as_second_split = np.empty(len(members))
     for cell in range(len(cells)):
-        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        groups = open_cell(cells[cell], training, levels, scratch)
+        fill_chances(groups, levels, prior, training.logs, scratch, chances)
         if not groups:
             continue
         weight = reach[cell]
@@ -289,7 +282,8 @@ def likelihood_gradients(
     normal = training.normal
     counts, rows, total, squares = leaves.statistics
     for cell in range(len(cells)):
-        groups = find_chances(cells[cell], training, levels, prior, scratch, chances)
+        groups = open_cell(cells[cell], training, levels, scratch)
+        fill_chances(groups, levels, prior, training.logs, scratch, chances)
         least = TREE_TERM / reach[cell]
         listed = list_leaves(groups, levels, least, np.bool_(False), chances, scratch.sides, scratch.pairs, leaves)
         for leaf in range(listed):
