@@ -19,6 +19,7 @@ from .algorithms.ranking import tolerance
 from .concepts import direction_matters
 from .engine import Engine
 from .posterior import Display, Origin, Posterior
+from .programs.posterior import FunctionPosterior
 from .programs.program import Program
 from .registry import family_of
 from .solver import Limits, Solver
@@ -78,6 +79,8 @@ class Inference(Solver):
         if isinstance(problem, BoundModel):
             family, _ = family_of(problem.model.space)
             return family.posterior(problem, origin, solve)
+        if isinstance(problem, Program):
+            return FunctionPosterior(problem, origin, solve)
         kind = UnionPosterior if isinstance(problem, BoundUnion) else Posterior
         return kind(problem, origin, solve)
 

@@ -16,6 +16,7 @@ from .inference.families.weight_grid.continuous import Continuous as Continuous
 from .inference.family import Family as Family
 from .inference.marginal import Marginal as Marginal
 from .inference.posterior import Posterior as Posterior
+from .inference.programs.posterior import FunctionPosterior as FunctionPosterior
 from .inference.registry import register as register
 from .inference.score import Score as Score
 from .inference.structured import StructuredEngine as StructuredEngine

@@ -1,4 +1,4 @@
-"""Plain Pyro functions."""
+"""Pyro functions whose hypotheses are all listed."""
 
 import math
 
@@ -103,7 +103,7 @@ def test_stock_pyro_agrees(rows):
         return -TraceEnum_ELBO(max_plate_nesting=1).loss(config_enumerate(lines), lambda x, y: None, x, y)
 
     posterior, before = ep.infer(lines, x, y), ep.infer(lines, x[:-1], y[:-1])
-    assert posterior.map().problem.vectorised
+    assert len(posterior.map().problem.branches) == 1
     assert posterior.log_evidence.item() == approx(stock(x, y), abs=1e-9)
     last = stock(x, y) - stock(x[:-1], y[:-1])
     assert posterior.loo()[-1].item() == approx(last, abs=1e-9)
@@ -180,9 +180,9 @@ def subsampled():
         pyro.sample("z", dist.Bernoulli(0.5))
 
 
-def latent_per_row():
-    with pyro.plate("rows", 200):
-        pyro.sample("y", dist.Normal(pyro.sample("z", dist.Bernoulli(0.5)), 1), obs=torch.zeros(200))
+def too_many_and_in_no_plate():
+    z = pyro.sample("z", dist.Bernoulli(0.5).expand([200]).to_event(1))
+    pyro.sample("y", dist.Normal(z, 1).to_event(1), obs=torch.zeros(200))
 
 
 def out_of_range():
@@ -204,7 +204,7 @@ def secretly_random():
         (unbounded, ep.NotExact, "'count' is Poisson"),
         (subsampled, ep.NotExact, "'batch'"),
         (secretly_random, ep.NotExact, "random numbers"),
-        (latent_per_row, ep.OverBudget, "'z'"),
+        (too_many_and_in_no_plate, ep.OverBudget, "'z'"),
         (out_of_range, ep.EpicurusError, "'y' has a parameter out of range.*h = 1"),
         (not_a_flip, ep.EpicurusError, "'y' observes a value"),
     ],

@@ -1,0 +1,73 @@
+"""The posterior of a Pyro function."""
+
+from epicurus.inference.posterior import Posterior
+from epicurus.inference.score import Score
+from epicurus.models.data.frames import listing
+from epicurus.models.runtime import computing
+
+from .program import Program
+
+
+class FunctionPosterior(Posterior):
+    """What `infer` gives for a Pyro function. A hypothesis's `definition` is a dict of site: value.
+
+    Examples
+    --------
+    >>> import pyro
+    >>> from pyro.distributions import Bernoulli, Normal
+    >>> def mixture(x):
+    ...     often = pyro.sample("often", Bernoulli(0.5))
+    ...     with pyro.plate("rows", len(x)):
+    ...         z = pyro.sample("z", Bernoulli(0.1 + 0.5 * often))
+    ...         pyro.sample("x", Normal(4 * z, 1.0), obs=x)
+    >>> posterior = ep.infer(mixture, torch.tensor([0.0, 4.0] * 50))
+    >>> posterior.map(), posterior.summed_out
+    (often = 1, ['z'])
+    """
+
+    _problem: Program
+
+    @property
+    def summed_out(self) -> list[str]:
+        """The sites of rows and chains that had too many joint values to list, and so are no part of a hypothesis."""
+        return self._problem.summed_out
+
+    def summary(self) -> list[str]:
+        """What the posterior is over, its evidence, and which sites were summed out.
+
+        Returns
+        -------
+        list of str
+            The lines that head it when it is printed.
+
+        Examples
+        --------
+        >>> import pyro
+        >>> ep.infer(lambda: pyro.sample("h", pyro.distributions.Bernoulli(0.25))).summary()[0]
+        'Posterior over 2 hypotheses, given 0 rows (engine: enumerate)'
+        """
+        lines = super().summary()
+        return [*lines, f"summed out: {listing(self.summed_out)}"] if self.summed_out else lines
+
+    @computing()
+    def score(self, h: object) -> Score:
+        """The log likelihood, the log prior and the posterior probability of one hypothesis.
+
+        Parameters
+        ----------
+        h : Hypothesis or dict
+            A value for each site of the hypothesis.
+
+        Returns
+        -------
+        Score
+
+        Examples
+        --------
+        >>> import pyro
+        >>> posterior = ep.infer(lambda: pyro.sample("h", pyro.distributions.Bernoulli(0.25)))
+        >>> round(posterior.score({"h": 1}).probability, 2)
+        0.25
+        """
+        self._problem.require_unchanged()
+        return super().score(h)

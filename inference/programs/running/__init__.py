@@ -1,0 +1,1 @@
+"""Running a user's function under Pyro's handlers, and finding out what it does."""
