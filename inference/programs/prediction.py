@@ -21,7 +21,7 @@ from epicurus.models.settings import narrow
 
 from .assignments import Assignments
 from .forecast import Forecast, forecasts
-from .running.distributions import core, exact
+from .running.distributions import Float64, core, exact
 from .running.runs import Call, Tensors, for_each, one_by_one
 from .running.sites import Site
 from .running.survey import Route, survey
@@ -197,7 +197,8 @@ def _components(forecast: Forecast, digits: Tensors, count: int, asks: Sequence[
     def at(chosen: Tensors) -> Tensors:
         run = forecast.call.run(forecast.branch.survey.sites, chosen, forecast.fresh)
         distribution = exact(core(run.messages[label.name]["fn"]))
-        answers = [forecast.log_weight(run.terms), *(ask(distribution).double() for ask in asks)]
+        with Float64():
+            answers = [forecast.log_weight(run.terms), *(ask(distribution).double() for ask in asks)]
         return {
             str(number): answer.expand(np.broadcast_shapes(answer.shape, label.elements))
             for number, answer in enumerate(answers)

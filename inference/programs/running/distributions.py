@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -10,14 +10,15 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 from torch import distributions as torch_dist
-from torch.distributions import AffineTransform, Distribution, PowerTransform, constraints
+from torch.distributions import Distribution, constraints
 from torch.distributions.utils import probs_to_logits
 from torch.func import debug_unwrap
 from torch.nn.functional import logsigmoid
+from torch.overrides import TorchFunctionMode
 
 from epicurus.models.logspace import log
 
-from .flow import is_batched
+from .flow import is_batched, is_in_place
 
 _WRAPPERS = (torch_dist.Independent, dist.MaskedDistribution, dist.torch_distribution.ExpandedDistribution)
 _CLASSES = (torch_dist.Bernoulli, torch_dist.Categorical, torch_dist.OneHotCategorical)
@@ -27,6 +28,9 @@ _INTERVALS: dict[constraints.Constraint, Callable[[float, float], bool]] = {
     constraints.unit_interval: lambda least, greatest: least >= 0 and greatest <= 1,
 }
 """The ranges that a whole batch of parameters can be seen to lie in from its least and greatest."""
+_ROUNDED = (dist.constraints.sphere, constraints.corr_cholesky)
+_SELF_CHECKING = (constraints.real, constraints.real_vector, constraints.positive_definite)
+"""Ranges that need no check: NaN reaches the result by itself, and a Cholesky factorisation raises."""
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -88,9 +92,10 @@ def placeholder(distribution: Distribution, device: torch.device | str) -> Tenso
         return inner.enumerate_support(expand=False)[0].expand(element_shape(distribution) + inner.event_shape)
     zeros = torch.zeros(distribution.batch_shape + distribution.event_shape, device=device)
     try:
-        return torch_dist.transform_to(distribution.support)(zeros).reshape(zeros.shape)
-    except (NotImplementedError, RuntimeError):  # torch has no map onto the whole numbers, among others.
+        onto = torch_dist.transform_to(distribution.support)
+    except NotImplementedError:  # torch has no map onto the whole numbers, among others.
         return zeros
+    return onto(zeros.new_zeros(onto.inverse_shape(zeros.shape)))
 
 
 def log_probability(distribution: Distribution, value: Tensor) -> Tensor:
@@ -128,13 +133,22 @@ def _widened(part: object) -> object:
         return _double(part)
     if isinstance(part, Distribution):
         return exact(part)
-    if type(part) is list:
-        return [_widened(each) for each in part]
-    if isinstance(part, AffineTransform | PowerTransform):
-        twin = copy.copy(part)
-        vars(twin).update({name: _double(each) for name, each in vars(part).items() if isinstance(each, Tensor)})
-        return twin
     return part
+
+
+class Float64(TorchFunctionMode):
+    """It widens each operand as it is used, for the parameters that `exact` cannot reach, such as a transform's."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: tuple[object, ...] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        kept = 1 if is_in_place(function.__name__) else 0
+        wide = [_double(each) if isinstance(each, Tensor) else each for each in args[kept:]]
+        return function(*args[:kept], *wide, **(kwargs or {}))
 
 
 def _double(value: Tensor) -> Tensor:
@@ -162,7 +176,11 @@ def _within_support(original: Distribution, wide: Distribution, value: Tensor) -
 def _log_prob(original: Distribution, wide: Distribution, value: Tensor, inside: Tensor | None = None) -> Tensor:
     """torch's own checks raise, which vmap cannot do for one hypothesis of many. These mark the result."""
     formula = _FORMULAS.get(type(original).log_prob)
-    result = type(wide).log_prob(wide, value) if formula is None else formula(original, wide, value)
+    if formula is None:
+        with Float64():
+            result = type(wide).log_prob(wide, value)
+    else:
+        result = formula(original, wide, value)
     if inside is not None and (is_batched(inside) or not inside.all()):
         result = torch.where(inside, result, -math.inf)
     for valid in _doubtful_parameters(original):
@@ -185,7 +203,10 @@ def _in_support(distribution: Distribution, value: Tensor) -> Tensor | None:
         return None
     if allowed is None or allowed is constraints.real or constraints.is_dependent(allowed):
         return None
-    return allowed.check(value)
+    if allowed not in _ROUNDED:
+        return allowed.check(value)
+    with torch.DisableTorchFunction():  # These allow for the rounding of the value's type, which may have been float32.
+        return allowed.check(value.float())
 
 
 def _doubtful_parameters(distribution: Distribution) -> list[Tensor]:
@@ -201,7 +222,7 @@ def _doubtful_parameters(distribution: Distribution) -> list[Tensor]:
         parameter = vars(distribution).get(name)
         if not isinstance(parameter, Tensor) or constraints.is_dependent(allowed) or not parameter.numel():
             continue
-        if allowed is constraints.real:  # NaN reaches the result by itself.
+        if allowed in _SELF_CHECKING:
             continue
         if allowed in _INTERVALS and _INTERVALS[allowed](*_extremes(parameter)):
             continue

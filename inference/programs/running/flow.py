@@ -86,7 +86,7 @@ class Flow(TorchFunctionMode):
         return result
 
     def _record(self, name: str, args: tuple[object, ...], result: object, sources: Names) -> None:
-        in_place = name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__"))
+        in_place = is_in_place(name)
         for each in _numbers(args[:1] if in_place else [result]):
             if isinstance(each, Tensor) and (inner := debug_unwrap(each, recurse=False)) is not each:
                 storage = inner.untyped_storage()
@@ -112,6 +112,11 @@ class Failures(TorchFunctionMode):
             operands = _numbers([*args, *(kwargs or {}).values()])
             self.any |= any(isinstance(each, Tensor) and is_batched(each) for each in operands)
             raise
+
+
+def is_in_place(operation: str) -> bool:
+    """Whether the torch operation of this name changes its first argument."""
+    return operation in _ASSIGNMENTS or (operation.endswith("_") and not operation.endswith("__"))
 
 
 def is_batched(value: Tensor) -> bool:

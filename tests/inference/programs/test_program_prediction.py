@@ -63,6 +63,19 @@ def test_any_distribution_predicts(make):
     assert each.support.check(draws[:, None]).all()
 
 
+def test_a_transform_may_hold_float32_parameters():
+    stretch = dist.transforms.LowerCholeskyAffine(torch.zeros(2), 2 * torch.eye(2))
+
+    def model(x, y):
+        standard = dist.Normal(x * pyro.sample("h", Bernoulli(1.0)), 1.0).to_event(1)
+        pyro.sample("y", dist.TransformedDistribution(standard, [stretch]), obs=y)
+
+    x = torch.ones(1, 2)
+    posterior = ep.infer(model, x, 2 * x)
+    assert posterior.log_evidence.item() == approx(-np.log(8 * np.pi), abs=1e-12)
+    assert posterior.predict(x).log_prob(2 * x).item() == approx(-np.log(8 * np.pi), abs=1e-12)
+
+
 def test_a_distribution_with_no_mean_says_so():
     def model(x, y):
         shifted = dist.transforms.AffineTransform(pyro.sample("h", Bernoulli(0.5)), 1.0)

@@ -175,6 +175,19 @@ def test_summed_sites_need_not_broadcast():
     assert posterior.log_evidence.item() == approx(logsumexp([log_fit(used) for used in (0, 1, 1, 2)]) - math.log(4))
 
 
+def test_each_cluster_may_have_its_own_covariance():
+    covariances = np.array([[[1, 0.5], [0.5, 1]], [[2, 0], [0, 3]]])
+
+    def model(y):
+        with pyro.plate("rows", len(y)):
+            covariance = tensor(covariances)[pyro.sample("z", Categorical(torch.ones(2)))]
+            pyro.sample("y", dist.MultivariateNormal(y.new_zeros(2), covariance), obs=y)
+
+    y = torch.stack([Y, Y.flip(0)], 1)
+    rows = np.mean([stats.multivariate_normal.pdf(y, cov=each) for each in covariances], 0)
+    assert ep.infer(model, y).log_evidence.item() == approx(np.log(rows).sum())
+
+
 def test_a_chain_may_look_further_back_than_it_declares():
     def model():
         states = [tensor(0.0), tensor(1.0)]
