@@ -21,12 +21,14 @@ SIZES = priors.Mixture([priors.Complexity(0.5), priors.Complexity(3.0)])
 JUMPS = priors.Mixture([priors.Jumps(0.1), priors.Jumps(0.5)])
 MIXED = {
     "conjunctions": (ep.Model(ep.Conjunctions(), SIZES), X, Y),
+    "formulas": (ep.Model(ep.Formulas(2), SIZES), X, Y),
     "trees": (ep.Model(ep.Trees(1), SIZES), X, Y),
     "networks": (ep.Model(ep.Networks(), SIZES), X.iloc[:, :3]),
     "subsets": (ep.Model(ep.Subsets(), SIZES), PLACES, STEP),
     "weight grid": (ep.Model(ep.WeightGrid(nn.Linear(1, 1), [-1, 0, 1]), SIZES), PLACES[:, None], STEP > 1e6),
     "monotone": (ep.Model(ep.Monotone(3, knots=4), JUMPS), PLACES, STEP),
     "smooth": (ep.Model(ep.Smooth(3, knots=4), JUMPS), PLACES, STEP),
+    "segments": (ep.Model(ep.Segments(), JUMPS), PLACES, STEP),
 }
 
 

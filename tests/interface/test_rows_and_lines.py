@@ -73,12 +73,12 @@ def test_missing_trials_and_classes(learn, command, refusal):
     assert "every row has a missing value in one of 'a', 'b'" in refusal("learn", "t.csv", "--family", "subsets")
 
 
-@pytest.mark.parametrize("family", ["segments"])
+@pytest.mark.parametrize("family", [["segments"], ["subsets"], ["networks", "--score", "bge"]])
 def test_a_fault_in_a_row_is_named_by_its_line(refusal, family):
     Path("new.csv").write_text("\n\nname,x\nann,\nbob,1\ncy,inf\n")
-    assert "line 6 of new.csv has inf" in refusal("learn", "t.csv", "--family", family, "--predict", "new.csv")
+    assert "line 6 of new.csv has inf" in refusal("learn", "t.csv", "--family", *family, "--predict", "new.csv")
     Path("t.csv").write_text(HOLES.replace("6,6.2", "inf,6.2"))
-    assert "line 9 has inf" in refusal("learn", "t.csv", "--family", family)
+    assert "line 9 has inf" in refusal("learn", "t.csv", "--family", *family)
 
 
 def test_the_version_space_is_described_by_lines(learn, refusal):
