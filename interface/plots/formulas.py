@@ -4,14 +4,12 @@ from matplotlib.axes import Axes
 
 from epicurus.inference.families.formulas import FormulaPosterior
 
-from .hypotheses import MOST_BARS, draw_most_probable
+from .hypotheses import MOST_BARS
 from .style import bars
 
 
 def draw_functions(posterior: FormulaPosterior, ax: Axes | None) -> Axes:
-    """A bar for each of the most probable functions. Enumeration does not group formulas, so it shows them singly."""
-    if posterior.engine == "enumerate":
-        return draw_most_probable(posterior, ax)
+    """A bar for each of the most probable functions."""
     functions = posterior.functions(MOST_BARS)
     label = "posterior probability, over all its formulas"
     return bars(ax, functions["formula"], functions["probability"], label, "The most probable functions")

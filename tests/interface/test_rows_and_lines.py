@@ -81,6 +81,14 @@ def test_a_fault_in_a_row_is_named_by_its_line(refusal, family):
     assert "line 9 has inf" in refusal("learn", "t.csv", "--family", *family)
 
 
+def test_a_fault_in_a_label_is_named_by_its_line(refusal):
+    assert "line 5 has 1.9" in refusal("learn", "t.csv", "--family", "segments", "--likelihood", "poisson")
+    Path("t.csv").write_text(HOLES.replace("6.2", "inf"))
+    assert "line 9 has an infinite label" in refusal("learn", "t.csv", "--family", "subsets")
+    Path("t.csv").write_text("x,n,won\n1,10,\n2,4,5\n3,10,9\n")
+    assert "line 3 has more successes" in refusal("learn", "t.csv", "--family", "segments", "--trials", "n")
+
+
 def test_the_version_space_is_described_by_lines(learn, refusal):
     Path("t.csv").write_text("Seats\n\nseat,free\nrow 1,\nrow 1,yes\nrow 2,\nrow 2,no\nrow 1,no\n")
     message = refusal("learn", "t.csv", "--noise", 0)
