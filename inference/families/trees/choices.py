@@ -112,7 +112,7 @@ class Choices:
             yield tuple(code)
 
     def close_cells(self) -> None:
-        """Free the cells that are open. Any that is needed later is opened again."""
+        """Free the cells that are open. One that is needed later is opened again."""
         self._opened.cache_clear()
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:

@@ -76,7 +76,7 @@ def _forecast(cells: Cells, fringe: int) -> tuple[list[float], list[float]]:
 
     counts = [float(len(bits)) for bits in cells.bits]
     for depth in range(len(counts), fringe + 1):
-        # Any of a cell's tests may have come last, so it has `depth` parents, or more once tests begin to coincide.
+        # Each of a cell's tests may have come last, so it has `depth` parents, or more once tests begin to coincide.
         # The excess is taken to be as it was one level up.
         parents = float(depth)
         if depth > 1:

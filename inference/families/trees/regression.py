@@ -146,7 +146,7 @@ class NumberQueries(RowQueries):
         hopeless = fringe[light] + self._removal_bounds(recurrence.fringe, light, z, order) < log_least
         fringe[light[hopeless]] = -math.inf
 
-        # Any that are left and too light for a float must be opened, but then nearly all their leaves are ruled out.
+        # Cells that are left and too light for a float must be opened, but then nearly all their leaves are ruled out.
         heavy = [int(np.count_nonzero(each > -UNDERFLOW)) for each in endings]
         opening = costs.BACKWARD_PASS * recurrence.cell_cost * (int(np.count_nonzero(fringe > -math.inf)) - heavy[-1])
         self._afford(len(x), self._cost(heavy, len(x), densities=True).operations + opening)
