@@ -38,7 +38,7 @@ class ConjunctionGrid(ConjunctionEngine, Enumeration[Tensor]):
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         if not grid_fits(problem.hypotheses.count, resources):
-            raise Declined("a count for each conjunction is over the limits")
+            raise Declined("there are too many conjunctions to keep a count for each (use fewer attributes or bins)")
         super().__init__(problem, resources)
 
     @property

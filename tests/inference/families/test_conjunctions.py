@@ -125,3 +125,62 @@ def test_too_many_covers_are_refused():
     x = np.random.default_rng(0).integers(0, 2, (2000, 60))
     with pytest.raises(ep.OverBudget, match="fewer attributes.*memory"):
         ep.infer(ep.Model(ep.Conjunctions()), x, x[:, 0], memory=2e7)
+
+
+WIDE = np.random.default_rng(0).integers(0, 2, (300, 700))
+
+
+@pytest.mark.parametrize("prior", [priors.Uniform(), priors.Mixture([priors.Uniform(), priors.Complexity()])])
+def test_a_huge_version_space_is_seen_to_be_empty(prior):
+    x, y = np.vstack([WIDE, WIDE[1]]), [0, 1] + [0] * 299
+    with pytest.raises(ep.EmptyVersionSpace, match="rows 2 and 301"):
+        ep.infer(ep.Model(ep.Conjunctions(), prior, like.NoiseFree()), x, y, memory=2e7)
+
+
+def test_a_huge_space_under_your_own_prior_says_what_would_work():
+    with pytest.raises(ep.OverBudget, match="does not take Custom; it takes Uniform.*fewer attributes"):
+        ep.infer(ep.Model(ep.Conjunctions(), priors.Custom(lambda h: 0)), WIDE, WIDE[:, 0])
+
+
+def test_a_prior_that_forgets_the_empty_concept_is_told_so():
+    with pytest.raises(ep.EpicurusError, match="'never', whose definition is None"):
+        ep.infer(ep.Model(ep.Conjunctions(), priors.Custom(lambda h: -len(h.definition))), *ep.example("enjoysport"))
+
+
+def test_a_subclass_that_changes_nothing_keeps_its_engine():
+    class Rules(ep.Conjunctions):
+        pass
+
+    posterior = ep.infer(ep.Model(Rules()), *ep.example("enjoysport"))
+    assert (posterior.engine, posterior.find_s().size) == ("conjunction grid", 3)
+
+
+class BoundAnew(priors.Uniform):
+    def bind(self, problem):
+        return lambda codes: -(problem.hypotheses.size(codes) ** 2)
+
+
+class ChargedAnew(priors.Complexity):
+    def cost(self, size, bits):
+        return size**2
+
+
+@pytest.mark.parametrize("prior", [BoundAnew(), ChargedAnew()])
+@pytest.mark.parametrize(
+    "space",
+    [ep.Conjunctions(), ep.Formulas(3), *(ep.Explicit(WIDE[:9, :4] * top, np.arange(9) / 4) for top in (1, 0.7))],
+    ids=["conjunctions", "formulas", "labels", "probabilities"],
+)
+def test_no_shortcut_ignores_a_redefined_penalty(prior, space, monkeypatch):
+    monkeypatch.setattr("epicurus.inference.families.conjunctions.covers.SMALL_GRID", 0)
+    monkeypatch.setattr("epicurus.inference.families.conjunctions.covers.CELLS_A_STEP", 1e-9)
+    monkeypatch.setattr("epicurus.inference.families.explicit.engine.SMALLEST", 0)
+    x, y = [0, 1, 2, 3] if isinstance(space, ep.Explicit) else WIDE[:4, :3], [1, 0, 1, 1]
+    ours = ep.infer(ep.Model(space, prior, like.LabelNoise(0.2)), x, y)
+    theirs = ep.infer(
+        ep.Model(space, priors.Custom(lambda h: -(h.size**2)), like.LabelNoise(0.2)), x, y, engine="enumerate"
+    )
+    related = ours.with_prior(priors.Uniform()).with_prior(prior)
+    for query in (lambda p: p.log_evidence, lambda p: p.predict(x).probs, ep.Posterior.loo, ep.Posterior.marginals):
+        np.testing.assert_allclose(query(ours), query(theirs), atol=1e-12)
+        np.testing.assert_allclose(query(related), query(theirs), atol=1e-12)
