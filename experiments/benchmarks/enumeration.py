@@ -10,7 +10,8 @@ import sys
 import numpy as np
 from harness import measure
 
-NOISE, QUERIES = 0.1, 10
+NOISE = 0.1
+QUERIES = 10
 
 
 def table_problem(kind, hypotheses=100_000, rows=1000):
@@ -37,6 +38,7 @@ def threshold_problem(hypotheses, rows=1000):
 
 
 def summary(posterior, x_new):
+    """What every contender returns: the log evidence, the MAP's log joint, and the predictions."""
     best = posterior.score(posterior.map()).log_joint
     return [posterior.log_evidence.item(), best, *posterior.predict(x_new).probs[:, 1].tolist()]
 
@@ -64,7 +66,8 @@ def stock_pyro(hypotheses, chance, x, y):
     from pyro.infer import TraceEnum_ELBO
 
     pyro.enable_validation(False)
-    model, elbo = pyro_model(hypotheses, chance), TraceEnum_ELBO(max_plate_nesting=1)
+    model = pyro_model(hypotheses, chance)
+    elbo = TraceEnum_ELBO(max_plate_nesting=1)
 
     def work():
         log_evidence = -elbo.loss(model, lambda x, y: None, x, y)
@@ -76,6 +79,7 @@ def stock_pyro(hypotheses, chance, x, y):
 
 
 def table_ours(kind):
+    """The timed call includes keeping the table safe from later changes."""
     import epicurus as ep
 
     table, x, y = table_problem(kind)
@@ -132,8 +136,11 @@ def conjunctions_pyro(attributes, rows):
     import torch
 
     x, y = conjunction_problem(attributes, rows)
-    rules, bits = np.array(list(itertools.product(range(3), repeat=attributes))), 1 << np.arange(attributes)
-    mask, value = torch.tensor([*((rules > 0) @ bits), 0]), torch.tensor([*((rules == 2) @ bits), 1])
+    rules = np.array(list(itertools.product(range(3), repeat=attributes)))  # Free, must be 0, or must be 1.
+    bits = 1 << np.arange(attributes)
+    # The empty concept comes last: it asks for a bit outside its mask, which no row has.
+    mask = torch.tensor([*((rules > 0) @ bits), 0])
+    value = torch.tensor([*((rules == 2) @ bits), 1])
 
     def chance(h, x):
         return NOISE + (1 - 2 * NOISE) * ((x & mask[h]) == value[h]).double()
@@ -160,6 +167,7 @@ def function_pyro(hypotheses):
 
 
 def race(title, ours, **peers):
+    """Print the timings, once each peer's answer is seen to be ours."""
     print(f"{title}\n  epicurus: {ours}")
     for name, peer in peers.items():
         np.testing.assert_allclose(ours.answer, peer.answer, rtol=1e-8, atol=1e-8)

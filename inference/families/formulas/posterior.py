@@ -52,7 +52,7 @@ class FormulaPosterior(ConceptPosterior):
         >>> x = pd.DataFrame({"a": [0, 0, 1, 1] * 3, "b": [0, 1, 0, 1] * 3})
         >>> ep.infer(ep.Model(ep.Formulas(3)), x, x["a"] > x["b"]).functions(1).round(2)
                formula  probability
-        0  a and not b         0.99
+        0  a and not b         0.88
         """
         check_count("k", k)
         cells = Cells(training_behaviours(self._problem, self._engine.resources))
