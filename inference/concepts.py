@@ -45,13 +45,18 @@ class ConceptPosterior(Posterior):
         6
         """
         problem = self._problem
-        if {"label", "extension"}.isdisjoint(problem.model.likelihood.takes):
+        if not gives_labels(problem):
             raise EpicurusError("only hypotheses that give labels have a version space, and these give numbers")
         model = replace(problem.model, prior=Uniform(), likelihood=NoiseFree())
         try:
             return self._origin.solver.solve(replace(problem, model=model)).possible()
         except ImpossibleData:
             return 0
+
+
+def gives_labels(problem: BoundModel) -> bool:
+    """Whether the hypotheses say what each row's label is, as opposed to giving it a number or a group."""
+    return not {"label", "extension"}.isdisjoint(problem.model.likelihood.takes)
 
 
 @computing()

@@ -80,6 +80,9 @@ def audit(posterior: Posterior, hypothesis: object, *, probe: Data | None = None
     hypothesis : object
         A `Hypothesis`, a definition, a graph, a fitted scikit-learn tree, or a function of one row. A function stands
         for the most probable hypothesis that agrees with it on `probe`.
+
+        For a `Union`, give (the name of a part, any of these). Without a name, it stands for its most probable match
+        in any part.
     probe : table or sequence, optional
         By default, every combination of the columns' values if there are at most 20,000, and otherwise the training
         rows.

@@ -10,7 +10,7 @@ The programme makes the margin as wide as it can.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,12 @@ from torch import Tensor
 
 from epicurus.inference.infer import Inference
 from epicurus.models.bound import BoundModel
+from epicurus.models.bound_union import BoundUnion
 from epicurus.models.data.frames import append_rows
 from epicurus.models.data.printing import show_number
 from epicurus.models.errors import EpicurusError, OverBudget, amount
+from epicurus.models.hypotheses import Code
+from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.listed import Custom
 from epicurus.models.priors.penalties import Uniform
@@ -74,8 +77,21 @@ class ImpliedPrior:
 
     @property
     def prior(self) -> Prior:
-        """The weights as a prior for `Model`."""
-        return Custom(dict(self.log_weights).__getitem__)
+        """The weights as a prior for `Model`. A `Union` has no one prior: use `model`."""
+        model = self.model
+        if isinstance(model, Union):
+            raise EpicurusError("a Union has a prior for each part, and their weights: use .model, which has them all")
+        return model.prior
+
+    @property
+    def model(self) -> Model | Union:
+        """The model or the union that was given, with these weights as its prior."""
+        if not self.log_weights:
+            raise EpicurusError(
+                f"there is no such prior: data set {self.conflicts[0]} refutes the learner's own answer"
+            )
+        problem = next(iter(self.log_weights)).problem
+        return _weighted(problem, {h.code: weight for h, weight in self.log_weights.items()})
 
     def table(self) -> pd.DataFrame:
         """The weights, hypothesis by hypothesis.
@@ -103,6 +119,26 @@ class ImpliedPrior:
         if self.margin == 0:
             return "A MAP learner only by ties"
         return f"A MAP learner, by a margin of {show_number(self.margin)} nats"
+
+
+def _weighted(problem: Problem, log_weights: dict[Code, float]) -> Model | Union:
+    """A problem's model under these log weights. Each part of a union gets the total of its hypotheses' weights."""
+    if not isinstance(problem, BoundUnion):
+        by_hypothesis = {Hypothesis(problem, code): weight for code, weight in log_weights.items()}
+        return with_prior(problem.model, Custom(partial(_look_up, by_hypothesis)))
+    by_part: list[dict[Code, float]] = [{} for _ in problem.parts]
+    for code, weight in log_weights.items():
+        number, own = problem.hypotheses.split(code)
+        by_part[number][own] = weight
+    log_totals = torch.stack([double(list(weights.values())).logsumexp(0) for weights in by_part])
+    models = map(_weighted, problem.parts, by_part)
+    return Union(dict(zip(problem.hypotheses.names, models)), log_totals.softmax(0).tolist())
+
+
+def _look_up(log_weights: dict[Hypothesis, float], h: Hypothesis) -> float:
+    if h not in log_weights:
+        raise EpicurusError("it is not among those that the data sets of implied_prior gave, so it has no weight")
+    return log_weights[h]
 
 
 class Leads:
@@ -183,6 +219,8 @@ def implied_prior(
 
 def _given(problem: Problem, dataset: Dataset) -> Problem:
     """The same H with these examples."""
+    if isinstance(problem, BoundUnion):
+        return replace(problem, parts=[_given(part, dataset) for part in problem.parts])
     x, y = dataset
     bound = narrow(problem, BoundModel)
     return replace(bound, x=bound.encode(x), targets=bound.labels.encode(y))
