@@ -10,7 +10,7 @@ from typing import NamedTuple, Unpack
 from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import BoundUnion
 from epicurus.models.data.frames import Data, snapshot
-from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData
+from epicurus.models.errors import EpicurusError, ImpossibleData, longest_lasting
 from epicurus.models.problem import Problem
 from epicurus.models.runtime import computing
 from epicurus.models.specification import Learnable, Model, Union, check_learnable, join
@@ -27,10 +27,10 @@ from .unions.posterior import UnionPosterior
 
 
 class Oriented(NamedTuple):
-    """A concept's problem with its positive label chosen, its solution if any fits, and each choice's log evidence."""
+    """A concept's problem with its positive label chosen, its solution or why it has none, and each log evidence."""
 
     problem: BoundModel
-    engine: Engine | None
+    solution: Engine | ImpossibleData
     directions: dict[Hashable, float]
 
 
@@ -62,10 +62,14 @@ class Inference(Solver):
         x = snapshot(x)
         y = snapshot(y)
         problem = self._bind(model, x, y)
-        engine = directions = None
+        directions = None
         if isinstance(problem, BoundModel) and not problem.labels.settled:
-            problem, engine, directions = self._orient(problem)
-        solution = engine or self.solve(problem)
+            problem, found, directions = self._orient(problem)
+            if isinstance(found, ImpossibleData):
+                raise found
+            solution = found
+        else:
+            solution = self.solve(problem)
         return self.posterior(problem, Origin(model, x, y, self, directions), lambda: solution)
 
     def prior(self, model: Model | Union, x: Data, y: Data) -> Posterior:
@@ -104,28 +108,26 @@ class Inference(Solver):
     def _orient(self, problem: BoundModel) -> Oriented:
         """Try each label as the positive one, and keep the higher evidence.
 
-        A tie is for the user to settle, unless it changes no prediction: then the label that sorts last is kept. If
-        neither fits, keep the one that fits the most rows.
+        A tie is for the user to settle, unless it changes no prediction: then the label that sorts last is kept. So it
+        is if neither fits, as the choice must not depend on the order of the rows.
         """
         first, second = problem.labels.classes or ()
         problems = {label: problem.with_positive(label) for label in (second, first)}
-        engines, directions, lasted = {}, {}, {}
+        engines, directions, failures = {}, {}, []
         for label, own in problems.items():
             try:
                 engines[label] = self.solve(own)
                 directions[label] = engines[label].log_evidence.item()
             except ImpossibleData as failure:
                 directions[label] = -math.inf
-                lasted[label] = failure.row if isinstance(failure, EmptyVersionSpace) else problem.rows
-        if engines:
-            best = max(directions.values())
-            tied = [label for label, value in directions.items() if value >= best - tolerance(best)]
-            if len(tied) > 1 and direction_matters(problem, engines[first], engines[second]):
-                raise EpicurusError(
-                    f"the data fits {first!r} and {second!r} equally well as the label that the hypotheses describe: "
-                    "name the positive label (positive=...)"
-                )
-            chosen = tied[0]
-        else:
-            chosen = max(lasted, key=lasted.__getitem__)
-        return Oriented(problems[chosen], engines.get(chosen), directions)
+                failures.append(failure)
+        if not engines:
+            return Oriented(problems[second], longest_lasting(failures), directions)
+        best = max(directions.values())
+        tied = [label for label, value in directions.items() if value >= best - tolerance(best)]
+        if len(tied) > 1 and direction_matters(problem, engines[first], engines[second]):
+            raise EpicurusError(
+                f"the data fits {first!r} and {second!r} equally well as the label that the hypotheses describe: "
+                "name the positive label (positive=...)"
+            )
+        return Oriented(problems[tied[0]], engines[tied[0]], directions)

@@ -1,5 +1,7 @@
 """Which engines, and which kind of posterior, each space has."""
 
+from dataclasses import replace
+
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
@@ -60,10 +62,12 @@ def register(space: type[Space], family: Family) -> None:
 
 
 def family_of(space: Space) -> tuple[Family, str]:
-    """The family of the nearest registered class, unless the space behaves otherwise; and what to say if no engine."""
+    """The family of the nearest registered class, and what to say if it has no engine for this space."""
     name = type(space).__name__
-    base = next((kind for kind in type(space).__mro__ if kind in FAMILIES), None)
-    changes = [] if base is None else redefined(space, base)
-    if base is not None and changes:
-        return Family(), f"{name} redefines {changes[0]}, so the engines for {base.__name__} may not be right for it"
-    return Family() if base is None else FAMILIES[base], f"{name} has no engine of its own"
+    base = next((kind for kind in type(space).__mro__ if kind in FAMILIES), Space)
+    family = FAMILIES.get(base, Family())
+    changes = redefined(space, base)
+    if family.engines and changes:
+        reason = f"{name} redefines {changes[0]}, so the engines for {base.__name__} may not be right for it"
+        return replace(family, engine=()), reason
+    return family, f"{name} has no engine of its own"

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from epicurus.models.data.printing import show_number
+
 
 @dataclass(frozen=True)
 class Score:
@@ -51,4 +53,4 @@ class Score:
             total = f"model {model:.2f} bits + errors {errors:.2f} bits = {model + errors:.2f}"
         else:
             total = f"log likelihood {self.log_likelihood:.4f} + log prior {self.log_prior:.4f} = {self.log_joint:.4f}"
-        return f"{total}; probability {self.probability:.4g}".replace("nan", "unknown")
+        return f"{total}; probability {show_number(self.probability)}".replace("nan", "unknown")

@@ -93,6 +93,8 @@ def infer(model: Learnable, x: Data | None = None, y: Data | None = None, **limi
         The inputs, one row for each example: a pandas or polars frame, an array, a tensor or a list.
     y : sequence, optional
         One label for each row.
+    **limits
+        Any of the following, by name.
     engine : {"auto", "enumerate"}, default "auto"
         "enumerate" visits every hypothesis, even where there is a quicker way to the same answer.
     budget : float, default 2e11

@@ -1,5 +1,7 @@
 """The errors that Epicurus raises on purpose. Each message says what to do next."""
 
+import math
+from collections.abc import Iterable
 from decimal import Decimal
 
 WRITTEN_IN_FULL = 1e9
@@ -86,6 +88,11 @@ class EmptyVersionSpace(ImpossibleData):
 
     def __str__(self) -> str:
         return f"{self.reason}. Allow for wrong labels with LabelNoise(), or use a larger space"
+
+
+def longest_lasting(failures: Iterable[ImpossibleData]) -> ImpossibleData:
+    """Of several models' errors on the same data, that of the one that fitted the most rows."""
+    return max(failures, key=lambda error: error.row if isinstance(error, EmptyVersionSpace) else math.inf)
 
 
 def amount(number: float) -> str:

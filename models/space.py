@@ -23,7 +23,7 @@ IN_WORDS = {
     "extension": "concepts that cover a known number of inputs",
     "list": "hypotheses that are listed by name",
     "label": "hypotheses that give each row a class",
-    "value": "hypotheses that give each row a number",
+    "value": "hypotheses that give each row a number (for a curve, list its levels)",
     "level": "curves on a grid of levels",
     "score": "hypotheses that give each row a number of any sign",
     "group": "hypotheses that put the rows in groups",

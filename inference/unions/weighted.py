@@ -15,7 +15,7 @@ from epicurus.inference.algorithms.ranking import ranked
 from epicurus.inference.engine import Engine
 from epicurus.inference.resources import Resources
 from epicurus.models.distributions import Predictive
-from epicurus.models.errors import EmptyVersionSpace, ImpossibleData
+from epicurus.models.errors import longest_lasting
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, log_sum
 from epicurus.models.problem import Inputs, Problem
@@ -49,19 +49,14 @@ class WeightedSum(Engine[Inputs]):
         log_joints = log_shares.cpu() + torch.stack([part.log_evidence for part in parts])
         self.log_evidence = log_sum(log_joints)
         if self.log_evidence.isneginf():
-            raise self._failure()
+            possible = [part for part, share in zip(parts, self.log_shares.tolist()) if share > -math.inf]
+            raise longest_lasting(part.failure for part in possible if isinstance(part, Refuted))
         self.log_weights = log_joints.detach().log_softmax(0)
         self.alive = [
             Weighted(position, log_weight, part.engine)
             for position, (part, log_weight) in enumerate(zip(parts, self.log_weights.tolist()))
             if isinstance(part, Solved) and log_weight > -math.inf
         ]
-
-    def _failure(self) -> ImpossibleData:
-        """The error of the part that lasted longest."""
-        pairs = zip(self.parts, self.log_shares.tolist())
-        failures = [part.failure for part, share in pairs if isinstance(part, Refuted) and share > -math.inf]
-        return max(failures, key=lambda error: error.row if isinstance(error, EmptyVersionSpace) else math.inf)
 
     @abstractmethod
     def whole_code(self, part: int, code: Code) -> Code:

@@ -238,3 +238,14 @@ def test_a_bad_argument_is_named(query):
     posterior = ep.infer(ep.Model(own.Slopes()), [1.0], [2.0])
     with pytest.raises(ep.EpicurusError, match="whole number"):
         eval(f"posterior.{query}", {"posterior": posterior})
+
+
+def test_a_subclass_with_another_h_keeps_its_familys_queries_and_chooses_a_depth():
+    class TwoColumns(ep.Trees):
+        def hypotheses(self, x):
+            return super().hypotheses(x.iloc[:, :2])
+
+    x, y = SPORT
+    posterior = ep.infer(ep.Model(TwoColumns()), x, y)
+    assert posterior.engine == "enumerate"
+    close(posterior.log_evidence, ep.infer(ep.Model(ep.Trees(posterior.depth)), x.iloc[:, :2], y).log_evidence)
