@@ -62,7 +62,8 @@ class Space(Settings, ABC):
         - "size": they have `size`, for `Complexity`;
         - "bits": they have `bits(codes)`, their code lengths, for `DescriptionLength`;
         - "extension": they have `log_extension(codes)`, the log of the number of inputs that each covers, for
-          `SizePrinciple`.
+          `SizePrinciple`;
+        - "negations": with each concept, H has its opposite, so that it does not matter which label is positive.
 
     Examples
     --------

@@ -114,13 +114,11 @@ def is_continuous(column: pd.Series) -> bool:
     return len(distinct) > min(NEVER_CODES, max(ALWAYS_CODES, len(known) / ROWS_PER_CODE))
 
 
-def numbers_of(column: pd.Series, dates: bool = False) -> np.ndarray:
+def numbers_of(column: pd.Series) -> np.ndarray:
     """A column as float64, with NaN for missing values. Dates are seconds since 1970, and durations are seconds."""
     scale = scale_of(column)
     if isinstance(scale, DateScale | PeriodScale):
         scale = replace(scale, origin=0)
-    elif dates:
-        scale = DateScale()
     elif scale is None or scale.kind == "numbers":
         scale = NUMBERS
     return scale.encode(column)

@@ -14,7 +14,7 @@ from scipy.sparse import sparray, spmatrix
 
 from epicurus.models.errors import EpicurusError, OverBudget
 
-from .cells import python_value, python_values, widen
+from .cells import distinct_cells, python_value, python_values, widen
 from .columns import have_same_type, read_like, scale_of
 from .errors import RowError
 from .scales import LARGEST_EXACT_INTEGER
@@ -133,7 +133,10 @@ def _without_tensors(values: Data) -> Data:
     """A list's tensors, which may be rows or single cells, as NumPy's arrays or scalars."""
     if not isinstance(values, list | tuple):
         return values
-    if not any(issubclass(kind, torch.Tensor) for kind in set(map(type, values))):
+    kinds = set(map(type, values))
+    if len(kinds) > 1 and kinds & {np.float16, np.float32}:  # pandas would cast them, and 0.2 would not stay 0.2.
+        values = [float(str(each)) if isinstance(each, np.floating) else each for each in values]
+    if not any(issubclass(kind, torch.Tensor) for kind in kinds):
         return list(values)
     return [np.asarray(plain(each))[()] if isinstance(each, torch.Tensor) else each for each in values]
 
@@ -307,9 +310,10 @@ def _append_to_column(old: pd.Series, new: pd.Series) -> pd.Series:
             old = scale.read(old)
     if isinstance(old.dtype, pd.CategoricalDtype):
         declared = python_values(old.cat.categories)
-        categories = [*declared, *ordered(set(new.dropna()) - set(declared))]
+        codes, cells = distinct_cells(new)
+        categories = [*declared, *ordered(set(cells) - set(declared))]
         old = old.cat.rename_categories(declared).cat.set_categories(categories)
-        new = new.astype(object).astype(old.dtype)
+        new = pd.Series([*cells, None], dtype=object).take(codes).astype(old.dtype)
     parts = [part for part in (old, new) if len(part)]  # An empty part has no say in the dtype.
     return pd.concat(parts or [old], ignore_index=True).rename(old.name)
 

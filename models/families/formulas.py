@@ -75,11 +75,12 @@ class Formulas(Space):
         return DescriptionLength(), LabelNoise()
 
     def hypotheses(self, x: Data) -> FormulaSet:
-        """With no `max_size`, those that can be listed. Inference then takes as many as its engine can afford."""
         tests = Tests(Attributes(_read_column(column) for _, column in as_frame(x).items()))
         if not len(tests):
             raise EpicurusError("a formula needs at least one column that varies")
-        return FormulaSet(tests, self.max_size or _listable_size(len(tests)))
+        return (
+            OpenSize(tests, _listable_size(len(tests))) if self.max_size is None else FormulaSet(tests, self.max_size)
+        )
 
 
 def _read_column(column: pd.Series) -> Attribute:
@@ -238,3 +239,11 @@ def _text(formula: Formula) -> str:
     left_text = _text(left) if isinstance(left, str) or left[0] == operator else f"({_text(left)})"
     right_text = right if isinstance(right, str) else f"({_text(right)})"
     return f"{left_text} {operator} {right_text}"
+
+
+class OpenSize(FormulaSet):
+    """What `Formulas()` gives until inference has chosen a size: the formulas that would be quick to list."""
+
+    def decode(self, index: Tensor) -> Tensor:
+        """Whatever uses H without choosing a size starts by listing it, and must not get another H than `infer`'s."""
+        raise EpicurusError("a size cannot be chosen automatically here: give Formulas a max_size")

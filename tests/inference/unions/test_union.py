@@ -231,6 +231,6 @@ def test_what_cannot_be_joined_is_refused():
 
 def test_a_part_that_fits_neither_label_does_not_depend_on_the_order_of_the_rows():
     rule, coin = ep.Explicit({"x > 0": lambda x: x > 0}), ep.Explicit({"fair": 0.5})
-    union = ep.Union({"rule": ep.Model(rule), "coin": ep.Model(coin)})
+    union = ep.Union({"rule": ep.Model(rule), "coin": ep.Model(coin, positive="cat")})
     x, y = np.array([1, 2, 3, -1, -2, -3]), np.array(["cat"] * 3 + ["dog"] * 2 + ["cat"])
     close(ep.infer(union, np.roll(x, 1), np.roll(y, 1)).loo(), ep.infer(union, x, y).loo().roll(1))

@@ -193,3 +193,10 @@ def test_an_error_knows_its_row_and_column(x, column, complaint):
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.position, error.column) == (2, column)
     assert error.restate("line 7") == str(caught.value).replace("row 3", "line 7")
+
+
+@pytest.mark.parametrize("container", [list, pd.Categorical])
+def test_update_keeps_a_float32_label_one_class(container):
+    y = np.array([0.2, 0.7, 0.2, 0.7], np.float32)
+    model = ep.Model(ep.Trees(1), None, ep.likelihoods.Dirichlet())
+    assert ep.infer(model, [1, 2], container(y[:2])).update([1, 2], container(y[2:])).classes == [0.2, 0.7]

@@ -1,6 +1,7 @@
 """Dates, durations, periods and times of day are ordered values, in any unit and zone."""
 
 import datetime
+import re
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,16 @@ def test_knots_across_the_range_are_values_that_predict_takes(text):
 
 
 @pytest.mark.parametrize(
-    "text, first", [("2020-06", "2020-01"), ("05:00:00", "00:00:00"), ("0 days 07:30:00", "0 days")]
+    "text, form",
+    [("2020-06", r"2020-\d\d"), ("05:00:00", r"\d\d:00:00"), ("0 days 07:30:00", r"0 days(\s\d\d:\d\d:00)?")],
 )
-def test_a_plot_is_labelled_in_the_user_s_terms(text, first):
+def test_a_plot_is_labelled_in_the_user_s_terms(text, form):
     figure = Figure()
     ep.infer(ep.Model(ep.Segments()), SERIES[text], STEP).plot(figure.subplots())
     figure.draw_without_rendering()
-    assert first in [label.get_text() for ax in figure.axes for label in ax.get_xticklabels()]
+    ticks = [label.get_text() for ax in figure.axes for label in ax.get_xticklabels()]
+    assert len(ticks) > 2
+    assert all(re.fullmatch(form, tick) for tick in ticks)
 
 
 def test_even_samples_give_the_evidence_of_even_numbers():
