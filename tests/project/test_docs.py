@@ -1,6 +1,7 @@
 """The manual's examples run, and print what it says."""
 
 import contextlib
+import inspect
 import io
 import re
 import shlex
@@ -12,6 +13,7 @@ import pyro
 import pytest
 
 import epicurus as ep
+from epicurus.models.model import bayes_net
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,3 +49,7 @@ def test_the_notebook_is_the_tutorial_and_runs(tmp_path):
     assert [cell.source for cell in cells[: len(examples)]] == [code.strip() for code, _ in examples]
     nbclient.execute(notebook, cwd=tmp_path)
     assert "image/png" in cells[-1].outputs[-1].data
+
+
+def test_the_readme_quotes_the_program_that_runs():
+    assert inspect.getsource(bayes_net) in (ROOT / "README.md").read_text("utf-8")
