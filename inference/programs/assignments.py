@@ -1,5 +1,6 @@
 """The H of a Pyro function: each hypothesis assigns a value to some of its latent sites."""
 
+import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -87,19 +88,17 @@ class Assignments(Catalogue):
     def _slots(self) -> tuple[list[tuple[str, Hashable]], list[Tensors]]:
         """The entries of the tally; and for each site of each branch, the entry of each element × digit."""
         entries: dict[tuple[str, Hashable], int] = {}
-        tables = []
-        for layout in self.layouts:
-            table = {}
-            for name, choice in layout.listed.items():
+        made: dict[tuple[Tensor, tuple[str, ...]], Tensor] = {}  # Branches mostly share a site's values.
+
+        def table(name: str, choice: Choice) -> Tensor:
+            elements = tuple(_element_names(name, choice))
+            if (choice.values, elements) not in made:
                 values = [hashable(value) for value in whole(choice.values).tolist()]
-                table[name] = torch.tensor(
-                    [
-                        [entries.setdefault((element, value), len(entries)) for value in values]
-                        for element in _element_names(name, choice)
-                    ],
-                    dtype=torch.int64,
-                ).reshape(-1, len(values))
-            tables.append(table)
+                slots = [entries.setdefault(key, len(entries)) for key in itertools.product(elements, values)]
+                made[choice.values, elements] = torch.tensor(slots, dtype=torch.int64).reshape(-1, len(values))
+            return made[choice.values, elements]
+
+        tables = [{name: table(name, choice) for name, choice in layout.listed.items()} for layout in self.layouts]
         return list(entries), tables
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:

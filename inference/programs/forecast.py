@@ -89,7 +89,7 @@ def forecasts(call: Call, trained: Layout, target: str, resources: Resources) ->
     first.require_same(survey(call, replace(route, repeat=True)))
     per_row = _per_row(call, route, first, trained)
     given = {name: digits for name, digits in trained.branch.fixed.items() if name not in per_row}
-    if first.steering.keys() <= given.keys() and len(given) == len(route.fixed):
+    if not first.options and len(given) == len(route.fixed):
         branches = [Branch(first, given)]
     else:
         branches = explore(call, resources, given, target)

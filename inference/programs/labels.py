@@ -12,7 +12,7 @@ from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Classes, Labels, Measure
 from epicurus.models.errors import NotExact, OverBudget
 
-from .running.branches import Branch
+from .layout import Layout
 from .running.distributions import core, log_probability
 from .running.flow import concrete
 from .running.runs import Call
@@ -54,10 +54,10 @@ def read_labels(sites: Sequence[Site]) -> Labels:
     return AsGiven(any(site.continuous for site in sites))
 
 
-def require_unused(call: Call, branch: Branch, labels: Collection[str]) -> None:
+def require_unused(call: Call, layout: Layout, labels: Collection[str]) -> None:
     """Refuse to leave a label out if anything else is computed from it, as that would still use the label."""
-    found = survey(call, Route(branch.fixed), partial(_LabelSurveyor, frozenset(labels)))
-    users = [f"the site {name!r} depends on" for name, site in found.sites.items() if _LABELS in site.parents]
+    found = survey(call, Route(layout.branch.fixed), partial(_LabelSurveyor, frozenset(labels)))
+    users = [f"the site {name!r} depends on" for name in layout.scopes if _LABELS in found.sites[name].parents]
     if _LABELS in found.read:
         users.append("the function's Python code reads")
     if users:

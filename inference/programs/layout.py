@@ -72,8 +72,8 @@ def lay_out(branches: Sequence[Branch], named: Collection[str], resources: Resou
         job = f"listing the {amount(sum(layout.count for layout in layouts))} values of {listing(largest.listed)}"
         advice = "use fewer sites, or put those of rows in a pyro.plate and those of a chain under pyro.markov"
     resources.check(job, advice, _operations(layouts))
-    if summed:
-        resources.check(job, advice, memory=BYTES_A_CELL * max(layout.cells for layout in layouts))
+    if summed:  # A block has at least two hypotheses.
+        resources.check(job, advice, memory=2 * BYTES_A_CELL * max(layout.cells for layout in layouts))
     return layouts
 
 

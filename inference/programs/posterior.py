@@ -1,9 +1,7 @@
 """The posterior of a Pyro function."""
 
 from epicurus.inference.posterior import Posterior
-from epicurus.inference.score import Score
 from epicurus.models.data.frames import listing
-from epicurus.models.runtime import computing
 
 from .program import Program
 
@@ -48,26 +46,3 @@ class FunctionPosterior(Posterior):
         """
         lines = super().summary()
         return [*lines, f"summed out: {listing(self.summed_out)}"] if self.summed_out else lines
-
-    @computing()
-    def score(self, h: object) -> Score:
-        """The log likelihood, the log prior and the posterior probability of one hypothesis.
-
-        Parameters
-        ----------
-        h : Hypothesis or dict
-            A value for each site of the hypothesis.
-
-        Returns
-        -------
-        Score
-
-        Examples
-        --------
-        >>> import pyro
-        >>> posterior = ep.infer(lambda: pyro.sample("h", pyro.distributions.Bernoulli(0.25)))
-        >>> round(posterior.score({"h": 1}).probability, 2)
-        0.25
-        """
-        self._problem.require_unchanged()
-        return super().score(h)

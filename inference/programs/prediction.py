@@ -191,11 +191,12 @@ def _components(forecast: Forecast, digits: Tensors, count: int, asks: Sequence[
     """The log weights at the points of a forecast's grid, and then each answer: points × hypotheses × ... × rows."""
     grid = forecast.grid
     label = forecast.label
+    found = forecast.branch.survey
     states = grid.states(0 if draws else grid.trials(count * forecast.cells // grid.points))
     points = grid.digits(states)
 
     def at(chosen: Tensors) -> Tensors:
-        run = forecast.call.run(forecast.branch.survey.sites, chosen, forecast.fresh)
+        run = forecast.call.run(found.sites, chosen, forecast.fresh, found.draws)
         distribution = exact(core(run.messages[label.name]["fn"]))
         with Float64():
             answers = [forecast.log_weight(run.terms), *(ask(distribution).double() for ask in asks)]
@@ -206,7 +207,7 @@ def _components(forecast: Forecast, digits: Tensors, count: int, asks: Sequence[
 
     def each(work: Callable[[Tensors], Tensors], inputs: Tensors) -> Tensors:
         # vmap would give each row numbers of its own also from a generator that the function seeds for itself.
-        seeded = draws and forecast.branch.survey.uses_generator
+        seeded = draws and found.draws
         return one_by_one(work, inputs) if seeded else for_each(work, inputs, draws=draws)
 
     shared = {name: digits[name] for name in forecast.shared if name not in forecast.branch.fixed}
@@ -261,8 +262,12 @@ class VectorPrediction(Distribution):
         """Every coordinate starts from the same random state, and so comes from the same draws of whole vectors."""
         seed = int(generator_from_torch().integers(2**62))
         coordinates = []
+        ends = []
         for part in self._parts:
             with torch.random.fork_rng():
                 torch.manual_seed(seed)
                 coordinates.append(part.sample(torch.Size(sample_shape)))
+                ends.append(torch.get_rng_state())
+        if not all(torch.equal(end, ends[0]) for end in ends):
+            raise EpicurusError("another thread used torch's generator while vectors were drawn: draw from one thread")
         return self._joined(coordinates)

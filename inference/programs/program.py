@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from epicurus.inference.enumeration import CELLS
 from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data
 from epicurus.models.distributions import Predictive, as_distribution
@@ -85,13 +86,14 @@ class Program(Problem[Query]):
 
     @once
     def cells(self) -> int:
-        return max(layout.cells for layout in self.layouts) // CELLS_SHARED + 1
+        """No more than lets two hypotheses into a block, since one that comes alone is taken for a query."""
+        return min(max(layout.cells for layout in self.layouts) // CELLS_SHARED + 1, CELLS // 2)
 
     @once
     def operations(self) -> float:
         return operations_each(self.layouts)
 
-    def require_unchanged(self) -> None:
+    def _require_unchanged(self) -> None:
         """Refuse to go on if the function is not what it was at `infer`, as a query would mix the two."""
         self._recheck(self.branches[:: math.ceil(len(self.branches) / BRANCHES_RECHECKED)])
 
@@ -101,7 +103,7 @@ class Program(Problem[Query]):
 
     def bind_prior(self) -> LogWeight:
         """Every engine calls this once, so it is where a function that has crossed to another process is checked."""
-        self.require_unchanged()
+        self._require_unchanged()
         return lambda codes: self._log_terms(codes)[0]
 
     def log_likelihood(self, codes: Tensor) -> Tensor:
@@ -119,6 +121,8 @@ class Program(Problem[Query]):
         return answers.to(codes.device)
 
     def _log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        if len(codes) == 1:  # This is `score`, which may come long after `infer`.
+            self._recheck([self.branches[int(codes[0, 0])]])
         both = self._gather(codes, self._checked_terms, 2)
         return both[:, 0], both[:, 1]
 
@@ -146,7 +150,7 @@ class Program(Problem[Query]):
         return self._gather(codes, lambda scorer, own: scorer.log_rows(own, list(self.targets)), self.rows)
 
     def log_without(self, codes: Tensor) -> Tensor:
-        self.require_unchanged()
+        self._require_unchanged()
         labels = self._removable_labels
         without = self._gather(codes, lambda scorer, own: scorer.log_without(own, labels), self.rows)
         return without.masked_fill(without.isnan(), -math.inf)  # `infer` has let NaN pass only where the prior is zero.
@@ -157,8 +161,8 @@ class Program(Problem[Query]):
             raise NoLeaveOneOut(
                 "the function observes other sites on one branch than on another, so it has no leave-one-out"
             )
-        for branch in self.branches:
-            require_unused(self.call, branch, self.targets)
+        for layout in self.layouts:
+            require_unused(self.call, layout, self.targets)
         return list(self.targets)
 
     def _query(self, x: Data) -> Query:
@@ -167,7 +171,7 @@ class Program(Problem[Query]):
                 "to predict, write the function as model(x, y) with the labels in one site, named 'y', that is "
                 "sampled when y is None"
             )
-        self.require_unchanged()
+        self._require_unchanged()
         call = replace(self.call, arguments=(self._moved(x), None))
         return Query.of(call, self.hypotheses, next(iter(self.targets)), self.resources)
 

@@ -25,7 +25,7 @@ class Listing:
         self.scored = frozenset(layout.scopes)
 
     def _terms(self, digits: Tensors) -> Tensors:
-        terms = self.call.run(self.layout.sites, digits, self.scored).terms
+        terms = self.call.run(self.layout.sites, digits, self.scored, self.layout.survey.draws).terms
         return {name: term.to(self.call.device) for name, term in terms.items()}
 
     def _each(self, summarise: Callable[[Tensors], Tensors], codes: Tensor) -> Tensors:

@@ -59,13 +59,12 @@ def explore(call: Call, resources: Resources, given: Digits | None = None, targe
     while queue:
         _, _, fixed = heapq.heappop(queue)
         found = survey(call, replace(start, fixed=fixed))
-        for name, possible in found.steering.items():
-            if name not in fixed:
-                taken = found.sites[name].digits
-                _afford(len(branches) + len(queue) + _count(possible), found, resources, sites_run)
-                for digits in _alternatives(possible, taken):
-                    heapq.heappush(queue, (-len(found.sites), next(tickets), {**fixed, name: digits}))
-                fixed = {**fixed, name: taken}
+        for name, possible in found.options.items():
+            taken = found.sites[name].digits
+            _afford(len(branches) + len(queue) + _count(possible), found, resources, sites_run)
+            for digits in _alternatives(possible, taken):
+                heapq.heappush(queue, (-len(found.sites), next(tickets), {**fixed, name: digits}))
+            fixed = {**fixed, name: taken}
         branches.append(Branch(found, fixed))
         sites_run += len(found.sites)
         if len(branches) == RUNS_BEFORE_ESTIMATE and queue:
@@ -90,13 +89,11 @@ def _estimate(call: Call, start: Route) -> int:
     """Knuth's estimate of a tree's leaves: the product of the numbers of options along a random route."""
     route = replace(start, generator=np.random.default_rng(0))
     surveys = [survey(call, route) for _ in range(RANDOM_ROUTES)]
-    return statistics.median_low(
-        math.prod(_count(possible) for name, possible in each.steering.items() if name not in start.fixed)
-        for each in surveys
-    )
+    return statistics.median_low(math.prod(map(_count, each.options.values())) for each in surveys)
 
 
 def _afford(runs: int, like: Survey, resources: Resources, sites_run: int = 0) -> None:
+    """Refuse so many runs like a surveyed one, or the sites that have been run so far, if over the budget."""
     operations = max(runs * len(like.sites), sites_run) * int(OPERATIONS_A_SITE)
     if not resources.allows(operations):
         job = f"running the function {amount(runs)} times, once for each value of {listing(like.steering)},"

@@ -33,7 +33,6 @@ class Flow(TorchFunctionMode):
         super().__init__()
         self.read: set[str] = set()
         self.constants: list[Tensor | float] = []
-        self.uses_generator = False
         self.started: list[str] = []
         self._sources: dict[UntypedStorage, Names] = {}  # By storage, so that a change to a view reaches its base.
 
@@ -64,8 +63,6 @@ class Flow(TorchFunctionMode):
         name = function.__name__
         if name in _NO_ARITHMETIC:
             return function(*args, **kwargs)
-        if kwargs.get("generator") is not None:
-            self.uses_generator = True
         followed = []
         constants = []
         for each in _numbers([*args, *kwargs.values()]):

@@ -65,7 +65,7 @@ class _Saved:
         state = self.read()
         if isinstance(state, torch.Tensor) and isinstance(self.state, torch.Tensor):
             return not torch.equal(state, self.state)
-        return pickle.dumps(state) != pickle.dumps(self.state)
+        return pickle.dumps(state) != pickle.dumps(self.state)  # numpy's states hold arrays, which == cannot compare.
 
     def restore(self) -> None:
         if self.changed():
@@ -81,10 +81,6 @@ def _save(generator: Generator) -> _Saved:
     return _Saved(generator.get_state, generator.set_state)
 
 
-def _torch_generators() -> list[torch.Generator]:
-    return [torch.default_generator, *torch.cuda.default_generators]
-
-
 class Watch(Messenger):
     """It notes in `drew` whether a run drew random numbers, and leaves every generator as it found it.
 
@@ -92,9 +88,13 @@ class Watch(Messenger):
     are excused, and `shifted` gives them other results, so that a comparison of two runs shows whether they were used.
     """
 
-    def __init__(self, own: Sequence[Generator], at_each_site: bool = False, shifted: bool = False) -> None:
+    def __init__(
+        self, own: Sequence[Generator], *, with_torch: bool, at_each_site: bool = False, shifted: bool = False
+    ) -> None:
         super().__init__()
         self.own = own
+        self.with_torch = with_torch
+        self.of_torch = [torch.default_generator, *torch.cuda.default_generators] if with_torch else []
         self.at_each_site = at_each_site
         self.shifted = shifted
         self.drew = False
@@ -109,11 +109,11 @@ class Watch(Messenger):
 
     def _save_all(self) -> list[_Saved]:
         shared = [_Saved(np.random.get_state, np.random.set_state), _Saved(random.getstate, random.setstate)]
-        return [*map(_save, _torch_generators()), *shared, *map(_save, self.own)]
+        return [*map(_save, self.of_torch), *shared, *map(_save, self.own)]
 
     def _pyro_param(self, site: Message) -> None:
         # Python evaluates the initial value in pyro.param("w", torch.randn(3)) on every run, though it is not used.
-        self.expected = [*map(_save, _torch_generators()), *self.expected[len(_torch_generators()) :]]
+        self.expected = [*map(_save, self.of_torch), *self.expected[len(self.of_torch) :]]
 
     _pyro_post_param = _pyro_param
 

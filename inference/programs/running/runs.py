@@ -48,9 +48,12 @@ class Call:
         with private_run(), pyro.validation_enabled(False), fixed_parameters(self.parameters), watch or nullcontext():
             yield
 
-    def run(self, sites: Mapping[str, Site], digits: Digits, scored: Collection[str]) -> Run:
-        """One run along a surveyed branch. A latent site that is not in `digits` has the value of the survey."""
-        watch = Watch(self.generators) if self.parameters else None  # Their initial values may be random.
+    def run(self, sites: Mapping[str, Site], digits: Digits, scored: Collection[str], draws: bool) -> Run:
+        """One run along a surveyed branch. A latent site that is not in `digits` has the value of the survey.
+
+        If the function `draws`, as it may for a parameter's initial value, the generators are put back afterwards.
+        """
+        watch = Watch(self.generators, with_torch=True) if draws else None
         with self.setting(watch), Run(sites, digits, scored) as run, Failures() as failures:
             self.function(*self.arguments)
         if failures.any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyro.distributions as dist
@@ -43,7 +43,8 @@ class Route:
 
     Sites in `fixed` have those digits. Any other has its first possible value, or with a `generator` a random one.
     `target` is a site to be predicted, and `check` is told how many sites Python has read so far, and the last site.
-    A `repeat` is made to be compared with an earlier survey.
+    A `repeat` is made to be compared with an earlier survey. `supports` has the values that each site last had, so
+    that many branches can share one copy.
     """
 
     fixed: Digits
@@ -51,20 +52,23 @@ class Route:
     generator: np.random.Generator | None = None
     check: Callable[[int, str], None] | None = None
     repeat: bool = False
+    supports: dict[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     """The sites of one branch, in the order in which they ran.
 
-    `steering` has the sites that choose the branch: those that Python read, and their ancestors. Each comes with the
-    digits that were possible for it, values × elements. `read` has only those that Python read.
+    `read` has the sites that Python read. `steering` adds their ancestors, and so has all that choose the branch.
+    For those of them that the route left open, `options` says which digits were possible: values × elements.
+    `draws` is false if the function is known to run none of torch's random operations, even for a constant result.
     """
 
     sites: dict[str, Site]
     read: Names
-    steering: dict[str, Tensor]
-    uses_generator: bool
+    steering: list[str]
+    options: dict[str, Tensor]
+    draws: bool
     fingerprint: Fingerprint
 
     def of_kind(self, *kinds: Kind) -> list[str]:
@@ -115,8 +119,9 @@ class Surveyor(Messenger):
         latent = [name for name, site in self.sites.items() if site.kind == "latent"]
         read = frozenset(self.flow.started if read_all else self.flow.read)
         deciding = closure(read.intersection(latent) - {self.route.target}, self._latent_parents)
-        steering = {name: self._possible(name) for name in latent if name in deciding}
-        return Survey(self.sites, read, steering, self.flow.uses_generator, Fingerprint.of(self.constants))
+        steering = [name for name in latent if name in deciding]
+        options = {name: self._possible(name) for name in steering if name not in self.route.fixed}
+        return Survey(self.sites, read, steering, options, watch.with_torch, Fingerprint.of(self.constants))
 
     def arguments(self) -> tuple[object, ...]:
         """What the function is called with."""
@@ -190,7 +195,9 @@ class Surveyor(Messenger):
             return self._unchosen(message)
         self.flow.read |= self.flow.sources(values)
         self.flow.constants.append(concrete(values))
-        choice = Choice(concrete(values).detach(), element_shape(distribution), self._discarded(message))
+        choice = Choice(
+            self._shared(name, concrete(values).detach()), element_shape(distribution), self._discarded(message)
+        )
         fixed = self.route.fixed.get(name)
         # A site of the training rows may come back, on new rows, with other elements or values.
         if fixed is not None and fixed.shape == choice.elements and (fixed < len(choice.values)).all():
@@ -203,6 +210,12 @@ class Surveyor(Messenger):
         digits = self._possible_digits(message, choice)
         self.flow.constants = before  # The search is no part of the run, and a repeat with fixed digits makes none.
         return self._chosen(message, choice, digits)[0]
+
+    def _shared(self, name: str, values: Tensor) -> Tensor:
+        earlier = self.route.supports.get(name)
+        if earlier is None or earlier.dtype != values.dtype or not torch.equal(earlier, values):
+            self.route.supports[name] = values
+        return self.route.supports[name]
 
     def _chosen(self, message: Message, choice: Choice, digits: Tensor) -> tuple[Site, Tensor]:
         """Give a latent site a value. The result is its record and its term."""
@@ -272,35 +285,51 @@ class Surveyor(Messenger):
         )
 
 
-def survey(call: Call, route: Route, handler: Callable[[Call, Route, Tensor], Surveyor] = Surveyor) -> Survey:
-    """Survey the branch that a route leads to, and refuse a function that draws random numbers for itself."""
-    watch = Watch(call.generators, shifted=route.repeat and bool(call.parameters))
-    found = _watched(call, route, handler, watch)
+Handler = Callable[[Call, Route, Tensor], Surveyor]
+
+
+def survey(call: Call, route: Route, handler: Handler = Surveyor) -> Survey:
+    """Survey the branch that a route leads to, and refuse a function that draws random numbers for itself.
+
+    At first vmap forbids torch's random operations. It does so for this thread alone, so if the function needs none,
+    torch's generator is not watched, and other threads may use it meanwhile.
+    """
+    watch = Watch(call.generators, with_torch=False)
+    found = _under_vmap(call, route, handler, watch)
+    if found is None and not watch.drew:
+        watch = Watch(call.generators, with_torch=True, shifted=route.repeat)
+        found = _under_vmap(call, route, handler, watch)
     if watch.drew:
-        _watched(call, route, handler, Watch(call.generators, at_each_site=True))
+        _unbatched(call, route, handler, Watch(call.generators, with_torch=True, at_each_site=True))
+    # Either vmap cannot follow the function at all, or the function has a fault, which this raises as it is.
+    found = found or _unbatched(call, route, handler, watch)
+    if watch.drew:
         raise drawn_outside("after its last site")
     return found
 
 
-def _watched(call: Call, route: Route, handler: Callable[[Call, Route, Tensor], Surveyor], watch: Watch) -> Survey:
+def _under_vmap(call: Call, route: Route, handler: Handler, watch: Watch) -> Survey | None:
     found = []
 
     def work(zero: Tensor) -> Tensor:
         found.append(handler(call, route, zero).survey(watch, read_all=False))
         return zero
 
-    zeros = torch.zeros(1, dtype=torch.int64)
     try:
-        torch.vmap(work, randomness="same")(zeros)
+        torch.vmap(work, randomness="same" if watch.with_torch else "error")(torch.zeros(1, dtype=torch.int64))
     except EpicurusError:
         raise
     except RecursionError:
         raise OverBudget(
             "the function calls itself too deeply, and may have no end: give the recursion a greatest depth"
         ) from None
-    except Exception:  # Either vmap cannot follow the function at all, or it has a fault, which is raised below.
-        found.clear()
-    return found[0] if found else handler(call, route, zeros[0]).survey(watch, read_all=True)
+    except Exception:
+        return None
+    return found[0]
+
+
+def _unbatched(call: Call, route: Route, handler: Handler, watch: Watch) -> Survey:
+    return handler(call, route, torch.tensor(0)).survey(watch, read_all=True)
 
 
 def _kind(message: Message) -> Kind:

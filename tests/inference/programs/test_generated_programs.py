@@ -22,7 +22,7 @@ from scipy.special import logsumexp
 
 import epicurus as ep
 
-PROGRAMS = int(os.environ.get("EPICURUS_PROGRAMS", "16"))
+PROGRAMS = int(os.environ.get("EPICURUS_PROGRAMS", "24"))
 CLASSES = 3
 BUDGET = 3e8
 """Small, so that middling programs are summed out and not listed at length."""
@@ -166,6 +166,8 @@ def test_a_generated_function_has_pyros_answers(seed):
     program = Generated(seed)
     x, y = program.x[:-1], program.y[:-1]
     posterior = ep.infer(program, x, y, budget=BUDGET)
+    if not posterior.summed_out:  # Leave-one-out costs more than the listing that the budget allowed.
+        posterior = ep.infer(program, x, y)
     paths = list(program.paths())
     joints = log_joints(program, x, y)
     log_evidence = logsumexp(joints)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyro
@@ -83,12 +84,25 @@ def test_a_generator_that_the_function_seeds_gives_constants():
     assert ep.infer(coins(heads), X, Y).log_evidence.exp() == approx(heads().mean().item())
 
 
+def test_another_thread_may_draw_from_torch_meanwhile():
+    draws = []
+
+    def heads():
+        with ThreadPoolExecutor(1) as other:
+            other.submit(lambda: draws.append(torch.rand(()).item())).result()
+        return tensor([0.25, 0.75])
+
+    assert ep.infer(coins(heads), X, Y).predict(X).probs[0, 1].item() == approx(0.625)
+    assert len(set(draws)) == len(draws)
+
+
 def test_a_query_is_refused_once_the_function_has_changed():
     heads = tensor([0.25, 0.75])
     posterior = ep.infer(coins(lambda: heads), X, Y)
+    union = ep.infer(ep.Union({"coins": coins(lambda: heads)}), X, Y)
     heads[1] = 0.5
     assert posterior.marginals().tolist() == approx([0.25, 0.75])
-    for query in (posterior.loo, lambda: posterior.predict(X), lambda: posterior.score({"h": 1})):
+    for query in (posterior.loo, lambda: posterior.predict(X), posterior.table, union.table):
         with pytest.raises(ep.NotExact, match="changed since infer"):
             query()
 
