@@ -9,22 +9,19 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import pyro
-import pyro.distributions as dist
 import torch
-from pyro.distributions.util import scale_and_mask, sum_rightmost
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.runtime import Message
-from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from epicurus.models.errors import NotExact
 from epicurus.models.runtime import private_run
 
-from .distributions import core, is_normalised, log_probability
 from .flow import Failures
 from .generators import Generator, Watch
+from .messages import is_bookkeeping, log_term, only_value
 from .parameters import fixed_parameters
-from .sites import Kind, Site
+from .sites import Site
 
 Digits = Mapping[str, Tensor]
 """For some latent sites: the position of each element's value among the site's `values`."""
@@ -91,29 +88,6 @@ class Run(Messenger):
             if term.shape != site.shape:
                 raise changed(name)
             self.terms[name] = term
-
-
-def is_bookkeeping(message: Message) -> bool:
-    """Whether a site is only a plate's indices, or a record made by `pyro.deterministic`."""
-    return site_is_subsample(message) or message["infer"].get("_deterministic", False)
-
-
-def only_value(message: Message) -> Tensor:
-    """The value of a site whose distribution is a `Delta`."""
-    delta: dist.Delta = core(message["fn"])
-    return delta.v.expand(message["fn"].shape())
-
-
-def log_term(message: Message, kind: Kind) -> Tensor:
-    """What a site whose value is not chosen adds to the log joint, element by element, scaled and masked by Pyro."""
-    distribution = message["fn"]
-    if kind == "delta" and is_normalised(distribution):
-        # Its log_prob would compare the value with itself, and so seem to depend on whatever the value does.
-        delta: dist.Delta = core(distribution)
-        term = sum_rightmost(delta.log_density.double(), distribution.event_dim - delta.event_dim)
-    else:
-        term = log_probability(distribution, message["value"])
-    return scale_and_mask(term, message["scale"], True if message["mask"] is None else message["mask"])
 
 
 def changed(name: str) -> NotExact:

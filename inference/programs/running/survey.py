@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyro.distributions as dist
 import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.runtime import Message
-from pyro.poutine.util import site_is_factor, site_is_subsample
-from pyro.util import check_site_shape
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Bernoulli, Categorical, Distribution
+from torch.distributions import Distribution
 
 from epicurus.models.errors import EpicurusError, NotExact, OverBudget
 
@@ -31,8 +28,9 @@ from .distributions import (
 from .fingerprints import Fingerprint
 from .flow import Flow, Names, concrete
 from .generators import Watch, drawn_outside
-from .runs import Call, Digits, changed, is_bookkeeping, log_term, only_value
-from .sites import Choice, Kind, Plate, Site
+from .messages import check_shape, check_value, is_bookkeeping, kind_of, log_term, only_value, plates_of
+from .runs import Call, Digits, changed
+from .sites import Choice, Kind, Site
 
 _NOTHING = torch.zeros(0)
 
@@ -150,7 +148,7 @@ class Surveyor(Messenger):
         if self.route.check is not None:
             self.route.check(len(self.flow.read), name)
         self.messages[name] = message
-        kind = _kind(message)
+        kind = kind_of(message)
         if name == self.route.target and message["value"] is None:
             self.sites[name] = self._unchosen(message)
         elif kind == "latent":
@@ -168,9 +166,9 @@ class Surveyor(Messenger):
             found = type(message["value"]).__name__
             raise EpicurusError(f"the site {message['name']!r} must observe a tensor, not {found}")
         term = log_term(message, kind)
-        _check_shape(message, term)
+        check_shape(message, term)
         if not self.flow.sources(message["value"]):
-            _check_value(message)
+            check_value(message)
         return self.site(message, kind, term)
 
     def _unchosen(self, message: Message) -> Site:
@@ -184,7 +182,7 @@ class Surveyor(Messenger):
             return site
         term = log_probability(core(distribution), value)
         self.flow.constants.append(concrete(term))
-        _check_shape(message, torch.zeros(distribution.batch_shape))
+        check_shape(message, torch.zeros(distribution.batch_shape))
         return replace(site, parents=self.flow.sources(term))
 
     def _latent(self, message: Message) -> Site:
@@ -222,7 +220,7 @@ class Surveyor(Messenger):
         value = choice.value_of(digits)
         message["value"] = self.followed(message["name"], value)
         term = choice.log_prior(message)
-        _check_shape(message, term)
+        check_shape(message, term)
         return replace(self.site(message, "latent", term), choice=choice, value=value, digits=digits), term
 
     def followed(self, name: str, value: Tensor) -> Tensor:
@@ -270,7 +268,7 @@ class Surveyor(Messenger):
             family=type(core(distribution)),
             shape=term.shape,
             parents=self.flow.sources(term) - {name},
-            plates=_plates(message, term.shape),
+            plates=plates_of(message, term.shape),
             in_chain="_markov_scope" in message["infer"],
             scaled=self._is_scaled(message["scale"]),
             normalised=is_normalised(distribution),
@@ -330,56 +328,3 @@ def _under_vmap(call: Call, route: Route, handler: Handler, watch: Watch) -> Sur
 
 def _unbatched(call: Call, route: Route, handler: Handler, watch: Watch) -> Survey:
     return handler(call, route, torch.tensor(0)).survey(watch, read_all=True)
-
-
-def _kind(message: Message) -> Kind:
-    if message["is_observed"] and not site_is_factor(message):
-        return "observed"
-    if message["value"] is not None:
-        return "given"
-    return "delta" if isinstance(core(message["fn"]), dist.Delta) else "latent"
-
-
-def _plates(message: Message, shape: torch.Size) -> frozenset[Plate]:
-    """The plates of a site, but for any along which it has a single element."""
-    plates = set()
-    for frame in message["cond_indep_stack"]:
-        if frame.dim is None:
-            plates.add(Plate(frame.name, None, 1, frame.counter))
-        elif len(shape) >= -frame.dim and shape[frame.dim] > 1:
-            plates.add(Plate(frame.name, frame.dim, shape[frame.dim], 0))
-    return frozenset(plates)
-
-
-def _check_shape(message: Message, term: Tensor) -> None:
-    """In a plate, Pyro's check. Outside one any shape will do, unless it comes from crossing values with parameters."""
-    name = message["name"]
-    distribution = message["fn"]
-    if any(frame.vectorized for frame in message["cond_indep_stack"]):
-        try:
-            check_site_shape({**message, "log_prob": term}, math.inf)
-        except ValueError as error:
-            raise EpicurusError(f"the site {name!r} does not fit its plates: {error}") from None
-        return
-    value = message["value"]
-    values = value.shape[: max(value.dim() - len(distribution.event_shape), 0)]
-    if term.numel() > max(values.numel(), distribution.batch_shape.numel()):
-        raise EpicurusError(
-            f"the site {name!r} has values of shape {tuple(values)} and a distribution of shape "
-            f"{tuple(distribution.batch_shape)}, which broadcast to {tuple(term.shape)}: give them the same shape"
-        )
-
-
-def _check_value(message: Message) -> None:
-    """Refuse data that no parameters could explain, unless it is masked."""
-    distribution = message["fn"]
-    inner = core(distribution)
-    value = concrete(message["value"])
-    wrong = ~inner.support.check(value) if isinstance(inner, Bernoulli | Categorical) else value.isnan()
-    if not wrong.any():
-        return
-    term = concrete(log_term(message, "observed"))
-    if distribution.event_shape:
-        wrong = wrong.flatten(-len(distribution.event_shape)).any(-1)
-    if (wrong & ~term.isfinite()).any():
-        raise EpicurusError(f"the site {message['name']!r} observes a value that its distribution cannot take")
