@@ -24,7 +24,7 @@ import epicurus as ep
 
 PROGRAMS = int(os.environ.get("EPICURUS_PROGRAMS", "24"))
 CLASSES = 3
-BUDGET = 3e8
+BUDGET = 6e8
 """Small, so that middling programs are summed out and not listed at length."""
 
 
