@@ -4,7 +4,7 @@ Every contender finds the evidence, the MAP and the marginals of h, in float64. 
 each of three ways:
 
 - "marginals" is `TraceEnum_ELBO.loss` and `compute_marginals`. That also finds the marginals of all the other sites,
-  and its time grows faster than the square of a chain's length, so it is given only the shortest chain.
+  and its time grows faster than the square of a chain's length, so it is not given the longest chain.
 - "conditioned" is one `loss` for each value of h.
 - "gradient" reads the marginals from the derivative of one `differentiable_loss` in the log prior.
 
@@ -20,7 +20,7 @@ HYPOTHESES = 10
 STATES = 3
 ROWS = (10_000, 100_000, 1_000_000)
 STEPS = (100, 1000, 4000)
-LONGEST_FOR_MARGINALS = {"mixture": 1_000_000, "chain": 100}
+LONGEST_FOR_MARGINALS = {"mixture": 1_000_000, "chain": 1000}
 
 
 def problem(kind, length):
@@ -128,7 +128,8 @@ def race(title, kind, length):
     print(f"{title}\n  epicurus: {mine}, {1e6 * mine.seconds / length:.3g} µs each")
     for way in ("marginals", "conditioned", "gradient"):
         if way != "marginals" or length <= LONGEST_FOR_MARGINALS[kind]:
-            peer = measure(stock, kind, length, way)
+            takes_minutes = way == "marginals" and length == LONGEST_FOR_MARGINALS["chain"]
+            peer = measure(stock, kind, length, way, repeats=0 if takes_minutes else 3)
             np.testing.assert_allclose(mine.answer, peer.answer, rtol=1e-10, atol=1e-7)
             print(f"  Pyro, {way}: {peer}, {peer.seconds / mine.seconds:.1f} times ours", flush=True)
 
