@@ -19,7 +19,7 @@ from epicurus.inference.infer import Inference
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.unions.posterior import UnionPosterior
 from epicurus.models.data.frames import Data
-from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData, OverBudget
+from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData, NotExact, OverBudget
 from epicurus.models.specification import Learnable, Model
 
 if TYPE_CHECKING:
@@ -119,23 +119,23 @@ class _Row:
     notes: list[str] = field(default_factory=list)
 
     @contextmanager
-    def if_affordable(self, cell: str) -> Iterator[None]:
+    def if_possible(self, cell: str) -> Iterator[None]:
         try:
             yield
-        except OverBudget as error:
+        except (OverBudget, NotExact) as error:
             self.notes.append(f"no {cell}: {error}")
 
     def fill(self, posterior: Posterior) -> None:
         self.log_evidence = posterior.log_evidence.item()
         self.posterior = posterior
-        with self.if_affordable("map"):
+        with self.if_possible("map"):
             score = posterior.score(posterior.map())
             self.map = posterior.map().brief
             self.map_log_likelihood = score.log_likelihood
             self.map_log_prior = score.log_prior
-        with self.if_affordable("loo"):
+        with self.if_possible("loo"):
             self.loo = posterior.loo().numpy()
-        with self.if_affordable("entropy"):
+        with self.if_possible("entropy"):
             self.entropy = posterior.entropy()
 
 

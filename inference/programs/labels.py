@@ -10,7 +10,7 @@ from torch import Tensor
 
 from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Classes, Labels, Measure
-from epicurus.models.errors import NotExact, OverBudget
+from epicurus.models.errors import NotExact
 
 from .layout import Layout
 from .running.distributions import core, log_probability
@@ -21,10 +21,6 @@ from .running.survey import Route, Survey, Surveyor, survey
 
 _LABELS = "(the labels)"
 """The name under which the labels are followed through a run."""
-
-
-class NoLeaveOneOut(NotExact, OverBudget):
-    """`loo` cannot be had at any price, though the other queries can. `compare` leaves its cell empty."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,7 @@ def require_unused(call: Call, layout: Layout, labels: Collection[str]) -> None:
     if _LABELS in found.read:
         users.append("the function's Python code reads")
     if users:
-        raise NoLeaveOneOut(f"{users[0]} the labels, so one cannot be left out: use log_evidence, or held-out rows")
+        raise NotExact(f"{users[0]} the labels, so one cannot be left out: use log_evidence, or held-out rows")
 
 
 class _LabelSurveyor(Surveyor):

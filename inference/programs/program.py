@@ -14,12 +14,12 @@ from epicurus.inference.enumeration import CELLS
 from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data
 from epicurus.models.distributions import Predictive, as_distribution
-from epicurus.models.errors import EpicurusError
+from epicurus.models.errors import EpicurusError, NotExact
 from epicurus.models.problem import LogWeight, Problem
 from epicurus.models.runtime import once
 
 from .assignments import Assignments
-from .labels import NoLeaveOneOut, label_sites, read_labels, require_unused
+from .labels import label_sites, read_labels, require_unused
 from .layout import Layout, lay_out, operations_each
 from .prediction import Query, VectorPrediction
 from .running.branches import Branch, explore
@@ -158,7 +158,7 @@ class Program(Problem[Query]):
     @once
     def _removable_labels(self) -> list[str]:
         if not self.same_labels:
-            raise NoLeaveOneOut(
+            raise NotExact(
                 "the function observes other sites on one branch than on another, so it has no leave-one-out"
             )
         for layout in self.layouts:
