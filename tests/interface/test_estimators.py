@@ -106,3 +106,10 @@ def test_a_selector_gets_one_flag_for_each_column():
     assert not hasattr(selector.estimator_, "coef_")
     two_kinds = ep.BayesianSubsetRegressor().fit(x.replace({"b": "a"}), y)
     assert two_kinds.coef_ == pytest.approx([0, 3, 2], abs=0.1)
+
+
+def test_a_monotone_classifier_takes_truth_values_as_zero_and_one():
+    flags = np.arange(12)[:, None] >= 5
+    y = np.arange(12) >= 6
+    of_flags, of_numbers = (ep.MonotoneClassifier().fit(x, y).predict_proba(x) for x in (flags, flags * 1))
+    np.testing.assert_array_equal(of_flags, of_numbers)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -24,7 +26,7 @@ EVEN_WITHIN = 1e-9
 """Spacings this close to their mean are equal but for rounding."""
 MOST_WRITTEN_DIGITS = 14
 """A float that needs more digits was computed, not written by a person."""
-ROUNDING_SHARE = 1e-4
+ROUNDING_SHARE = Fraction(1, 10_000)
 """A computed knot is printed to within this share of the axis, or closer if the next knot is near."""
 ADVICE = "it has no place on the curve, so correct it or drop the row"
 
@@ -43,8 +45,8 @@ class Axis:
     observed: bool = True
 
     @classmethod
-    def of(cls, column: pd.Series, most: int, fill: bool = False, by_rank: float = 0.5) -> Self:
-        """The distinct values as knots, or if there are too many, or with `fill`, `most` knots across their range.
+    def of(cls, column: pd.Series, most: int, fill_above: float = math.inf, by_rank: float = 0.5) -> Self:
+        """The distinct values as knots, or if there are more than `most` or `fill_above`, `most` across their range.
 
         Those are evenly spaced in a blend of x and its rank, in which the rank has the share `by_rank`.
         """
@@ -55,11 +57,12 @@ class Axis:
 
         values = scale.read(column)
         knots, counts = np.unique(scale.encode_finite(values, ADVICE), return_counts=True)
-        spread_out = len(knots) > most or (fill and len(knots) > 1)
+        spread_out = len(knots) > min(most, fill_above)
         if spread_out:
             ranks = counts.cumsum() - counts / 2
             blend = by_rank * _share(ranks) + (1 - by_rank) * _share(knots)
-            knots = np.unique(np.interp(np.linspace(0, 1, most), blend, knots))
+            shrunk, exponent = _below_one(knots)
+            knots = np.unique(np.ldexp(np.interp(np.linspace(0, 1, most), blend, shrunk), exponent))
         elif not len(knots):
             knots = np.zeros(1)
         elif scale != NUMBERS:
@@ -119,14 +122,24 @@ class Axis:
         is_computed = isinstance(value, float) and float(f"{value:.{MOST_WRITTEN_DIGITS}g}") != value
         if self.scale is None or len(self.knots) == 1 or (self.observed and not is_computed):
             return show_value(value)
-        spacing = np.diff(self.knots[max(knot - 1, 0) : knot + 2]).min()
-        margin = min(spacing / MARGINS_PER_INTERVAL, ROUNDING_SHARE * np.ptp(self.knots))
-        return show_value(self.scale.rounded(self.knots[knot], margin))
+        # As floats, these differences could overflow.
+        around = map(Fraction, self.knots[max(knot - 1, 0) : knot + 2])
+        spacing = min(high - low for low, high in pairwise(around))
+        length = Fraction(self.knots[-1]) - Fraction(self.knots[0])
+        margin = min(spacing / MARGINS_PER_INTERVAL, ROUNDING_SHARE * length)
+        return show_value(self.scale.rounded(self.knots[knot], float(margin)))
+
+
+def _below_one(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Values over a power of two, and its exponent. That changes no digit, and their differences cannot overflow."""
+    _, exponent = math.frexp(np.abs(values).max())
+    return np.ldexp(values, -exponent), exponent
 
 
 def _share(values: np.ndarray) -> np.ndarray:
     """Increasing values, moved and stretched to run from 0 to 1."""
-    return (values - values[0]) / (values[-1] - values[0])
+    shrunk, _ = _below_one(values)
+    return (shrunk - shrunk[0]) / (shrunk[-1] - shrunk[0])
 
 
 def _in_order(column: pd.Series) -> tuple[Hashable, ...]:

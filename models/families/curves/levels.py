@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +89,9 @@ class LevelSpace(CurveSpace):
     def _axis(self, column: pd.Series, usual: Resolution, by_rank: float) -> Axis:
         if self.levels is not None and self.knots is None:  # The model is then just what the user wrote.
             return Axis.of(column, MOST_OBSERVED_KNOTS, by_rank=by_rank)
-        return Axis.of(column, self.knots or usual.knots, fill=True, by_rank=by_rank)
+        # Two values are two knots, as two categories are, so 0 and 1 mean the same as False and True.
+        fill_above = 2 if self.knots is None else 1
+        return Axis.of(column, self.knots or usual.knots, fill_above, by_rank)
 
     def _hypotheses_for(self, x: Data, prior: Prior) -> CurveSet:
         """H at a resolution that this prior can afford."""
@@ -135,8 +137,8 @@ class Monotone(LevelSpace):
     direction : {"increasing", "decreasing", "either"}, or a list of these
         For all the inputs, or one for each. With "either", both are averaged over.
     knots : int, optional
-        How many on each input. By default 128 for one input, and far fewer for more; but if `levels` is given, the
-        knots are the values of x.
+        How many on each input. By default 128 for one input, and far fewer for more; but if `levels` is given, or x
+        has only two values, the knots are the values of x.
 
     Examples
     --------
@@ -196,8 +198,8 @@ class Smooth(LevelSpace):
         A likelihood of your own needs the values.
         By default 160, or 96 under `RandomWalk(order=2)`.
     knots : int, optional
-        How many, evenly spaced. By default 100, or 32 under `RandomWalk(order=2)`; but if `levels` is given, the knots
-        are the values of x.
+        How many, evenly spaced. By default 100, or 32 under `RandomWalk(order=2)`; but if `levels` is given, or x has
+        only two values, the knots are the values of x.
 
     Examples
     --------
@@ -218,12 +220,13 @@ class Smooth(LevelSpace):
         return RandomWalk(), Automatic(("level",), likelihood_for)
 
     def hypotheses(self, x: Data) -> CurveSet:
-        usual = SMOOTH_BY_ORDER[1]
+        return self._curves(x, SMOOTH_BY_ORDER[1])
+
+    def _curves(self, x: Data, usual: Resolution) -> CurveSet:
         return CurveSet(KnotGrid([self._axis(one_input(x, "Smooth"), usual, by_rank=0)]), self._levels(usual))
 
     def _hypotheses_for(self, x: Data, prior: Prior) -> CurveSet:
         curves = super()._hypotheses_for(x, prior)
         if self.levels is None and any(order_of(part) == 2 for _, part in prior.parts(curves)):
-            coarse = SMOOTH_BY_ORDER[2]
-            return replace(self, levels=coarse.levels, knots=self.knots or coarse.knots).hypotheses(x)
+            return self._curves(x, SMOOTH_BY_ORDER[2])
         return curves

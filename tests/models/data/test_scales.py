@@ -120,3 +120,20 @@ def test_nat_is_a_missing_value():
     assert str(ep.infer(ep.Model(ep.Conjunctions()), x, x["wait"].isna()).map()) == "wait is missing"
     with pytest.raises(RowError, match="row 3 has a missing value .*for 'wait'"):
         ep.infer(ep.Model(ep.Segments()), x, np.arange(6.0))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("space", [ep.Segments(), ep.Segments(knots=6), ep.Monotone(5), ep.Monotone(5, knots=40)])
+def test_a_curve_spans_all_the_floats(space):
+    steps = np.arange(12) - 5.5
+    wide = ep.infer(ep.Model(space), steps * 3e307, steps > 0)
+    narrow = ep.infer(ep.Model(space), steps, steps > 0)
+    np.testing.assert_allclose(wide.predict(steps * 3e307).probs, narrow.predict(steps).probs)
+    assert re.search(r"\de30[67]", str(wide.map()))
+
+
+@pytest.mark.parametrize("model", [ep.Model(ep.Monotone()), ep.Model(ep.Smooth(), ep.priors.RandomWalk(0.1, order=2))])
+def test_an_input_of_two_values_is_the_same_in_any_type(model):
+    flags = np.arange(12) >= 5
+    evidences = [ep.infer(model, x, STEP).log_evidence.item() for x in (flags, flags * 1, flags * 2.5 + 1)]
+    assert evidences == [evidences[0]] * 3
