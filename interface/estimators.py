@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution
 
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of, read_attribute
-from epicurus.models.data.frames import Data, as_frame, plain
+from epicurus.models.data.frames import Data, as_frame, labelled_like, plain
 from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
@@ -52,7 +52,10 @@ class _Estimator(BaseEstimator, ABC):
             table = check_array(table, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, table, reset=reset, skip_check_array=True)
         if not reset and isinstance(table, pd.DataFrame) and not hasattr(self, "feature_names_in_"):
-            return table.to_numpy()  # The training columns had no names, so these are matched by position.
+            # To scikit-learn the training columns had no names. Unless these have the same labels, they go by position.
+            training, _ = self.posterior_.data
+            if labelled_like(table, as_frame(training).columns) is None:
+                return table.to_numpy()
         return table
 
     def _training_rows(self, X: Data, y: np.ndarray) -> tuple[Data, Data]:

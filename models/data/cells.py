@@ -99,13 +99,16 @@ def find_categories(cells: Sequence[Hashable], categories: Sequence[Hashable]) -
     by_value = {show_value(each): position for each, position in positions.items() if not isinstance(each, str)}
     for i, cell in enumerate(cells):
         if found[i] is None and isinstance(cell, str):
-            found[i] = by_value.get(_spelling(cell), positions.get(_number_or_text(cell)))
+            found[i] = by_value.get(_spelling(cell), positions.get(_spelled_value(cell)))
         elif found[i] is None:
             found[i] = by_text.get(show_value(cell))
     return found
 
 
-def _number_or_text(text: str) -> int | float | str:
+def _spelled_value(text: str) -> int | float | str:
+    """The truth value or the number that some text spells, or else the text."""
+    if text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
     try:
         return read_number(text)
     except ValueError:
@@ -114,6 +117,4 @@ def _number_or_text(text: str) -> int | float | str:
 
 def _spelling(text: str) -> str:
     """Text as its value would print: "1.0" as "1", and "TRUE" as "True"."""
-    if text.casefold() in ("true", "false"):
-        return text.capitalize()
-    return show_value(_number_or_text(text))
+    return show_value(_spelled_value(text))

@@ -158,23 +158,49 @@ def _default_names(columns: int) -> list[str]:
     return [f"x{j}" for j in range(columns)]
 
 
+def _as_default_name(label: Hashable) -> Hashable:
+    return f"x{label}" if isinstance(label, int | np.integer) else label
+
+
 def _joined(name: Hashable) -> Hashable:
     return " ".join(str(level) for level in name if level != "") if isinstance(name, tuple) else name
+
+
+def labelled_like(x: Data, names: Sequence[Hashable]) -> pd.DataFrame | None:
+    """New rows under their training names, if they have labels and each is that of a training column.
+
+    `as_frame` renames the labels 0, 1, ... only when they are in order, so either table may have x1 for the other's 1.
+    """
+    rows = plain(x)
+    is_records = isinstance(rows, list | tuple) and any(isinstance(row, Mapping) for row in rows[:1])
+    if not (is_records or isinstance(rows, pd.DataFrame | Mapping)):
+        return None
+    frame = as_frame(rows)
+    given = frame.columns.tolist()
+    if set(given) <= set(names):
+        return frame
+    training = {_as_default_name(name): name for name in names}
+    labels = [_as_default_name(label) for label in given]
+    return frame.set_axis([training[label] for label in labels], axis=1) if set(labels) <= set(training) else None
 
 
 def with_columns(x: Data, names: Sequence[Hashable]) -> pd.DataFrame:
     """New rows, with the training columns: matched by name if they have names, and otherwise by position."""
     names = list(names)
-    frame = as_frame(_as_rows(plain(x), names))
+    rows = _as_rows(plain(x), names)
+    frame = as_frame(rows)
     given = frame.columns.tolist()
     if given == names:
         return frame
+    labelled = labelled_like(rows, names) if len(given) == len(names) else None
+    if labelled is not None:
+        return labelled[names]
     if frame.shape == (0, 0):
         return pd.DataFrame(columns=names)
     if given == _default_names(len(given)):
         if len(given) != len(names):
             raise EpicurusError(f"the new rows have {len(given)} columns, but the model was given {len(names)}")
-        return frame[names] if set(given) == set(names) else frame.set_axis(names, axis=1)
+        return frame.set_axis(names, axis=1)
     absent = [name for name in names if name not in frame.columns]
     if not absent:
         return frame[names]
@@ -363,5 +389,6 @@ def _append_to_list(old: list, new: Data) -> Data:
     given = with_columns(new, frame.columns)
     rows = zip(*(read_like(column, given[name]).tolist() for name, column in frame.items()))
     if isinstance(old[0], Mapping):
-        return [*old, *(dict(zip(frame.columns, row)) for row in rows)]
+        keys = _build_frame(old).columns
+        return [*old, *(dict(zip(keys, row)) for row in rows)]
     return [*old, *(row if isinstance(old[0], tuple) else list(row) for row in rows)]

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, read_attribute
-from epicurus.models.data.frames import Data, as_frame, listing, plain, with_columns
+from epicurus.models.data.frames import Data, as_frame, labelled_like, listing, plain, with_columns
 from epicurus.models.data.labels import Labels, Measure, read_numbers
 from epicurus.models.data.numeric import numeric_scale, origin_of
 from epicurus.models.data.scales import Scale
@@ -139,7 +139,8 @@ class Variables(Labels):
 
     def _encode_others(self, x: Data) -> tuple[int, Tensor]:
         """The column to predict, which is the one that x lacks or else the last; and x with zeros in that column."""
-        frame = as_frame(x)
+        labelled = labelled_like(x, self.names)
+        frame = as_frame(x) if labelled is None else labelled
         absent = [j for j, name in enumerate(self.names) if name not in frame.columns]
         column = absent[0] if len(absent) == 1 else len(self.names) - 1
         others = [name for j, name in enumerate(self.names) if j != column]

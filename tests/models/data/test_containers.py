@@ -200,3 +200,43 @@ def test_update_keeps_a_float32_label_one_class(container):
     y = np.array([0.2, 0.7, 0.2, 0.7], np.float32)
     model = ep.Model(ep.Trees(1), None, ep.likelihoods.Dirichlet())
     assert ep.infer(model, [1, 2], container(y[:2])).update([1, 2], container(y[2:])).classes == [0.2, 0.7]
+
+
+@pytest.mark.parametrize("training, new", [([1, 0], [0, 1]), ([0, 1], [1, 0]), (["x1", "x0"], ["x0", "x1"])])
+@pytest.mark.parametrize("convert", [pd.DataFrame, TABLES["columns"], TABLES["records"]])
+def test_columns_are_matched_by_label_and_an_array_by_position(training, new, convert):
+    steps = np.arange(12)
+    x = pd.DataFrame(dict(zip(training, [steps, steps % 2])))
+    y = steps >= 6
+    posterior = ep.infer(STUMP, convert(x), y)
+    twice = ep.infer(STUMP, pd.concat([x, x]), [*y, *y])
+    for rows in (convert(x[new]), x.to_numpy()):
+        assert posterior.map()(rows).tolist() == y.tolist()
+        assert posterior.update(rows, y).log_evidence == twice.log_evidence
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 0]])
+def test_an_estimator_matches_integer_labels(labels):
+    x = pd.DataFrame({0: range(12), 1: [0, 1] * 6})
+    y = x[0] > 5
+    assert ep.BayesianTreeClassifier(1).fit(x[labels], y).predict(x[labels[::-1]]).tolist() == y.tolist()
+
+
+def test_labels_that_only_overlap_go_by_position():
+    """Without headers, the inputs of a file whose first column is the target are 1 and 2, and new ones 0 and 1."""
+    x = pd.DataFrame({1: range(12), 2: [0, 1] * 6})
+    assert ep.infer(STUMP, x, x[1] > 5).map()(pd.DataFrame([[2, 1], [9, 0]])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 0]])
+@pytest.mark.parametrize("given", [0, 1])
+def test_a_network_predicts_the_integer_label_that_is_absent(labels, given):
+    table = pd.DataFrame({0: ["sun", "rain"] * 6, 1: ["dry", "wet"] * 6})
+    assert ep.infer(ep.Model(ep.Networks()), table[labels]).map()(table[[given]]).tolist() == table[1 - given].tolist()
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_a_formula_reads_truth_values_from_text(dtype):
+    x = pd.DataFrame({"v": [True, False] * 6}, dtype=dtype)
+    best = ep.infer(ep.Model(ep.Formulas(1)), x, x["v"] == 1).map()
+    assert best({"v": ["True", "TRUE", "false", "1", "0"]}).tolist() == [True, True, False, True, False]
