@@ -9,6 +9,7 @@ import pandas as pd
 from epicurus.inference.analysis.comparison import Comparison
 from epicurus.models.data.attributes import is_continuous, kind_of
 from epicurus.models.data.printing import show_value
+from epicurus.models.data.units import Units
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
@@ -23,7 +24,7 @@ from epicurus.solving import compare
 from .inputs import Examples, indispensable, limits, positive_label, read_new_rows, read_training
 from .missing import complete_examples, complete_new_rows
 from .options import Options
-from .predictions import guesses
+from .predictions import estimates, guesses
 from .printing import print_compared
 from .results import Compared, Spread, as_json
 from .wording import Wording
@@ -60,7 +61,7 @@ def _compare(options: Options) -> Compared:
         return result
     usable, notes_on_missing = complete_new_rows(new.frame, required)
     with wording.for_new_rows(usable).restating():
-        spread = _spread(comparison, usable, new.frame.index)
+        spread = _spread(comparison, usable, new.frame.index, examples.units)
     return replace(result, notes=[*result.notes, *new.notes, *notes_on_missing], spread=spread)
 
 
@@ -109,13 +110,18 @@ def _is_one_ordered_input(x: pd.DataFrame) -> bool:
     return x.shape[1] == 1 and kind_of(x.iloc[:, 0]) != "categories"
 
 
-def _spread(comparison: Comparison, usable: pd.DataFrame, lines: pd.Index) -> Spread:
+def _spread(comparison: Comparison, usable: pd.DataFrame, lines: pd.Index, units: Units) -> Spread:
     """A row for each of the `lines`, which is empty unless it is one of the `usable` rows."""
     classes = comparison.average.classes
-    averages = [guess.value for guess in guesses(comparison.predict(usable), classes)]
+    prediction = comparison.predict(usable)
+    averages = [guess.value for guess in guesses(prediction, classes, units)]
     table = comparison.spread(usable).set_axis(usable.index)
     if classes is None:
         shown = "The mean"
+        sds = prediction.stddev.tolist()
+        for name in table.columns.drop("range"):
+            table[name] = estimates(table[name], sds, units)
+        table["range"] = estimates(table["range"], sds, units.of_spreads)
     else:
         shown = f"P({show_value(classes[1])})" if len(classes) == 2 else "P(the likeliest class)"
         averages = [show_value(label) for label in averages]

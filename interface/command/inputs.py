@@ -11,6 +11,7 @@ from epicurus.models.data.frames import listing
 from epicurus.models.data.labels import labels_in
 from epicurus.models.data.polarity import opposite, says_yes
 from epicurus.models.data.printing import show_value
+from epicurus.models.data.units import AS_NUMBERS, Units
 from epicurus.models.errors import EpicurusError
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
@@ -37,6 +38,11 @@ class Examples:
     def target(self) -> Hashable:
         """The name of the column to predict, or None for a network."""
         return None if self.y is None else pd.DataFrame(self.y).columns[0]
+
+    @property
+    def units(self) -> Units:
+        """What the target's numbers stand for."""
+        return Units.of(self.y) if isinstance(self.y, pd.Series) else AS_NUMBERS
 
 
 def read_training(options: Options) -> FileTable:

@@ -1,27 +1,36 @@
 """What the MAP and the average say of each new row."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
+from epicurus.models.data.units import AS_NUMBERS, Units
 from epicurus.models.settings import narrow
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """A number that JSON and CSV have in full, and that prints as finely as its spread calls for."""
+
+    number: float
+    spread: float = math.nan
+    units: Units = AS_NUMBERS
+
+
+@dataclass(frozen=True)
 class Guess:
-    """One rule's answer for one row: the likeliest class with every class's probability, or a mean with its sd."""
+    """One rule's answer for one row: the likeliest class with every class's probability, or an `Estimate` of a mean."""
 
     value: Hashable
     probabilities: dict[Hashable, float] | None = None
-    sd: float = math.nan
 
     def fields(self, rule: str) -> dict[str, object]:
         """The guess under the names that it has in JSON."""
-        if self.probabilities is None:
-            return {rule: self.value, f"{rule}_sd": self.sd}
+        if isinstance(self.value, Estimate):
+            return {rule: self.value, f"{rule}_sd": self.value.units.of_spreads.value(self.value.spread)}
         return {rule: self.value, f"{rule}_probabilities": self.probabilities}
 
 
@@ -56,8 +65,13 @@ class Prediction:
 
 def no_prediction(line: int, classes: Sequence[Hashable] | None) -> Prediction:
     """The empty prediction of a row that the family cannot use."""
-    unknown = Guess(math.nan, None if classes is None else dict.fromkeys(classes, math.nan))
+    unknown = Guess(Estimate(math.nan)) if classes is None else Guess(math.nan, dict.fromkeys(classes, math.nan))
     return Prediction(line, unknown, unknown)
+
+
+def estimates(numbers: Iterable[float], spreads: Iterable[float], units: Units = AS_NUMBERS) -> list[Estimate]:
+    """Each number with its spread."""
+    return [Estimate(number, spread, units) for number, spread in zip(numbers, spreads)]
 
 
 def class_guesses(probabilities: Tensor, classes: Sequence[Hashable]) -> list[Guess]:
@@ -66,8 +80,8 @@ def class_guesses(probabilities: Tensor, classes: Sequence[Hashable]) -> list[Gu
     return [Guess(classes[best], dict(zip(classes, row))) for best, row in zip(likeliest, probabilities.tolist())]
 
 
-def guesses(prediction: Distribution, classes: Sequence[Hashable] | None) -> list[Guess]:
-    """A guess for each row of a prediction. `classes` is None if it is of numbers."""
+def guesses(prediction: Distribution, classes: Sequence[Hashable] | None, units: Units) -> list[Guess]:
+    """A guess for each row of a prediction. `classes` is None if it is of numbers, which are in `units`."""
     if classes is not None:
         return class_guesses(narrow(prediction, Categorical).probs, classes)
-    return [Guess(mean, sd=sd) for mean, sd in zip(prediction.mean.tolist(), prediction.stddev.tolist())]
+    return [Guess(mean) for mean in estimates(prediction.mean.tolist(), prediction.stddev.tolist(), units)]

@@ -17,7 +17,7 @@ from epicurus.models.problem import Hypothesis
 
 from .inputs import Examples
 from .options import Family
-from .predictions import Prediction
+from .predictions import Estimate, Prediction
 
 LARGEST_JSON_COUNT = 10**1000
 """Readers of JSON, Python's among them, refuse a number with thousands of digits."""
@@ -138,6 +138,8 @@ def strict(value: object) -> object:
         return [strict(item) for item in value]
     if isinstance(value, frozenset):
         return sorted(map(strict, value), key=str)
+    if isinstance(value, Estimate):
+        value = value.units.value(value.number)
     if isinstance(value, np.generic):
         value = python_value(value)
     if isinstance(value, str | int):

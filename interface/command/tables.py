@@ -9,8 +9,9 @@ from itertools import zip_longest
 import pandas as pd
 
 from epicurus.models.data.printing import show_number, show_value
+from epicurus.models.data.units import AS_NUMBERS, Units
 
-from .predictions import Prediction
+from .predictions import Estimate, Prediction
 from .results import Ranked
 
 UNKNOWN = "-"
@@ -74,19 +75,21 @@ def prediction_table(predictions: Sequence[Prediction]) -> Table:
 def _prediction_cells(prediction: Prediction) -> dict[str, str]:
     """One row of the table, by the headings of its columns."""
     cells = {"line": str(prediction.line)}
-    probabilities = prediction.average.probabilities
-    if probabilities is None:
+    average = prediction.average.value
+    probabilities = prediction.average.probabilities or {}
+    if isinstance(average, Estimate):
         cells["MAP"] = _cell(prediction.map.value, PREDICTED_DIGITS)
-        cells["average"] = _cell(prediction.average.value, PREDICTED_DIGITS)
-        cells["its sd"] = estimate(prediction.average.sd, PREDICTED_DIGITS)
+        cells["average"] = _cell(average, PREDICTED_DIGITS)
+        cells["its sd"] = _spread(average.spread, average.units, PREDICTED_DIGITS)
     else:
         cells["MAP"] = _label(prediction.map.value)
-        cells["average"] = _label(prediction.average.value)
+        cells["average"] = _label(average)
         labels = list(probabilities)
         shown = labels[1:] if len(labels) == 2 else labels  # One probability of two gives the other.
         cells |= {f"P({_label(label)})": fixed(probabilities[label], 3) for label in shown}
     if prediction.monte_carlo_error is not None:
-        cells["Monte Carlo error"] = estimate(prediction.monte_carlo_error, 2)
+        units = average.units if isinstance(average, Estimate) else AS_NUMBERS
+        cells["Monte Carlo error"] = _spread(prediction.monte_carlo_error, units, 2)
     return cells
 
 
@@ -115,7 +118,13 @@ def frame_table(frame: pd.DataFrame) -> Table:
 
 
 def _cell(value: object, digits: int = 4) -> str:
+    if isinstance(value, Estimate):
+        return value.units.show(value.number, value.spread, digits) if math.isfinite(value.number) else UNKNOWN
     return estimate(value, digits) if isinstance(value, float) else show_value(value)
+
+
+def _spread(spread: float, units: Units, digits: int) -> str:
+    return units.show_spread(spread, digits) if math.isfinite(spread) else UNKNOWN
 
 
 def _label(label: object) -> str:

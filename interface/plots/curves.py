@@ -12,12 +12,14 @@ from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.columns import scale_of
 from epicurus.models.data.frames import as_frame, plain
+from epicurus.models.data.labels import units_of
+from epicurus.models.data.numeric import origin_of
 from epicurus.models.data.printing import show_number, show_value
 from epicurus.models.errors import OverBudget
 from epicurus.models.likelihoods.numeric import Binomial
 from epicurus.models.problem import Hypothesis
 
-from .inputs import InputAxis
+from .inputs import InputAxis, round_ticks
 from .style import BLUE, GREY, LABEL_SIZE, ORANGE, SKY, SMALL_SIZE, VERMILION, axes, number_ticks, panel_below, words
 
 MOST_EXACT_PLACES = 150
@@ -32,7 +34,7 @@ def draw_levels(posterior: CurvePosterior, ax: Axes | None) -> Axes:
     """A curve of one input, or the mean over several as a grid of shades."""
     bands = posterior.bands()
     if bands.index.nlevels > 1:
-        return _draw_grid(bands["mean"], ax)
+        return _draw_grid(posterior, bands["mean"], ax)
     ax = axes(ax)
     inputs = _draw_average(ax, posterior, bands, "90% band")
     with suppress(OverBudget):  # The average is worth seeing even where the MAP is refused.
@@ -85,8 +87,17 @@ def _draw_average(ax: Axes, posterior: Posterior, bands: pd.DataFrame, label: st
         _draw_data(ax, inputs.places(given), _observed(posterior))
     ax.plot(places, bands["mean"], color=BLUE, linewidth=2, label="average")
     ax.set_ylabel(words(_height_name(posterior)))
-    number_ticks(ax.yaxis)
+    _height_ticks(ax.yaxis, posterior)
     return inputs
+
+
+def _height_ticks(side: Axis, posterior: Posterior) -> None:
+    """Write the curve's heights in the labels' own terms."""
+    units = units_of(posterior.model.bind(*posterior.data).labels)
+    if units.time is None:
+        number_ticks(side)
+    else:
+        round_ticks(side, units.time, np.array(side.get_view_interval()), origin_of(units.time))
 
 
 def _draw_data(ax: Axes, places: np.ndarray, heights: np.ndarray) -> None:
@@ -126,7 +137,7 @@ def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str) -> Non
     ax.step(inputs.places(inputs.knots), heights, where="mid", color=VERMILION, ls="--", linewidth=1.2, label=label)
 
 
-def _draw_grid(means: pd.Series, ax: Axes | None) -> Axes:
+def _draw_grid(posterior: Posterior, means: pd.Series, ax: Axes | None) -> Axes:
     """The first half of the inputs run up the side, and the others along the bottom."""
     inputs = list(range(means.index.nlevels))
     half = len(inputs) // 2
@@ -135,7 +146,8 @@ def _draw_grid(means: pd.Series, ax: Axes | None) -> Axes:
     columns = means.index.droplevel(inputs[:half]).unique()
     ax = axes(ax, height=5)
     image = ax.imshow(means.to_numpy().reshape(len(rows), len(columns)), origin="lower", cmap="cividis", aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="posterior mean")
+    shades = ax.figure.colorbar(image, ax=ax, label="posterior mean")
+    _height_ticks(shades.ax.yaxis, posterior)
     _label_side(ax.xaxis, columns)
     _label_side(ax.yaxis, rows)
     return ax

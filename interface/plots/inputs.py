@@ -1,10 +1,12 @@
 """The horizontal axis of a curve, which shows the input's values as the user wrote them."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from epicurus.models.data.printing import show_value
@@ -53,17 +55,21 @@ class InputAxis:
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.scale.zone))
             if self.scale.zone is not None:
                 name += f" ({self.scale.zone})"
+        elif len(self.knots) > TICKS:
+            round_ticks(ax.xaxis, self.scale, self.places(self.knots))
         else:
-            self._round_ticks(ax, self.scale)
+            _ticks_at(ax.xaxis, self.scale, list(self.knots))
         ax.set_xlabel(words(name, width=60))
 
-    def _round_ticks(self, ax: Axes, scale: Scale) -> None:
-        """Ticks at values that are short to write, for the kinds that matplotlib does not know."""
-        values = list(self.knots)
-        if len(values) > TICKS:
-            places = self.places(self.knots)
-            # Each tick is sought in its own share of the axis, and in the middle of that, so that none crowd.
-            share = np.ptp(places) / TICKS
-            values = [scale.rounded(places[0] + (i + 0.5) * share, share / 4) for i in range(TICKS)]
-        texts = [words(show_value(value), width=14) for value in values]
-        ax.set_xticks([float(scale.position(value)) for value in values], texts, fontsize=LABEL_SIZE)
+
+def round_ticks(side: Axis, scale: Scale, places: np.ndarray, origin: int = 0) -> None:
+    """Ticks at values that are short to write, across some increasing places, which are encoded values + `origin`."""
+    # Each tick is sought in its own share of the axis, and in the middle of that, so that none crowd.
+    share = np.ptp(places) / TICKS
+    values = [scale.rounded(places[0] - origin + (i + 0.5) * share, share / 4) for i in range(TICKS)]
+    _ticks_at(side, scale, values, origin)
+
+
+def _ticks_at(side: Axis, scale: Scale, values: Sequence[Hashable], origin: int = 0) -> None:
+    texts = [words(show_value(value), width=14) for value in values]
+    side.set_ticks([float(origin + scale.position(value)) for value in values], texts, fontsize=LABEL_SIZE)

@@ -22,6 +22,7 @@ from .errors import RowError
 from .frames import Data, as_frame, as_series, listing, ordered, plain
 from .polarity import opposite, plain_positive
 from .printing import show_value
+from .units import AS_NUMBERS, Units
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ class Numbers(Summable):
 
     location: float = 0.0
     scale: float = 1.0
+    units: Units = AS_NUMBERS
 
     @property
     def measure(self) -> Measure:
@@ -205,6 +207,9 @@ class Numbers(Summable):
             raise RowError(row, f"has {what}: correct it or drop the row", series.name)
         return values
 
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        return self.units.values(super().best_guess(prediction))
+
     def statistics(self, y: Tensor) -> Tensor:
         """1, the label in standard units, and its square."""
         standard = (y - self.location) / self.scale
@@ -212,6 +217,11 @@ class Numbers(Summable):
 
     def log_base(self, y: Tensor) -> Tensor:
         return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
+
+
+def units_of(labels: Labels) -> Units:
+    """What the numbers that are predicted for some labels stand for."""
+    return labels.units if isinstance(labels, Numbers) else AS_NUMBERS
 
 
 def _first(is_wrong: Tensor) -> int:
@@ -294,10 +304,11 @@ class Trials(Summable):
 
 def read_numbers(y: Data | None, location: float | None = None, scale: float | None = None) -> Numbers:
     """What is not declared is the labels' mean and standard deviation."""
-    values = Numbers().encode([] if y is None else y)
+    series = as_series([] if y is None else y)
+    values = Numbers().encode(series)
     unit = values.abs().max().item() if values.any() else 1.0  # Squares of huge or tiny units would overflow.
     if location is None:
         location = (values / unit).mean().item() * unit if len(values) else 0.0
     if scale is None:
         scale = (values / unit).std(correction=0).item() * unit if len(values.unique()) > 1 else unit
-    return Numbers(float(location), float(scale))
+    return Numbers(float(location), float(scale), Units.of(series))

@@ -14,14 +14,23 @@ FIRST_WITH_EXPONENT = 1e16
 SMALLEST_ROUNDED = 1e-4
 SMALLEST_IN_FULL = 1e-9
 """Below these, a rounded number and a number in full are written with an exponent, not a row of zeros."""
+MOST_DIGITS = 16
+"""Any further digit of a float64 is noise."""
+HOURS_A_DAY = 24
 
 
-def show_number(number: float, digits: int = 4) -> str:
-    """An estimate, to `digits` significant digits but with all of its whole part: 100,650, 1898, 0.1235, 2.5e-7."""
+def show_number(number: float, digits: int = 4, spread: float = math.nan) -> str:
+    """An estimate, to `digits` significant digits but with all of its whole part: 100,650, 1898, 0.1235, 2.5e-7.
+
+    It has more digits where it takes them to reach the first digit of its `spread`.
+    """
     if number == 0:
         return "0"
     if not math.isfinite(number):
         return str(number)
+    if 0 < spread < math.inf:
+        needed = math.floor(math.log10(abs(number))) - math.floor(math.log10(spread)) + 1
+        digits = max(digits, min(needed, MOST_DIGITS))
     rounded = f"{number:.{digits}g}"
     size = abs(float(rounded))
     if not SMALLEST_ROUNDED <= size < FIRST_WITH_EXPONENT:
@@ -40,10 +49,21 @@ def show_value(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return _without_idle_zeros(str(value)).removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
-        return re.sub(r" \+?00:00:00$", "", _without_idle_zeros(str(pd.Timedelta(value))))
+        return _without_idle_zeros(_show_duration(pd.Timedelta(value)))
     if isinstance(value, datetime.time):
         return _without_idle_zeros(str(value))
     return str(value)
+
+
+def _show_duration(duration: pd.Timedelta) -> str:
+    """pandas reads a minus sign before days as theirs alone, so a negative duration is whole days or all hours."""
+    days, _, clock = str(abs(duration)).partition(" days ")
+    if clock == "00:00:00":
+        return f"{duration.days} days"
+    if duration.days >= 0:
+        return str(duration)
+    hours, _, rest = clock.partition(":")
+    return f"-{int(days) * HOURS_A_DAY + int(hours):02}:{rest}"
 
 
 def _in_full(number: float | np.floating) -> str:

@@ -273,5 +273,7 @@ class MeanAndVariance(Conjugate):
 
     def describe(self, totals: Tensor) -> Box:
         label = self.next_label(totals)
-        text = f"{show_number(label.mean.item(), 5)} +/- {show_number(label.stddev.item(), 2)}"
+        units = self.labels.units
+        sd = label.stddev.item()
+        text = f"{units.show(label.mean.item(), sd, 5)} +/- {units.show_spread(sd, 2)}"
         return Box(text, _rows_in_words(totals))

@@ -180,7 +180,8 @@ class Poisson(OnLevels[Counts]):
 class Normal(OnLevels[Numbers]):
     """Numbers with Gaussian noise. The number that a hypothesis gives a row is their mean.
 
-    Where hypotheses group the rows, each group has its own mean and variance, and both are integrated out.
+    Where hypotheses group the rows, each group has its own mean and variance, and both are integrated out. A date is
+    its seconds since 1970, a duration or a time of day its seconds, and a period the number of periods since 1970.
 
     Parameters
     ----------

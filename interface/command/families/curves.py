@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epicurus.command.inputs import Examples, indispensable, positive_label
+from epicurus.command.predictions import estimates
 from epicurus.command.results import Details
 from epicurus.command.tables import LEAST_SHOWN, Table, aligned, estimate, frame_table
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
@@ -95,7 +96,7 @@ class LevelRecipe(CurveRecipe[CurvePosterior]):
         return pd.DataFrame()
 
     def details(self, posterior: CurvePosterior) -> Details:
-        bands = posterior.bands()
+        bands = self._in_units(posterior.bands())
         inputs = [f"{name} (the input)" if name in bands.columns else name for name in bands.index.names]
         fields: dict[str, object] = {"curve": bands.reset_index(names=inputs).to_dict("records")}
         lines = []
@@ -118,7 +119,13 @@ class LevelRecipe(CurveRecipe[CurvePosterior]):
         distinct = x.drop_duplicates().sort_values(list(x.columns))
         places = np.unique(np.linspace(0, len(distinct) - 1, POINTS_SHOWN).round().astype(int))
         shown = distinct.iloc[places].reset_index(drop=True)
-        return frame_table(pd.concat([shown.astype(object).map(show_value), posterior.bands(shown)], axis=1))
+        bands = self._in_units(posterior.bands(shown))
+        return frame_table(pd.concat([shown.astype(object).map(show_value), bands], axis=1))
+
+    def _in_units(self, bands: pd.DataFrame) -> pd.DataFrame:
+        widths = bands["upper"] - bands["lower"]
+        columns = {name: estimates(column, widths, self.examples.units) for name, column in bands.items()}
+        return pd.DataFrame(columns, bands.index)
 
 
 class MonotoneRecipe(LevelRecipe):

@@ -5,9 +5,10 @@ from collections.abc import Hashable
 import pandas as pd
 
 from epicurus.command.inputs import Examples, chosen_prior
-from epicurus.command.predictions import Guess, Prediction, class_guesses, guesses
+from epicurus.command.predictions import Estimate, Guess, Prediction, class_guesses, guesses
 from epicurus.command.results import Details
 from epicurus.inference.families.networks import NetworkPosterior
+from epicurus.models.data.units import Units
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.networks.edges import Edges
 from epicurus.models.families.networks.scores import K2, BDeu, BGe
@@ -100,12 +101,13 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
 
     def predict(self, posterior: NetworkPosterior, new: pd.DataFrame) -> list[Prediction]:
         states = posterior.states(self._predicted(new))
-        best = guesses(posterior.predict(new, "map"), states)
+        units = Units.of(self.examples.x[self._predicted(new)])
+        best = guesses(posterior.predict(new, "map"), states, units)
         if self.options.samples is None:
-            return list(map(Prediction, new.index, best, guesses(posterior.predict(new), states)))
+            return list(map(Prediction, new.index, best, guesses(posterior.predict(new), states, units)))
         estimate = posterior.monte_carlo(self.options.samples, seed=0).predict(new)
         if states is None:
-            average = [Guess(mean) for mean in estimate.value.tolist()]
+            average = [Guess(Estimate(mean, units=units)) for mean in estimate.value.tolist()]
             errors = estimate.standard_error
         else:
             average = class_guesses(estimate.value, states)

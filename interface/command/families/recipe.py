@@ -74,8 +74,8 @@ class Recipe(ABC, Generic[Solved]):
 
     def predict(self, posterior: Solved, new: pd.DataFrame) -> list[Prediction]:
         """A prediction for each new row."""
-        best = guesses(posterior.predict(new, "map"), posterior.classes)
-        average = guesses(posterior.predict(new), posterior.classes)
+        best = guesses(posterior.predict(new, "map"), posterior.classes, self.examples.units)
+        average = guesses(posterior.predict(new), posterior.classes, self.examples.units)
         return list(map(Prediction, new.index, best, average))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from epicurus.command.inputs import chosen_prior
+from epicurus.command.predictions import estimates
 from epicurus.command.results import Details
 from epicurus.command.tables import aligned, frame_table
 from epicurus.inference.families.subsets import SubsetPosterior
@@ -32,9 +33,11 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
     def details(self, posterior: SubsetPosterior) -> Details:
         coefficients = posterior.coefficients()
         fields = {"coefficients": coefficients.to_dict("index"), "log_bayes_factor": posterior.log_bayes_factor}
+        shown = coefficients.assign(mean=estimates(coefficients["mean"], coefficients["sd"]))
+        units = self.examples.units
         lines = [
             f"Log Bayes factor against the intercept alone: {posterior.log_bayes_factor:.4f}",
-            "Averaged coefficients:",
-            aligned(frame_table(coefficients.reset_index())),
+            "Averaged coefficients:" if units.time is None else f"Averaged coefficients, in {units.name}:",
+            aligned(frame_table(shown.reset_index())),
         ]
         return Details(fields, lines)

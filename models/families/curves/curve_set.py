@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.printing import show_number
+from epicurus.models.data.units import AS_NUMBERS, Units
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code, digits
 from epicurus.models.logspace import double
@@ -45,6 +45,7 @@ class CurveSet(Curves):
         self.levels = levels
         self.level_count = len(levels)
         self.noises = double([1.0])
+        self.units = AS_NUMBERS
         self.monotone = bool(directions)
         self.directions = directions or [(1,)]
         names = tuple(", ".join(SIGN_IN_WORDS[sign] for sign in signs) for signs in self.directions)
@@ -54,11 +55,12 @@ class CurveSet(Curves):
         reversals = [tuple(slice(None, None, sign) for sign in signs) for signs in self.directions]
         self.ascending = torch.from_numpy(np.stack([numbers[reversal].ravel() for reversal in reversals]))
 
-    def on_scale(self, levels: Tensor, noises: Tensor) -> "CurveSet":
+    def on_scale(self, levels: Tensor, noises: Tensor, units: Units) -> "CurveSet":
         """The same shapes, with these values for their levels, and each with every one of these sds of the noise."""
         twin = copy.copy(self)
         twin.levels = levels
         twin.noises = noises
+        twin.units = units
         twin.choices = self.choices._replace(noise=tuple(noises.tolist()))
         return twin
 
@@ -143,15 +145,16 @@ class CurveSet(Curves):
 
     def describe(self, code: Code) -> str:
         values = self._values(code)
+        spacing = (self.levels[-1] - self.levels[0]).item() / self.level_count
         if len(self.grid) == 1:
             changes = [knot for knot in range(1, len(values)) if values[knot] != values[knot - 1]]
-            later = [f"{show_number(values[knot])} from {self.grid[0].text(knot)}" for knot in changes]
-            text = _abridged([show_number(values[0]), *later], MOST_STEPS_SHOWN)
+            later = [f"{self.units.show(values[knot], spacing)} from {self.grid[0].text(knot)}" for knot in changes]
+            text = _abridged([self.units.show(values[0], spacing), *later], MOST_STEPS_SHOWN)
         else:
-            text = _abridged([show_number(value, 3) for value in values], MOST_VALUES_SHOWN)
+            text = _abridged([self.units.show(value, spacing, 3) for value in values], MOST_VALUES_SHOWN)
         settings = self.named_settings(code)
         if "noise" in settings:
-            settings["noise"] = f"noise sd {show_number(self.choices.noise[code[NOISE]], 3)}"
+            settings["noise"] = f"noise sd {self.units.show_spread(self.choices.noise[code[NOISE]], 3)}"
         return f"{text} ({'; '.join(map(str, settings.values()))})" if settings else text
 
     def tally_shapes(self, codes: Tensor, weights: Tensor) -> Tensor:

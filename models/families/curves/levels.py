@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from epicurus.models.data.frames import Data, as_frame, listing, plain
+from epicurus.models.data.labels import units_of
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.likelihoods.automatic import likelihood_for
 from epicurus.models.likelihoods.base import Automatic, Likelihood
@@ -106,7 +107,7 @@ class LevelSpace(CurveSpace):
             levels = (
                 curves.levels if self._levels_are_listed else likelihood.levels(labels, targets, curves.level_count)
             )
-            curves = curves.on_scale(levels, likelihood.noises(labels, rows))
+            curves = curves.on_scale(levels, likelihood.noises(labels, rows), units_of(labels))
         elif not self._levels_are_listed:
             raise EpicurusError(
                 f"{type(likelihood).__name__} does not say where a curve's levels lie: "

@@ -57,7 +57,7 @@ class GPrior(Likelihood[SubsetSet, Numbers]):
         values = Numbers().encode([] if y is None else y)
         if len(values) > 1 and (values == values[0]).all():
             raise EpicurusError("every label is the same, so there is nothing to regress")
-        return read_numbers(values)
+        return read_numbers(y)
 
     def bind(self, hypotheses: SubsetSet, labels: Numbers) -> "SubsetRegression":
         rows = max(len(hypotheses.design.x), 1)
