@@ -92,7 +92,11 @@ class Axis:
         if self.scale is None:
             return self._category_knots(column)
         positions = self.scale.encode_finite(self.scale.read(column), ADVICE)
-        return np.searchsorted(self.knots[:-1] / 2 + self.knots[1:] / 2, positions)
+        lows = self.knots[:-1]
+        highs = self.knots[1:]
+        middles = lows / 2 + highs / 2
+        # Between neighbouring floats, the middle could round up to the higher one.
+        return np.searchsorted(np.where(middles < highs, middles, lows), positions)
 
     def _category_knots(self, column: pd.Series) -> np.ndarray:
         codes, cells = distinct_cells(column)

@@ -137,3 +137,9 @@ def test_an_input_of_two_values_is_the_same_in_any_type(model):
     flags = np.arange(12) >= 5
     evidences = [ep.infer(model, x, STEP).log_evidence.item() for x in (flags, flags * 1, flags * 2.5 + 1)]
     assert evidences == [evidences[0]] * 3
+
+
+def test_neighbouring_floats_keep_their_own_knots():
+    steps = np.arange(12)
+    close, apart = (ep.infer(ep.Model(ep.Segments()), x, STEP) for x in (1 + steps * np.spacing(1.0), steps))
+    assert close.log_evidence == apart.log_evidence
