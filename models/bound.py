@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
+import pandas as pd
 import pyro.distributions as dist
 import torch
 from pyro import poutine
@@ -137,8 +138,14 @@ class BoundModel(Problem[Tensor]):
 
     def _as_in_training(self, x: Data) -> Data:
         """New rows with the training columns in their order, so that a user's own `encode` may go by position."""
+        if self.columns is None:
+            return x
+        if isinstance(x, pd.DataFrame) and x.columns.is_unique and set(x.columns) == set(self.columns):
+            return x if tuple(x.columns) == self.columns else x[list(self.columns)]
+        if not all(isinstance(name, str) for name in self.columns):
+            return x
         try:
-            return x if self.columns is None else with_columns(x, self.columns)
+            return with_columns(x, self.columns)
         except EpicurusError:  # The family may not need them all, and if it does will say so itself.
             return x
 

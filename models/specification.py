@@ -99,7 +99,7 @@ class Model(ModelParts[SpaceKind]):
         y = likelihood.complete(x, y)
         hypotheses, labels, inputs, targets = self.space.fix(x, y, self.prior, likelihood, self.positive)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
-        columns = tuple(x.columns) if isinstance(x, pd.DataFrame) and x.columns.inferred_type == "string" else None
+        columns = tuple(x.columns) if isinstance(x, pd.DataFrame) else None
         return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets, columns)
 
     def __call__(

@@ -209,6 +209,8 @@ def test_new_rows_reach_an_own_space_in_the_training_order():
     expected = ep.infer(ep.Model(own.Rectangles()), POINTS, INSIDE).predict(POINTS).probs
     for rows in (x[["up", "across"]].assign(note="!"), POINTS):
         close(posterior.predict(rows).probs, expected)
+    numbered = pd.DataFrame(POINTS)
+    close(ep.infer(ep.Model(space), numbered, INSIDE).predict(numbered[[1, 0]]).probs, expected)
 
 
 def test_values_may_give_more_than_two_classes():
