@@ -18,6 +18,7 @@ from .roles import has_id_name
 from .values.categories import read_as_written, read_categories
 from .values.column import Ambiguous, Column, Conventions, Precedent, Reading
 from .values.kinds import Kind, kind_of_values, read_column, read_like
+from .values.units import PERCENT, check_fractions
 
 Setting = TypeVar("Setting")
 
@@ -94,6 +95,8 @@ def from_typed(frame: pd.DataFrame, request: Request) -> Contents:
             reading = _read_new(column, conventions, training)
             frame[name] = reading.values.set_axis(frame.index).infer_objects()
             notes += reading.notes
+        elif name in frame and training.columns[name].unit == PERCENT:
+            check_fractions(frame[name], training.columns[name].values)
     return Contents(frame, sorted(notes), conventions)
 
 
@@ -146,14 +149,27 @@ def _unambiguous(names: list[str], read: Callable[[str], Reading]) -> dict[str, 
 def _settle(request: Request, shown: list[Conventions], separator: str | None) -> Conventions:
     """The conventions of a file: the user's word, or else what its own cells show, or else the training table's."""
     inherited = Conventions() if request.training is None else request.training.conventions
-    # A file with commas between its cells has decimal points, whatever the training table had.
-    assumed_decimal = "." if separator == "," else inherited.decimal
+    decimal, trusted = _assumed_marks(separator, inherited)
     return Conventions(
-        decimal=_first_known(request.conventions.decimal, [each.decimal for each in shown], assumed_decimal),
+        decimal=_first_known(request.conventions.decimal, [each.decimal for each in shown], decimal),
         dayfirst=_first_known(request.conventions.dayfirst, [each.dayfirst for each in shown], inherited.dayfirst),
-        # Semicolons are what spreadsheets use in the countries that write a thousand as 1.000.
-        trust_points=separator != ";",
+        trusted=trusted,
+        separator=separator,
     )
+
+
+def _assumed_marks(separator: str | None, training: Conventions) -> tuple[str | None, str | None]:
+    """The `decimal` and the `trusted` mark of a file whose cells do not show them."""
+    if separator == ",":
+        if training.decimal != ",":
+            return ".", "."
+        return None, "," if training.separator == "," else "."
+    # Another separator means another program or country, so the training table's thousands mark does not carry over.
+    decimal = training.decimal if separator == training.separator else None
+    if training.decimal == ",":
+        return decimal, ","
+    # Semicolons are what spreadsheets use in the countries that write a thousand as 1.000.
+    return decimal, None if separator == ";" else "."
 
 
 def _first_known(given: Setting | None, shown: Sequence[Setting | None], assumed: Setting | None) -> Setting | None:

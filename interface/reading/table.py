@@ -214,7 +214,8 @@ class FileTable:
         return name
 
     def _as_training(self, keep: Collection[str]) -> Training:
-        columns = {name: Precedent(self.frame[name], self._units.get(name, "")) for name in self.frame.columns}
+        typed = self._conventions.separator is None
+        columns = {name: Precedent(self.frame[name], self._units.get(name, ""), typed) for name in self.frame.columns}
         return Training(columns, self.identifiers(keep), self._conventions)
 
 
@@ -267,6 +268,7 @@ def read_table(
         Whether the table's first row has the column names.
     encoding : str, optional
         The encoding of a text file that is not in UTF-8, UTF-16 or Windows-1252, such as "shift_jis".
+        Valid UTF-8 is read as UTF-8 all the same.
     decimal : {".", ","}, optional
         The decimal mark, for cells such as 1,234.
     dayfirst : bool, optional

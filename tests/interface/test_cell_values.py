@@ -36,7 +36,16 @@ def column(read):
             ["-1200.5", "-3.0", "-4.0", "5.0", "12.0", "3.0", "1000.0"],
         ),
         (["12,34,567", "1'000"], ["1234567", "1000"]),
-        (["5%", "7.5 %"], ["5.0", "7.5"]),
+        (["5%", "7.5 %"], ["0.05", "0.075"]),
+        (["0.7%", "-120%"], ["0.007", "-1.2"]),
+        (["R$ 1,50", "R$ 3"], ["1.5", "3.0"]),
+        (["CHF 1.50", "-CHF 3"], ["1.5", "-3.0"]),
+        (["EUR 1.50", "3 EUR"], ["1.5", "3.0"]),
+        (["US$1.50"], ["1.5"]),
+        (["kr 1,50", "kr. 3"], ["1.5", "3.0"]),
+        (["5 KG", "6 kg"], ["5", "6"]),
+        (["Nov-23", "Dec-23", "Jan-24"], ["2023-11", "2023-12", "2024-01"]),
+        (["15.01.24", "01.02.24"], ["2024-01-15 00:00:00", "2024-02-01 00:00:00"]),
         (["2024-03-01 10:00 UTC+02:00"], ["2024-03-01 10:00:00+02:00"]),
         (["1 Mar 2024 10:00 pm EST"], ["2024-03-01 22:00:00-05:00"]),
         (
@@ -74,7 +83,7 @@ def test_times_in_unrelated_zones_keep_their_moments(column):
 
 def test_two_digit_years_run_on_into_the_future(column):
     years = [datetime.date.today().year + ahead for ahead in range(-2, 3)]
-    training = column([f"25/12/{year % 100:02}" for year in years])
+    training = column([f"25/12/{year % 100:02}" for year in years], dayfirst=True)
     assert training.frame["v"].dt.year.tolist() == years
     later = years[-1] + 5
     assert column([f"01/02/{later % 100:02}"], like=training).frame["v"].tolist() == [pd.Timestamp(later, 2, 1)]
@@ -120,6 +129,10 @@ def test_codes_are_categories_in_short_and_long_tables(column, repeats):
     ("cells", "message"),
     [
         (["$5", "€7"], "mixes the units"),
+        (["US$5", "R$7"], "mixes the units"),
+        (["5 mW", "5 MW", "900 mW"], "line 3.*not in mW"),
+        (["24/01/15", "24/02/01", "24/03/05"], "line 2.*year first.*--day-first"),
+        (["01/05/20", "05/02/03", "09/11/28", "14/01/09", "19/07/15", "24/03/01"], "line 2.*year first"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "line 4.*opposite order"),
         (["2024-01-05 10:00Z", "2024-01-05 11:00"], "line 3.*no time zone"),
         (["2024-01-05 10:00 IST", "2024-01-05 11:00 CST"], "line 2.*unclear time zone"),
@@ -199,3 +212,56 @@ def test_new_rows_follow_the_training_units_and_marks(read):
     assert read("size,ok\n1.125,yes\n", like=training).frame["size"].tolist() == [1.125]
     with pytest.raises(ep.EpicurusError, match="line 2.*'500 g'"):
         read("size;ok\n500 g;yes\n600 g;no\n", like=training)
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "message"),
+    [
+        (["5%", "9%"], "6", "has no '%'"),
+        (["5k", "9k"], "6000", "has no 'k'"),
+        (["0.5", "0.9"], "0.6%", "has a '%'"),
+        (["5 mW", "9 mW"], "6 MW", "not in mW"),
+        (["12:00+02:00"], "12:30", "has no time zone"),
+        (["12:00"], "12:30+02:00", "has a time zone"),
+    ],
+)
+def test_a_new_cell_on_another_scale_is_named(column, training, new, message):
+    with pytest.raises(ep.EpicurusError, match=f"line 2, column 'v'.*{message}"):
+        column([new], like=column(training))
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        ("g,dose\na,0.5\n", "g;dose\na;1,125\n"),
+        ("g,dose\na,0.5\n", "dose\n1,125\n"),
+        ("g;dose\na;0,5\n", "g\tdose\na\t1.125\n"),
+        ("g;dose\na;0,5\n", "dose\n1.125\n"),
+        ("g;dose\na;0,5\n", 'g,dose\na,"1,125"\n'),
+    ],
+)
+def test_a_thousands_mark_does_not_carry_over_to_another_separator(read, training, new):
+    table = read(training)
+    with pytest.raises(ep.EpicurusError, match="line 2.*--decimal"):
+        read(new, like=table)
+    assert read(new, like=table, decimal="." if "." in new else ",").frame["dose"].tolist() == [1.125]
+
+
+def test_a_decimal_mark_carries_over_to_another_separator(read):
+    assert read("dose\n1,125\n", like=read("g;dose\na;0,5\n")).frame["dose"].tolist() == [1.125]
+
+
+@pytest.mark.parametrize(
+    "cells", [["01", "02", "01"], ["Jan-01", "Jan-02", "Jan-03", "Feb-01"], ["rs12", "rs15", "rs12"], ["RM 1", "RM 2"]]
+)
+def test_codes_stay_as_written(column, cells):
+    assert column(cells).frame["v"].tolist() == cells
+
+
+def test_months_with_leading_zeros_are_numbers(read):
+    assert read("month,ok\n01,yes\n02,no\n01,no\n").frame["month"].tolist() == [1, 2, 1]
+
+
+def test_a_code_matches_itself_as_a_float(column):
+    training = column(["1", "2", "2.5"], categorical=["v"])
+    assert column(["2.0", "1"], like=training).frame["v"].tolist() == ["2", "1"]

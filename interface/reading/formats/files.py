@@ -10,6 +10,7 @@ from epicurus.models.errors import EpicurusError
 
 MOST_BYTES = 100_000_000
 
+_USUAL_ENCODING = "windows-1252"
 _ANY_BYTES = "latin-1"
 """Decodes everything, so that the library never goes on to guess. A file that gets this far is refused."""
 
@@ -30,19 +31,22 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     check_size(path, len(data))
     if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         raise EpicurusError(f"{path.name} is empty")
+    assumed = _USUAL_ENCODING if encoding is None else _standard_name(encoding)
+    # Valid UTF-8 is UTF-8 even if another encoding is named, which may be that of another file. But bytes below 128
+    # are valid whatever they stand for, and some encodings use no others.
+    encodings = [assumed] if encoding is not None and data.isascii() else ["utf-8", assumed]
+    decoded = UnicodeDammit(data, user_encodings=[*encodings, _ANY_BYTES])
+    text = decoded.unicode_markup
+    if text is None or decoded.original_encoding == _ANY_BYTES or "\0" in text:
+        raise EpicurusError(
+            f"{path.name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}{_where_nul(text)}: "
+            "save it as CSV in UTF-8, or name its encoding with --encoding"
+        )
     notes = []
-    if encoding is None:
-        decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", _ANY_BYTES])
-        text = decoded.unicode_markup
-        if text is None or decoded.original_encoding == _ANY_BYTES or "\0" in text:
-            raise EpicurusError(
-                f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252{_where_nul(text)}: "
-                "save it as CSV in UTF-8, or name its encoding with --encoding"
-            )
-        if decoded.original_encoding == "windows-1252":
-            notes.append(f"{path.name} is not in UTF-8, and was read as Windows-1252 (--encoding names another)")
-    else:
-        text = _decode(path, data, encoding)
+    if encoding is None and decoded.original_encoding == assumed:
+        notes.append(f"{path.name} is not in UTF-8, and was read as Windows-1252 (--encoding names another)")
+    elif decoded.original_encoding == "utf-8" != assumed and encoding is not None:
+        notes.append(f"{path.name} is in UTF-8, and was read so in spite of --encoding")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text, notes
@@ -55,10 +59,8 @@ def _where_nul(text: str | None) -> str:
     return f" (line {line} has a NUL character)"
 
 
-def _decode(path: Path, data: bytes, encoding: str) -> str:
+def _standard_name(encoding: str) -> str:
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return codecs.lookup(encoding).name
     except LookupError:
         raise EpicurusError(f"there is no encoding {encoding!r}: use a name such as cp1251 or shift_jis") from None
-    except UnicodeError as error:
-        raise EpicurusError(f"{path.name} is not text in {encoding} ({error}): check --encoding") from None

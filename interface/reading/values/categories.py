@@ -89,6 +89,8 @@ def _prefer_exact(chosen: np.ndarray, spellings: pa.StringArray, known: int) -> 
 
 def _meanings(spellings: pa.StringArray) -> pa.StringArray:
     """A key for each spelling, equal for those that mean the same, and null for a missing value."""
+    # A program that holds the code 2 as a float writes 2.0.
+    spellings = pc.replace_substring_regex(spellings, r"^(-?\d+)\.0+$", r"\1")
     words = fold_all(spellings)
     filled = ~among(words, BLANK)
     distinct = pc.filter(words, filled).unique()

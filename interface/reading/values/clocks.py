@@ -122,14 +122,20 @@ def read_times(column: Column, conventions: Conventions, precedent: Precedent | 
     readable = as_mask(parts["hours"].is_valid())[column.codes]
     clocks = elapsed(parts)[column.codes]
     offsets, notes = zone_offsets(column, parts["zone"].take(column.codes), readable)
+    zone = "" if offsets is None else "UTC"
+    stored = column.stored_values(datetime.time)
+    if precedent is not None and precedent.unit != zone and (readable.any() or len(stored)):
+        where = column.locate(int((readable | column.is_stored).argmax()))
+        if zone:
+            raise EpicurusError(f"{where} has a time zone, but the training table's times have none: remove it")
+        raise EpicurusError(f"{where} has no time zone, but the training table's times have: add one, such as +02:00")
     if offsets is not None:
         clocks = (clocks - offsets) % _DAY
         notes.append(f"In {column.name}, read the times in UTC")
     microseconds = clocks.astype("m8[us]").astype(np.int64)
     values = pa.array(microseconds, pa.time64("us"), mask=~readable).to_numpy(zero_copy_only=False)
-    stored = column.stored_values(datetime.time)
     values[stored.index.to_numpy(dtype=int)] = stored.to_numpy()
-    return Reading(pd.Series(values, dtype=object), tuple(notes))
+    return Reading(pd.Series(values, dtype=object), tuple(notes), unit=zone)
 
 
 def has_durations(column: Column) -> bool:

@@ -25,28 +25,34 @@ class Ambiguous(EpicurusError):
 class Conventions:
     """How a file writes the cells that can be read in two ways. None means that it is not known.
 
-    `decimal` settles 1,234 and 1.234, and `dayfirst` settles 01/02/2024. Under `trust_points`, 1.234 is taken at face
-    value even though the decimal mark is not known.
+    `decimal` settles 1,234 and 1.234, and `dayfirst` settles 01/02/2024. While the decimal mark is not known, a cell
+    with the `trusted` mark is still taken for a fraction. `separator` is the file's own, or None if it is not text.
     """
 
     decimal: str | None = None
     dayfirst: bool | None = None
-    trust_points: bool = False
+    trusted: str | None = None
+    separator: str | None = None
 
 
 @dataclass(frozen=True)
 class Precedent:
-    """A column of the training table, which the same column of new rows follows."""
+    """A column of the training table, which the same column of new rows follows.
+
+    It is `typed` if its file stores values and not text, and so does not show which numbers are percentages.
+    """
 
     values: pd.Series
     unit: str = ""
+    typed: bool = False
 
 
 @dataclass(frozen=True)
 class Reading:
     """A column's `values`, missing wherever a cell could not be read, and `notes` on the choices made.
 
-    `shown` has the conventions that the cells themselves leave in no doubt, and `unit` is the one that they carried.
+    `shown` has the conventions that the cells themselves leave in no doubt, and `unit` is the one that they carried,
+    or the zone of times of day.
     """
 
     values: pd.Series

@@ -38,7 +38,10 @@ _SPELLINGS = (
 _BEFORE_CLOCK = r"(?:t|,? (?:at )?)"
 _MOMENT = re.compile(rf"(?P<date>.*?)(?:{_BEFORE_CLOCK}{CLOCK})?", re.ASCII)
 
-_LONGEST_MONTH = 31
+_FEWEST_IN_ORDER = 6
+"""Fewer dates than this may be in order by chance."""
+
+LONGEST_MONTH = 31
 _CENTURY = 100
 _YEARS_AHEAD = 30
 """How far into the future a series with two-digit years may run."""
@@ -67,7 +70,7 @@ class _WrittenDate:
 
     def value(self, last_year: int) -> datetime.date | None:
         """The date, if there is such a day. A two-digit year is in the hundred years that end with `last_year`."""
-        year = _full_year(self.year, last_year) if self.short_year else self.year
+        year = full_year(self.year, last_year) if self.short_year else self.year
         try:
             return datetime.date(year, self.month, self.day)
         except ValueError:
@@ -79,7 +82,7 @@ def _parse_date(text: str) -> _WrittenDate | None:
         if match := spelling.fullmatch(text):
             month = month_number(match["month"])
             day = int(match.groupdict().get("day", 1))
-            if min(month, day) > len(_MONTHS) or max(month, day) > _LONGEST_MONTH:
+            if min(month, day) > len(_MONTHS) or max(month, day) > LONGEST_MONTH:
                 return None
             return _WrittenDate(int(match["year"]), month, day, len(match["year"]) == 2, spelling is _EITHER_ORDER)
     return None
@@ -116,7 +119,12 @@ def _parse_moments(column: Column, conventions: Conventions, precedent: Preceden
     if not dayfirst:
         written = [date and date.swapped() for date in written]
     short_years = {date.year for date in written if date and date.short_year}
-    last_year = _last_year(short_years, precedent)
+    last_year = last_short_year(short_years, precedent)
+    if conventions.dayfirst is None and dayfirst and _may_be_year_first(written, last_year):
+        row = int(np.array([date is not None for date in written])[day_of_row].argmax())
+        raise Ambiguous(
+            f"{column.locate(row)} may have the day or the year first: pass --day-first, or write the years in full"
+        )
     midnights = np.array([date and date.value(last_year) for date in written], dtype="M8[D]")
 
     clocks = elapsed(parts)
@@ -130,9 +138,7 @@ def _parse_moments(column: Column, conventions: Conventions, precedent: Preceden
         values, notes = in_written_zone(column.name, moments, offsets)
 
     if short_years:
-        years = [_full_year(year, last_year) for year in short_years]
-        span = str(years[0]) if len(years) == 1 else f"{min(years)} to {max(years)}"
-        notes.append(f"In {column.name}, read the two-digit years as {span}")
+        notes.append(note_on_short_years(column.name, short_years, last_year))
     if shown is None and any(date and date.either_order and date.day != date.month for date in written):
         notes.append(f"In {column.name}, read the {'day' if dayfirst else 'month'} first")
     return Reading(values, tuple(notes), Conventions(dayfirst=shown))
@@ -186,11 +192,39 @@ def _day_order(
     return bool(conventions.dayfirst), None
 
 
-def _full_year(short_year: int, last_year: int) -> int:
+def _may_be_year_first(written: list[_WrittenDate | None], last_year: int) -> bool:
+    """Whether dates such as 24/01/15 lie much closer together with the year first, or are in order only then."""
+    dates = [date for date in written if date is not None]
+    if not all(date.short_year and date.either_order for date in dates):
+        return False
+    turned = [replace(date, year=date.day, day=date.year) for date in dates]
+    last_turned = last_short_year({date.year for date in turned}, None)
+    year_first = np.array([date.value(last_turned) for date in turned], dtype="M8[D]")
+    day_first = np.array([date.value(last_year) for date in dates], dtype="M8[D]")
+    if np.isnat(year_first).any():
+        return False
+    if np.isnat(day_first).any() or 2 * np.ptp(year_first) < np.ptp(day_first):
+        return True
+    return len(dates) >= _FEWEST_IN_ORDER and _in_order(year_first) and not _in_order(day_first)
+
+
+def _in_order(days: np.ndarray) -> bool:
+    return bool((days[1:] >= days[:-1]).all() or (days[1:] <= days[:-1]).all())
+
+
+def note_on_short_years(name: str, short_years: set[int], last_year: int) -> str:
+    """Say which years a column's two-digit years were taken for."""
+    years = [full_year(year, last_year) for year in short_years]
+    span = str(years[0]) if len(years) == 1 else f"{min(years)} to {max(years)}"
+    return f"In {name}, read the two-digit years as {span}"
+
+
+def full_year(short_year: int, last_year: int) -> int:
+    """The year with these last two digits in the hundred years that end with `last_year`."""
     return last_year - (last_year - short_year) % _CENTURY
 
 
-def _last_year(short_years: set[int], precedent: Precedent | None) -> int:
+def last_short_year(short_years: set[int], precedent: Precedent | None) -> int:
     """The end of the hundred years in which two-digit years lie.
 
     Data are about the past, so it is this year. But a series that runs on into next year does not jump back a century,
@@ -204,7 +238,7 @@ def _last_year(short_years: set[int], precedent: Precedent | None) -> int:
         return int(years.min() + years.max() + _CENTURY) // 2
 
     def span(last_year: int) -> int:
-        return int(np.ptp([_full_year(year, last_year) for year in short_years]))
+        return int(np.ptp([full_year(year, last_year) for year in short_years]))
 
     later = this_year + _YEARS_AHEAD
     return later if 2 * span(later) < span(this_year) else this_year

@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from epicurus.models.errors import EpicurusError
-from epicurus.reading.cells import NO_VALUE, as_mask, fold, fold_all
+from epicurus.reading.cells import NO_VALUE, all_match, as_mask, fold, fold_all, matching
 
 from .categories import read_categories
 from .clocks import DURATION, TIME, has_durations, read_durations, read_times
 from .column import Column, Conventions, Precedent, Reading
 from .dates import is_date, read_dates
-from .numbers import NUMBER, read_bare_numbers, read_numbers
-from .periods import are_counted_months, is_period, read_periods
+from .numbers import is_number, read_bare_numbers, read_numbers
+from .periods import are_counted_months, are_short_months, is_period, read_periods
+from .units import SCALES
 
 
 class Kind(Enum):
@@ -63,6 +64,7 @@ _FEW_STRAYS = 2
 _FEWEST_NUMBERS = 3
 _OPEN_ENDED = re.compile(r"\d+ ?(\+|-\d+|plus|(or )?more)|[<>≤≥]=? ?\d+|more")
 _BARE_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_TIME_NAME = re.compile(r"(.*[ _.-])?(year|month|week|day|hour|minute|second|time|yy|mm|dd|hh)s?([ _.-].*)?")
 _DATE_NAME = re.compile(r"(.*[ _.-])?date([ _.-].*)?")
 _SERIAL_DAYS = (20_000, 60_000)
 """A spreadsheet's numbers for the days from 1954 to 2064."""
@@ -73,7 +75,7 @@ def kind_of_cell(word: str) -> Kind:
     if _BARE_NUMBER.fullmatch(word):
         return Kind.NUMBERS
     if not any(map(str.isdigit, word)):
-        return Kind.NUMBERS if NUMBER.fullmatch(word) else Kind.CATEGORIES
+        return Kind.NUMBERS if is_number(word) else Kind.CATEGORIES
     if TIME.fullmatch(word):
         return Kind.TIMES
     if DURATION.fullmatch(word):
@@ -82,7 +84,7 @@ def kind_of_cell(word: str) -> Kind:
         return Kind.PERIODS
     if is_date(word):
         return Kind.DATES
-    return Kind.NUMBERS if NUMBER.fullmatch(word) else Kind.CATEGORIES
+    return Kind.NUMBERS if is_number(word) else Kind.CATEGORIES
 
 
 def kind_of_values(values: pd.Series) -> Kind:
@@ -101,7 +103,7 @@ def read_like(column: Column, conventions: Conventions, precedent: Precedent) ->
     kind = kind_of_values(precedent.values)
     if kind is Kind.CATEGORIES:
         return read_categories(column, precedent)
-    if kind is Kind.NUMBERS and (numbers := read_bare_numbers(column, conventions)):
+    if kind is Kind.NUMBERS and precedent.unit not in SCALES and (numbers := read_bare_numbers(column, conventions)):
         return numbers
     return read_as(kind, column, conventions, precedent)
 
@@ -122,6 +124,9 @@ def read_column(column: Column, conventions: Conventions, *, codes_expected: boo
 
     A few cells of another kind are mistakes, and are refused, unless `codes_expected` says that they need not be.
     """
+    if not codes_expected and _are_padded_codes(column):
+        note = f"Read {column.name} as categories, since its numbers are codes with leading zeros"
+        return replace(read_categories(column, None), notes=(note,))
     if numbers := read_bare_numbers(column, conventions):
         return _noting_serial_days(column, numbers)
     truth_values = _truth_values(column)
@@ -143,6 +148,20 @@ def read_column(column: Column, conventions: Conventions, *, codes_expected: boo
     categories = read_categories(column, None)
     note = f"Read {column.name} as categories, since line {column.lines[strays[0]]} has {column.quote(strays[0])}"
     return replace(categories, notes=(note, *categories.notes))
+
+
+def _are_padded_codes(column: Column) -> bool:
+    """Whether a few numbers of one length recur, such as 01 and 02. Months and hours are written so too, but count."""
+    first = next((cell.as_py() for cell in column.text[:_SAMPLE] if cell.is_valid), "")
+    if len(first) < 2 or not first.isdecimal() or _TIME_NAME.fullmatch(fold(column.name)):
+        return False
+    if len(column.text[:_SAMPLE].drop_null().unique()) > _MOST_CODES or column.is_stored.any():
+        return False
+    cells = column.text.drop_null()
+    codes = cells.unique()
+    if len(codes) > _MOST_CODES or len(codes) == len(cells):
+        return False
+    return all_match(codes, rf"\d{{{len(first)}}}") and bool(matching(codes, "0.*").any())
 
 
 def _truth_values(column: Column) -> pd.Series | None:
@@ -170,7 +189,7 @@ def _likely_kind(column: Column) -> Kind:
     kind = max(_READERS, key=votes.__getitem__)
     if 3 * votes[kind] <= votes.total():
         first_words = fold_all(column.cells[:_SAMPLE]).to_pylist()
-        return Kind.PERIODS if are_counted_months(first_words) else Kind.CATEGORIES
+        return Kind.PERIODS if are_counted_months(first_words) or are_short_months(first_words) else Kind.CATEGORIES
     if kind is Kind.TIMES and has_durations(column):
         return Kind.DURATIONS
     if kind is Kind.PERIODS and votes[Kind.DATES]:

@@ -1,17 +1,17 @@
 """Numbers: with either decimal mark, thousands marks, accountants' minus signs, a currency or a unit."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from epicurus.models.data.frames import listing
-from epicurus.models.errors import EpicurusError
 from epicurus.reading.cells import all_match, among, as_mask, cast_all, fields, keep_where, matching
 
 from .column import Ambiguous, Column, Conventions, Precedent, Reading
+from .units import CURRENCY_NAME, CURRENCY_SIGN, PERCENT, check_fractions, check_scale, common_unit, unit_as_written
 
 LARGEST_EXACT = 2**53
 """Floats hold every whole number below this."""
@@ -27,30 +27,26 @@ def _numeral(decimal: str) -> str:
 
 
 _NUMERALS = {decimal: _numeral(decimal) for decimal in _THOUSANDS_MARKS}
-_CURRENCY = "[$€£¥₹₩₽]"
 _UNIT_LETTER = r"(?:[a-z]|[^\x00-\x7f])"
 _DECORATED = (
     r"""(?:="|')?"""  # What spreadsheets put before a number to keep it as text.
-    rf"(?P<bracket>\()?(?P<sign>[-+−])?(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>[-−])?)?"
+    rf"(?P<bracket>\()?(?P<sign>[-+−])?(?:(?P<currency>{CURRENCY_SIGN}|(?:{CURRENCY_NAME})[. ]) ?(?P<late_sign>[-−])?)?"
     r"(?P<numeral>(?:[.,]?\d+(?:[., '’]\d+)*[.,]?)(?:e[+-]?\d+)?|inf|infinity)"
-    rf" ?(?P<unit>%|\$|{_UNIT_LETTER}(?:{_UNIT_LETTER}|/){{0,7}})?"
+    rf" ?(?P<unit>%|{CURRENCY_SIGN}|{_UNIT_LETTER}(?:{_UNIT_LETTER}|/){{0,7}})?"
     r"""(?P<minus>-)?(?P<close>\))?"?"""
 )
-NUMBER = re.compile(_DECORATED, re.ASCII)
-"""A folded cell that may be a number."""
-
-_SCALES = ("%", "‰", "k", "m", "mn", "b", "bn", "万", "億", "亿")
-"""Units that change a number's size, so that 5k beside 500, or 5% beside 0.5, is not 5."""
+_NUMBER = re.compile(_DECORATED, re.ASCII)
 
 _FIRST_NUMERALS = 50
 """How many cells are searched for one such as 0.5, which shows that the point is no thousands mark."""
 
-_FEW_WORDS = 10
-"""Up to this many different cells such as 1st, 2a or 5more are codes, and their letters are not units."""
 
-_NEARLY_ALL = 0.9
-_NUMBERS_PER_UNIT = 4
-"""Letters are units, and not part of a code, if nearly all the numbers have some and each is shared by this many."""
+def is_number(word: str) -> bool:
+    """Whether a folded cell is a well-formed number, as 1,5 kg is, and 1.5,2.5 and 1,no are not."""
+    parts = _NUMBER.fullmatch(word)
+    if parts is None or (parts["unit"] and parts["numeral"].endswith(",")):
+        return False
+    return any(re.fullmatch(pattern, parts["numeral"]) for pattern in _NUMERALS.values())
 
 
 def whole_if_possible(values: pd.Series) -> pd.Series:
@@ -75,7 +71,7 @@ def read_bare_numbers(column: Column, conventions: Conventions) -> Reading | Non
     values = whole_if_possible(pd.Series(numbers, copy=False))
     if not all_match(column.text[:_FIRST_NUMERALS], _NUMERALS[","]):
         return Reading(values, shown=Conventions(decimal="."))
-    if conventions.decimal == "." or (conventions.decimal is None and conventions.trust_points):
+    if (conventions.decimal or conventions.trusted) == ".":
         return Reading(values)
     has_point = as_mask(pc.match_substring(column.text, "."))
     if not has_point.any():
@@ -93,60 +89,55 @@ def _unclear_mark(column: Column, doubtful: np.ndarray) -> Ambiguous:
 def read_numbers(column: Column, conventions: Conventions, precedent: Precedent | None) -> Reading:
     """The cells that are numbers."""
     numerals = column.text
+    units = pa.nulls(len(numerals), pa.string())
     unit = ""
     marks = [mark for mark, pattern in _NUMERALS.items() if all_match(numerals, pattern)]
     if not marks:
-        numerals, unit = _undecorated(column, precedent)
+        numerals, units, unit = _undecorated(column, precedent)
         numerals, marks = _under_best_mark(numerals, conventions)
         numerals = numerals.take(column.codes)
+        units = units.take(column.codes)
     decimal, notes = _choose_mark(column, numerals, marks, conventions)
     values = _parse(numerals, decimal)
-    stored = column.stored_values((int, float))
-    if len(stored):
-        values = values.astype(float)
-        values.iloc[stored.index] = stored.to_numpy(dtype=float)
-    if unit:
+    if unit == PERCENT:
+        values = _hundredths(values)
+        notes.append(f"In {column.name}, read the percentages as fractions, so that 5% is 0.05")
+    elif unit:
+        unit = unit_as_written(column, unit, precedent)
         notes.append(f"In {column.name}, read the numbers without their {unit!r}")
+    stored = column.stored_values((int, float)).astype(float)
+    if len(stored):
+        by_line = stored.set_axis(column.lines[stored.index]).rename(column.name)
+        if precedent is not None and precedent.unit == PERCENT:
+            check_fractions(by_line, precedent.values)
+        elif unit == PERCENT:
+            check_fractions(by_line, values)
+        values = values.astype(float)
+        values.iloc[stored.index] = stored.to_numpy()
+    if precedent is not None:
+        check_scale(column, values, units, precedent)
     shown = Conventions(decimal=decimal if len(marks) == 1 else None)
     return Reading(whole_if_possible(values), tuple(notes), shown, unit)
 
 
-def _undecorated(column: Column, precedent: Precedent | None) -> tuple[pa.StringArray, str]:
-    """Each of the column's words as a sign and digits, or null, and the unit that was taken off."""
+def _hundredths(values: pd.Series) -> pd.Series:
+    """The floats that a workbook stores for percentages. Dividing floats would make 0.7% 0.006999999999999999."""
+    codes, distinct = pd.factorize(values.astype(float), use_na_sentinel=False)
+    return pd.Series(np.array([float(Decimal(str(value)) / 100) for value in distinct])[codes])
+
+
+def _undecorated(column: Column, precedent: Precedent | None) -> tuple[pa.StringArray, pa.StringArray, str]:
+    """Each of the column's words as a sign and digits, or null; the unit of each; and the one that was taken off."""
     parts = fields(column.words, _DECORATED)
-    units = pc.binary_join_element_wise(parts["currency"], parts["unit"], "")
-    unit = _common_unit(column, units, precedent)
+    units = pc.binary_join_element_wise(pc.utf8_rtrim(parts["currency"], ". "), parts["unit"], "")
+    unit = common_unit(column, units, precedent)
     bracketed = among(parts["bracket"], ["("])
     negative = bracketed | among(parts["minus"], ["-"])
     for sign in (parts["sign"], parts["late_sign"]):
         negative |= among(sign, ["-", "−"])
     readable = among(units, ["", unit]) & (bracketed == among(parts["close"], [")"]))
     signed = pc.binary_join_element_wise(pc.if_else(negative, "-", ""), parts["numeral"], "")
-    return keep_where(signed, readable), unit
-
-
-def _common_unit(column: Column, units: pa.StringArray, precedent: Precedent | None) -> str:
-    """The one unit or currency of a column, or "" if it has none. `units` has that of each word."""
-    if precedent is not None and precedent.unit:
-        return precedent.unit
-    marked = as_mask(pc.not_equal(units, ""))
-    found = pc.filter(units, marked).unique().to_pylist()
-    numbers = len(units) - units.null_count
-    if len(found) > 1:
-        currencies = all(re.fullmatch(_CURRENCY, unit) for unit in found)
-        nearly_all_marked = marked.sum() > max(_FEW_WORDS, _NEARLY_ALL * numbers)
-        measurements = nearly_all_marked and len(found) * _NUMBERS_PER_UNIT < numbers
-        if currencies or measurements:
-            raise EpicurusError(
-                f"column {column.name!r} mixes the units {listing(found)}: use one, or pass --categorical"
-            )
-    if len(found) != 1:
-        return ""
-    if found[0] in _SCALES:
-        return found[0] if marked.sum() == numbers and not column.is_stored.any() else ""
-    if re.fullmatch(_CURRENCY, found[0]) or 2 * marked.sum() > numbers > 1:
-        return found[0]
-    return ""
+    return keep_where(signed, readable), units, unit
 
 
 def _under_best_mark(numerals: pa.StringArray, conventions: Conventions) -> tuple[pa.StringArray, list[str]]:
@@ -163,10 +154,10 @@ def _choose_mark(
     if len(marks) == 1:
         return marks[0], []
     has = {mark: as_mask(pc.match_substring(numerals, mark)) for mark in marks}
-    doubtful = has[","] if conventions.trust_points else has[","] | has["."]
+    doubtful = np.any([has[mark] for mark in marks if mark != conventions.trusted], axis=0)
     if conventions.decimal is None and doubtful.any():
         raise _unclear_mark(column, doubtful)
-    decimal = conventions.decimal or "."
+    decimal = conventions.decimal or conventions.trusted or "."
     thousands = "," if decimal == "." else "."
     if not has[thousands].any():
         return decimal, []
