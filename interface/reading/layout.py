@@ -1,36 +1,26 @@
 """Finding the table among a file's rows: titles above it, its header, and notes below it."""
 
+import itertools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pyarrow.compute as pc
 
 from epicurus.models.errors import EpicurusError
 
-from .cells import NO_VALUE, among, as_mask, fold, fold_all, one_line
+from .cells import among, as_mask, one_line
+from .footers import Ending
 from .grid import Grid
+from .likeness import SAMPLE_COLUMNS, SAMPLE_ROWS, Judge, Likeness
 from .names import loose
 from .values.kinds import Kind, kind_of_cell
 
-_SAMPLE_ROWS = 200
-_SAMPLE_COLUMNS = 60
-"""A row is judged against this much of the table below it."""
-
-_MOSTLY = 0.7
-"""The share of numbers or dates from which a column counts as numeric, although it has stray words."""
-
 _MOST_TITLE_ROWS = 50
 _MOST_HEADER_ROWS = 8
-_MOST_FOOTER_ROWS = 50
 _MOST_QUOTED = 40
-_MOST_COMPARED = 5000
-"""How many cells of its column a possible note is looked for among."""
 
-_TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|average|mean", re.IGNORECASE)
-_SENTENCE = re.compile(r".*:.*|\S+ \S+ .+|[`*].*", re.DOTALL)
 _RULE = re.compile(r"[-=:+_ ]{3,}")
 _DASHES = {"-", "–", "—"}
 _STANDALONE_NUMBER = re.compile(r"(?<![\w^/-])\d(?!/)")
@@ -52,19 +42,6 @@ class Layout:
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Likeness:
-    """How a row compares with those below.
-
-    It has so many `values` like those of its columns. Above numbers, it has the words `labels`, and so many `blanks`
-    such as NA or a dash.
-    """
-
-    values: int
-    labels: list[str]
-    blanks: int
-
-
 def find_layout(grid: Grid, header: bool | None, known: Collection[str] = ()) -> Layout:
     """Find the table. `header` says whether it has one, if the user did; `known` has the column names to expect."""
     return _Search(grid, {loose(name) for name in known}).run(header)
@@ -81,12 +58,11 @@ class _Search:
         if not len(self.rows):
             raise EpicurusError("the file is empty")
         # The first rows may be titles, so the later ones show the table's shape.
-        sample = self.rows[:_SAMPLE_ROWS]
+        sample = self.rows[:SAMPLE_ROWS]
         widths, counts = np.unique(sample.widths, return_counts=True)
         self.usual_width = int(widths[counts == counts.max()].max())
         self.columns_in_use = self._columns_in_use(sample[len(sample) // 2 :])
-        self.fold = cache(fold)
-        self.is_value = cache(lambda word: kind_of_cell(word) is not Kind.CATEGORIES)
+        self.judge = Judge()
 
     def _columns_in_use(self, sample: Grid) -> int:
         sample = sample[sample.widths <= self.usual_width]
@@ -97,10 +73,12 @@ class _Search:
     def run(self, header: bool | None) -> Layout:
         self._skip_comments()
         self._skip_titles()
-        if header is None:
-            header = self._has_header()
-        names = self._take_header() if header else None
-        self._skip_footers()
+        has_header = self._has_header() if header is None else header
+        names = self._take_header() if has_header else None
+        if names is not None and header is None:
+            self._check_second_header()
+        end = Ending(self.grid, self.rows, self.usual_width, self.columns_in_use, self.judge).first_footer()
+        self._set_aside(range(end, len(self.rows)), "a note below the table")
         if names is not None and self._has_row_names(names):
             names.insert(0, "")
         width = self.usual_width if names is None else len(names)
@@ -119,27 +97,8 @@ class _Search:
         kept[positions] = False
         self.rows = self.rows[kept]
 
-    def _likeness(self, position: int) -> _Likeness:
-        row = self.rows.row(position, _SAMPLE_COLUMNS)
-        following = range(position + 1, min(position + _SAMPLE_ROWS, len(self.rows)))
-        below = [cells for i in following if (cells := self.rows.row(i, _SAMPLE_COLUMNS)) != row]
-        values = 0
-        blanks = 0
-        labels = []
-        for j, cell in enumerate(row):
-            if not cell:
-                continue
-            word = self.fold(cell)
-            column = [self.fold(cells[j]) for cells in below if j < len(cells) and cells[j]]
-            said = [other for other in column if other not in NO_VALUE]
-            numeric = sum(map(self.is_value, said)) > _MOSTLY * len(said)
-            if numeric and word in NO_VALUE:
-                blanks += 1
-            elif word in column or (numeric and self.is_value(word)):
-                values += 1
-            elif numeric:
-                labels.append(word)
-        return _Likeness(values, labels, blanks)
+    def _likeness(self, position: int) -> Likeness:
+        return self.judge.likeness(self.rows, position)
 
     def _skip_comments(self) -> None:
         """A line that starts with # is a comment, unless it has the shape of a row, as a colour code's row does."""
@@ -155,15 +114,73 @@ class _Search:
         top = range(min(len(self.rows), _MOST_TITLE_ROWS))
         named = (i for i in top if self.known and self.known <= set(map(loose, self.rows.row(i))))
         start = next(named, None)
-        self._set_aside(range(self._first_full_row(top) if start is None else start), "a title")
+        if start is None:
+            start = self._header_below_titles(top)
+        if start > 0 and self._are_groups(start - 1):
+            start -= 1
+        self._set_aside(range(start), "a title")
+
+    def _header_below_titles(self, top: range) -> int:
+        """Titles have few cells. Those that have many are known by an empty row, and then a header, below them."""
+        start = self._first_full_row(top)
+        after_blank = [i for i in top[start + 1 : len(self.rows) - 1] if self._is_after_blank(i)]
+        for i in after_blank[:_MOST_HEADER_ROWS]:
+            if self._is_full(i) and self.rows.row(i) != self.rows.row(start) and self._heads_table(start, i):
+                self._check_titles(start, i)
+                return i
+        return start
+
+    def _is_after_blank(self, position: int) -> bool:
+        return self.grid.filled[np.searchsorted(self.grid.lines, self.rows.lines[position]) - 1] == 0
+
+    def _is_full(self, position: int) -> bool:
+        """Whether a row could name every column. The first may be an index, which needs no name."""
+        unnamed_index = not self.rows.row(position, 1)[0]
+        return self.rows.filled[position] + unnamed_index >= self.columns_in_use
+
+    def _heads_table(self, start: int, position: int) -> bool:
+        """Whether a row is a better header than the row at `start`."""
+        likeness = self._likeness(position)
+        if likeness.has_numbers_for_names():
+            return True
+        if likeness.like_data or any(map(_has_number_among_words, likeness.labels)):
+            return False
+        first = self.rows.row(start)
+        if not self._is_full(start) or self.rows.filled[start] > self.usual_width or first[0].endswith(":"):
+            return True
+        could_be_header = position == start + 1 and not any(map(_STANDALONE_NUMBER.search, first))
+        if could_be_header and likeness.labels and all(map(_UNIT.fullmatch, likeness.labels)):
+            return False
+        return bool(likeness.labels) or 2 * likeness.unlike_data >= likeness.filled
+
+    def _check_titles(self, start: int, header: int) -> None:
+        """Refuse to set aside the rows above a header if they look like the top of the same table."""
+        others = [self.judge.likeness(self.rows, i, header + 1) for i in range(start + 1, header)]
+        like_data = sum(each.values > each.outlying and not each.unlike_data for each in others)
+        if self._is_full(start) and 2 * like_data > len(others):
+            first, second = self.rows.lines[[start, header]]
+            raise EpicurusError(
+                f"line {first} and line {second} could each be the header: "
+                f"delete the lines above line {second} if it is, or else correct or delete line {second}"
+            )
+
+    def _check_second_header(self) -> None:
+        """Refuse a first row of which no cell fits its column, since the header above it may be a title."""
+        if len(self.rows) < 2 or self.known or not self.rows.filled[0] >= self.columns_in_use > 1:
+            return
+        likeness = self._likeness(0)
+        if likeness.unlike_data == likeness.filled:
+            raise EpicurusError(
+                f"line {self.rows.lines[0]} could be column names or data: "
+                "if it has the names, put an empty line above it; if not, pass --header"
+            )
 
     def _first_full_row(self, top: range) -> int:
         """The first row that is over half full, or a full row of names soon after it, as under a row of groups."""
         filled = self.rows.filled
         start = next((i for i in top if 2 * filled[i] > self.columns_in_use), 0)
         for i in top[start : min(start + _MOST_HEADER_ROWS, len(top) - 2)]:
-            unnamed_index = not self.rows.row(i, 1)[0]
-            if filled[i] + unnamed_index >= self.columns_in_use:
+            if self._is_full(i):
                 break
             if filled[i + 1] >= self.columns_in_use and self._are_names(i + 1):
                 return i + 1
@@ -171,20 +188,31 @@ class _Search:
 
     def _are_names(self, position: int) -> bool:
         likeness = self._likeness(position)
-        return not (likeness.values or likeness.blanks or self._are_units(position))
+        return likeness.has_numbers_for_names() or not (likeness.like_data or self._are_units(position))
+
+    def _are_groups(self, position: int) -> bool:
+        """Whether a row has names such as before and after, each above several that they alone tell apart."""
+        if position + 2 >= len(self.rows) or self._is_after_blank(position + 1):
+            return False
+        upper = self.rows.row(position)
+        lower = self.rows.row(position + 1)
+        if len(upper) > len(lower) or not _has_repeats(lower) or _has_repeats(_grouped(upper, lower)):
+            return False
+        spans = itertools.zip_longest(upper, lower, fillvalue="")
+        spanning = any(name and not group for group, name in itertools.dropwhile(lambda pair: not pair[0], spans))
+        return spanning and not self._likeness(position + 1).like_data
 
     def _has_header(self) -> bool:
         cells = self.rows.row(0)
         if self.known and 2 * sum(loose(cell) in self.known for cell in cells) >= min(len(self.known), len(cells)):
             return True
-        filled = [cell for cell in cells[:_SAMPLE_COLUMNS] if cell]
+        filled = [cell for cell in cells[:SAMPLE_COLUMNS] if cell]
         # pandas numbers the columns of a frame that has no names.
         numbered = len(cells) > 2 and filled == [str(j) for j in range(len(filled))]
         likeness = self._likeness(0)
-        like_data = likeness.values + likeness.blanks
-        if numbered or 3 * like_data <= len(filled):
+        if numbered or 3 * likeness.like_data <= len(filled) or likeness.has_numbers_for_names():
             return True
-        if 2 * like_data >= len(filled) and not likeness.labels:
+        if 2 * likeness.like_data >= len(filled) and not (likeness.labels or likeness.may_have_numbers_for_names()):
             return False
         raise EpicurusError(
             f"line {self.rows.lines[0]} could be column names or data: say which with --header or --no-header"
@@ -193,9 +221,14 @@ class _Search:
     def _take_header(self) -> list[str]:
         cells = self.rows.row(0)
         line = self.rows.lines[0]
+        names = [one_line(cell) for cell in cells]
+        if self._are_groups(0):
+            self.rows = self.rows[1:]
+            line = self.rows.lines[0]
+            names = _grouped(cells, self.rows.row(0))
+            self.notes.append(f"Read line {line} as the second line of the header")
         self.rows = self.rows[1:]
         self._set_aside(self._repeats_of(cells), "a repeat of the header")
-        names = [one_line(cell) for cell in cells]
         while len(self.rows) > 1:
             if self._is_rule():
                 self._set_aside(range(1), "a rule under the header")
@@ -226,7 +259,7 @@ class _Search:
 
     def _are_units(self, position: int) -> bool:
         """Whether a row has no value of its columns, and has mostly units above numbers, or a dash for no unit."""
-        words = [self.fold(cell) for cell in self.rows.row(position, _SAMPLE_COLUMNS) if cell]
+        words = [self.judge.fold(cell) for cell in self.rows.row(position, SAMPLE_COLUMNS) if cell]
         only_dashes = set(words) <= _DASHES
         if not only_dashes and not any(map(_UNIT.fullmatch, words)):
             return False
@@ -239,46 +272,19 @@ class _Search:
         return 2 * len(units) >= len(likeness.labels) > 0
 
     def _continues_header(self, names: list[str]) -> bool:
-        """Whether the next row has no value of its columns, and is mostly empty or has several words above numbers."""
+        """Whether the next row has no value of its columns, and has several words above numbers, or is mostly empty.
+
+        A mostly empty row needs a word that cannot be data. A new word among others may be a rare category.
+        """
         cells = self.rows.row(0)
         if len(cells) != len(names) or any(map(_STANDALONE_NUMBER.search, cells)):
             return False
         likeness = self._likeness(0)
         new = sum(cell not in ("", name) for cell, name in zip(cells, names))
-        like_data = likeness.values + likeness.blanks
-        return not like_data and (2 * new < self.columns_in_use or len(likeness.labels) > 1)
-
-    def _skip_footers(self) -> None:
-        count = len(self.rows)
-        surely_body = max(count - _MOST_FOOTER_ROWS, 1)
-        end = count
-        while end > surely_body and self._is_footer(end - 1):
-            end -= 1
-        self._set_aside(range(end, count), "a note below the table")
-
-    def _is_footer(self, position: int) -> bool:
-        """Whether a row at the end is a total, or a lone text that is not a row with missing values."""
-        (j, first), *others = [(j, cell) for j, cell in enumerate(self.rows.row(position)) if cell]
-        total = bool(_TOTAL.fullmatch(first)) and all(self.is_value(self.fold(cell)) for _, cell in others)
-        if not total and (others or self.is_value(self.fold(first))):
+        if likeness.like_data:
             return False
-        above = self.rows[:position]
-        above = above[above.filled >= min(2, self.columns_in_use)][:_MOST_COMPARED]
-        column = set(fold_all(above.text(j)).to_pylist()) - NO_VALUE
-        if self.fold(first) in column or self.fold(first) in NO_VALUE:
-            return False
-        if total or first.startswith("```"):
-            return True
-        if self.columns_in_use == 1:
-            return False
-        short = self.rows.widths[position] < self.usual_width
-        return bool(short or _SENTENCE.fullmatch(first) or self._follows_blank_line(position))
-
-    def _follows_blank_line(self, position: int) -> bool:
-        """Whether an empty row lies between a row and the last one above it that has several cells."""
-        earlier = self.grid.filled[self.grid.lines < self.rows.lines[position]]
-        not_lone = earlier[earlier != 1]
-        return len(not_lone) > 0 and not_lone[-1] == 0
+        misplaced = len(likeness.labels) + likeness.non_answers
+        return len(likeness.labels) > 1 or (misplaced > 0 and 2 * new < self.columns_in_use)
 
     def _restore_empty_rows(self) -> None:
         """In a series of one column, an empty row is a missing value, and holds its place in the order."""
@@ -309,6 +315,26 @@ class _Search:
         short = self.rows.lines[self.rows.widths < last_named]
         if len(short):
             self.notes.append(f"Read the end of line {short[0]} as missing values ({len(short)} short in all)")
+
+
+def _has_number_among_words(cell: str) -> bool:
+    """Whether a cell is like about 5, which is more often a mistyped value than a name."""
+    return bool(_STANDALONE_NUMBER.search(cell)) and kind_of_cell(cell) is Kind.CATEGORIES
+
+
+def _has_repeats(names: list[str]) -> bool:
+    filled = [name for name in names if name]
+    return len(set(filled)) < len(filled)
+
+
+def _grouped(upper: list[str], lower: list[str]) -> list[str]:
+    """The names from two lines, where an upper one holds until the next."""
+    names = []
+    group = ""
+    for above, name in itertools.zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        names.append(_joined(one_line(group), one_line(name)) if above or name else "")
+    return names
 
 
 def _joined(upper: str, lower: str) -> str:

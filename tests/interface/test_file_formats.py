@@ -36,6 +36,15 @@ def test_other_encodings(read):
         read("a,b\n東京、大阪,1\n".encode("shift_jis"))
 
 
+def test_a_named_encoding_gives_way_to_utf8_alone(read):
+    text = "town,b\nТверь,1\nОмск,2\n"
+    assert read(text, encoding="cp1251").frame["town"].tolist() == ["Тверь", "Омск"]
+    # These bytes are all below 128, and so are valid UTF-8 too.
+    for encoding in ("utf-16-le", "iso-2022-jp"):
+        assert read(text.encode(encoding), encoding=encoding).frame["town"].tolist() == ["Тверь", "Омск"]
+    assert read("a,b\né,1\n".encode("latin-1"), encoding="latin-1").frame["a"].tolist() == ["é"]
+
+
 def test_a_name_that_is_too_long():
     with pytest.raises(ep.EpicurusError, match="cannot read .*too long"):
         ep.read_table("x" * 300 + ".csv")
@@ -72,6 +81,11 @@ def test_lines_are_counted_through_rows_of_other_widths(read):
         ('18.0   8   307.5\t"a b"\n15.0   6   350.0\t"c d"\n 9.5   8   318.0\t"a b"\n', [18, 8, 307.5, "a b"]),
         ("size\tok\n1 234\tyes\n2 500\tno\n", [1234, "yes"]),
         ("| a | b |\n|---|---|\n| 1 | x |\n| 2 | y |\n", [1, "x"]),
+        ('"a" "y"\n"1" 1.5 "u"\n"2" NA "v"\n"3" 3 "u"\n', [1, 1.5, "u"]),
+        ("My data\n\nx y\n1.5 no\n2.5 yes\n", [1.5, "no"]),
+        ("Doses\n\nx,y\n2,1.9\n1,\n3,3.1\n,4.2\n5,4.9\n", [2, 1.9]),
+        ("Doses\nx,y\n31,5\n45,12\n27,7\n", [31, 5]),
+        ("Doses\n31\t500\n45\t120\n27\t700\n", [31, 500]),
         ("flow\n1,5\n2,25\n3,5\n", [1.5]),
         ("town\nNew York\nSan José\n", ["New York"]),
         ("seen\n2024-01-05 10:00\n2024-01-06 11:00\n", [pd.Timestamp("2024-01-05 10:00")]),
@@ -141,6 +155,34 @@ def test_the_numbers_of_a_workbook_are_not_parsed(read, tmp_path):
     assert ep.read_table(path).frame.to_dict("list") == expected
     training = read("dose;typed;mixed\n0,5;1,5;2,5\n1,5;2,5;3,5\n")
     assert ep.read_table(path, like=training).frame.to_dict("list") == expected
+
+
+def test_a_percentage_is_a_fraction_in_every_format(read, tmp_path):
+    text = "rate,ok\n5%,no\n45%,yes\n"
+    path = save(tmp_path / "t.xlsx", [["rate", "ok"], [0.05, "no"], [0.45, "yes"]])
+    mixed = save(tmp_path / "mixed.xlsx", [["rate", "ok"], [0.05, "no"], ["45%", "yes"]])
+    for table in (ep.read_table(path, like=read(text)), read(text, like=ep.read_table(path)), ep.read_table(mixed)):
+        assert table.frame["rate"].tolist() == [0.05, 0.45]
+    whole = save(tmp_path / "t.xlsx", [["rate", "ok"], [5, "no"], [45, "yes"]])
+    pd.DataFrame({"rate": [5, 45]}).to_parquet(tmp_path / "t.parquet")
+    for refused in (whole, tmp_path / "t.parquet"):
+        with pytest.raises(ep.EpicurusError, match="line [12].*among percentages"):
+            ep.read_table(refused, like=read(text))
+    with pytest.raises(ep.EpicurusError, match="line 2.*has a '%'"):
+        read(text, like=ep.read_table(whole))
+
+
+def test_the_names_in_a_workbook_may_be_dates_or_merged(tmp_path):
+    path = save(tmp_path / "t.xlsx", [["town", datetime.date(2024, 1, 1)], ["Braga", 1.5], ["Faro", 2.5]])
+    assert list(ep.read_table(path).frame) == ["town", "2024-01-01"]
+    book = openpyxl.Workbook()
+    for row in (["site", "before", None, "after"], [None, "h", "w", "h", "w"], ["a", 1, 2, 3, 4], ["b", 2, 3, 4, 5]):
+        book.active.append(row)
+    for cells in ("A1:A2", "B1:C1", "D1:E1"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    first = ep.read_table(path).frame.loc[3].to_dict()
+    assert first == {"site": "a", "before h": 1, "before w": 2, "after h": 3, "after w": 4}
 
 
 def test_a_workbook_keeps_its_types(tmp_path):

@@ -83,6 +83,55 @@ def test_a_frame_reads_back_equal(seed, suffix, tmp_path):
     pd.testing.assert_frame_equal(ep.read_table(path, like=table).frame, table.frame)
 
 
+TITLES = [
+    [["My data"]],
+    [["My data"], []],
+    [["Survey", " spring 2024"], []],
+    [["Station", "Braga"], ["Year", "2024"], []],
+    [["Station:", "Braga"], ["Observer:", "Ana"], []],
+    [["Trial"], [], ["Braga", "Faro", "Porto", "Évora", "Beja", "Viseu"], []],
+]
+
+
+def with_missing_values(random):
+    """A narrow table. Any cell may be missing, and the first and the last row often have only one value."""
+    rows = random.integers(12, 30)
+    columns = {
+        "dose": random.normal(5, 1, rows).round(2),
+        "x": random.integers(1, 99, rows).astype(float),
+        "y": random.integers(100, 999, rows).astype(float),
+        "cured": random.choice(["yes", "no"], rows),
+        "town": ["Braga", *random.choice(["Faro", "Porto"], rows - 2), "Beja"],
+    }
+    frame = pd.DataFrame(columns)[random.choice(list(columns), random.integers(2, 6), replace=False)]
+    missing = random.random(frame.shape) < 0.15
+    missing[[0, -1]] |= random.random((2, 1)) < 0.5
+    missing[np.arange(rows), random.integers(frame.shape[1], size=rows)] = False
+    return frame.mask(missing)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", ";", "workbook"])
+@pytest.mark.parametrize("seed", range(24))
+def test_titles_and_missing_values_change_nothing(seed, separator, tmp_path):
+    random = np.random.default_rng(seed)
+    frame = with_missing_values(random)
+    titles = TITLES[seed % len(TITLES)]
+    if separator == "workbook":
+        path = tmp_path / "table.xlsx"
+        with pd.ExcelWriter(path) as book:
+            pd.DataFrame([dict(enumerate(cells)) for cells in titles]).to_excel(book, header=False, index=False)
+            frame.to_excel(book, index=False, startrow=len(titles))
+    else:
+        path = tmp_path / "table.csv"
+        width = random.choice([0, frame.shape[1]])  # A spreadsheet pads its titles.
+        above = "".join(separator.join(cells + [""] * (width - len(cells))) + "\n" for cells in titles)
+        table = frame.to_csv(index=False, sep=separator, float_format="%g", decimal="," if separator == ";" else ".")
+        path.write_text(above + table, encoding="utf-8")
+    read = ep.read_table(path).frame
+    expected = frame.set_axis(frame.index + len(titles) + 2)
+    assert read.astype(object).fillna("").to_dict() == expected.astype(object).fillna("").to_dict()
+
+
 def test_integers_keep_every_digit(tmp_path):
     numbers = [2**63 - 1, 2**53 + 1, -(2**53) - 1]
     frame = pd.DataFrame({"full": [*numbers, 0], "holed": pd.array([*numbers, None]), "at": datetime.time(8, 15)})

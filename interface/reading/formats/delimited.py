@@ -28,6 +28,9 @@ SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": 
 NO_SEPARATOR = "\x1f"
 """What splits the lines of a file of one column: a control character that text does not contain."""
 
+_INSIDE_VALUES = (",", " ")
+"""The separators that a number or a date may contain."""
+
 _FEWEST_SAMPLED = 20
 _MOST_SAMPLED = 300
 _SAMPLE_CHARACTERS = 100_000
@@ -81,7 +84,9 @@ def find_dialect(text: str) -> Dialect:
     sample = _first_lines(text)
     dialects = [Dialect(separator, _quote(sample, separator)) for separator in SEPARATORS]
     rows = {dialect: _sample_rows(sample, dialect) for dialect in dialects}
-    scores = {dialect: _evenness(rows[dialect]) for dialect in dialects}
+    table = _below_titles(sample)
+    table_rows = rows if table == sample else {dialect: _sample_rows(table, dialect) for dialect in dialects}
+    scores = {dialect: _evenness(table_rows[dialect]) for dialect in dialects}
     *marked, spaces = dialects
     # Commas lose a tie, since they may be decimal. Spaces are the last resort, since they are found inside cells.
     best = max(marked, key=lambda dialect: (scores[dialect], dialect.separator != ","))
@@ -91,7 +96,7 @@ def find_dialect(text: str) -> Dialect:
     if scores[best] < _UNEVEN or _is_one_column(rows[best], best.separator):
         return Dialect(NO_SEPARATOR, _quote(sample, NO_SEPARATOR))
     unquoted = best.separator == "\t" and _has_unquoted_cells(text)
-    width = Counter(map(len, rows[best])).most_common(1)[0][0]
+    width = Counter(map(len, table_rows[best])).most_common(1)[0][0]
     return Dialect(best.separator, None if unquoted else best.quote, width)
 
 
@@ -102,6 +107,12 @@ def _first_lines(text: str) -> str:
             break
         end = text.find("\n", end) + 1 or len(text)
     return text[:end]
+
+
+def _below_titles(sample: str) -> str:
+    """The lines after the first empty one, if they are the greater part. Titles split in their own ways."""
+    titles, _, rest = sample.strip("\n").partition("\n\n")
+    return rest if rest.strip("\n").count("\n") > titles.count("\n") + 1 else sample
 
 
 def _quote(sample: str, separator: str) -> str:
@@ -129,18 +140,42 @@ def _sample_rows(sample: str, dialect: Dialect) -> list[list[str]]:
 def _evenness(rows: list[list[str]]) -> float:
     """The share of the rows that split into the usual number of cells, which must be at least two."""
     widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    return max(widths.values()) / len(rows) if widths else 0.0
+    if not widths:
+        return 0.0
+    width, count = widths.most_common(1)[0]
+    # R leaves the column of row names out of the header.
+    if len(rows[0]) == width - 1 > 1 and [cells[:1] for cells in rows[1:3]] == [["1"], ["2"]]:
+        count += 1
+    return count / len(rows)
 
 
 def _is_one_column(rows: list[list[str]], separator: str) -> bool:
     """Whether one name heads lines that only seem to split, such as 12,5 or 5 Jan 2024 or New York."""
     header, *body = rows
-    if len(header) > 1 or header[0].startswith("#"):
+    if separator not in _INSIDE_VALUES or len(header) > 1 or header[0].startswith("#"):
+        return False
+    split = [cells for cells in body if len(cells) > 1][:_FEWEST_SAMPLED]
+    if _has_names_above_values(split):
         return False
     if separator == " " and max(map(len, body)) == 2:
         return True
-    kinds = [kind_of_cell(fold(separator.join(cells))) for cells in body[:_FEWEST_SAMPLED]]
-    return 2 * kinds.count(Kind.CATEGORIES) < len(kinds)
+    return _are_mostly_values([separator.join(cells) for cells in split])
+
+
+def _has_names_above_values(rows: list[list[str]]) -> bool:
+    """Whether the first row is all words, and a column below it has numbers or dates. A line above is then a title."""
+    names, *below = rows
+    if any(map(_is_value, names)):
+        return False
+    return any(_are_mostly_values([cell for cell in column if cell]) for column in zip(*below))
+
+
+def _are_mostly_values(cells: list[str]) -> bool:
+    return 2 * sum(map(_is_value, cells)) > len(cells)
+
+
+def _is_value(cell: str) -> bool:
+    return kind_of_cell(fold(cell)) is not Kind.CATEGORIES
 
 
 def _has_unquoted_cells(text: str) -> bool:
