@@ -137,8 +137,8 @@ class UnionPosterior(Posterior):
         # Whole hypotheses of different parts are different, even if they print alike.
         of_pieces = all(table.index.name != "hypothesis" for table in tables.values())
         if of_pieces and len({_heading(table) for table in tables.values()}) == 1:
-            stacked = pd.concat(tables.values())
-            return stacked.groupby(level=list(range(stacked.index.nlevels)), sort=False, dropna=False).sum()
+            first, *others = tables.values()
+            return sum(others, first)
         entries = {
             (name, item): value
             for name, table in tables.items()
@@ -208,4 +208,4 @@ def _pooled(problem: Problem, nats: float, solver: Solves) -> tuple[Problem, flo
 def _heading(table: pd.Series | pd.DataFrame) -> Hashable:
     """What a table of marginals reports."""
     columns = tuple(table.columns) if isinstance(table, pd.DataFrame) else table.name
-    return tuple(table.index.names), columns
+    return tuple(table.index.names), tuple(table.index), columns

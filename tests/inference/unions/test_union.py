@@ -157,6 +157,19 @@ def test_marginals_of_different_families_are_given_by_part():
     close(posterior.marginals()["rules", "round"], expected)
 
 
+def test_marginals_with_other_entries_are_not_summed():
+    def die(sides):
+        def function(x, y):
+            face = pyro.sample("face", dist.Categorical(torch.ones(sides)))
+            pyro.sample("y", dist.Bernoulli(face * 0.0 + 0.5), obs=y)
+
+        return function
+
+    posterior = ep.infer(ep.Union({"two": die(2), "four": die(4)}), torch.zeros(1), torch.ones(1))
+    close(posterior.marginals()["two"], [0.25] * 2)
+    close(posterior.marginals()["four"], [0.125] * 4)
+
+
 def test_updates_replays_and_other_priors():
     union = ep.Union({"strict": STRICT, "trees": TREES})
     posterior = ep.infer(union, X, Y)
