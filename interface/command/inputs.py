@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -68,14 +69,19 @@ def read_new_rows(options: Options, training: FileTable, examples: Examples) -> 
     """The table that --predict names, read in the training table's terms."""
     if options.predict is None:
         return None
-    return read_table(
-        options.predict,
-        encoding=options.encoding,
-        decimal=options.decimal,
-        dayfirst=options.dayfirst,
-        like=training,
-        keep=[name for name in examples.x.columns if name in training.frame.columns],
-    )
+    try:
+        return read_table(
+            options.predict,
+            encoding=options.encoding,
+            decimal=options.decimal,
+            dayfirst=options.dayfirst,
+            like=training,
+            keep=[name for name in examples.x.columns if name in training.frame.columns],
+        )
+    except EpicurusError as error:
+        # There are two files, so a line's number alone would not say where to look.
+        name = Path(options.predict).name
+        raise error if name in str(error) else EpicurusError(f"in {name}, {error}") from None
 
 
 def indispensable(table: FileTable, options: Options) -> list[str]:

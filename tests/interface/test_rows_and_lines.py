@@ -191,3 +191,9 @@ def test_a_name_that_the_system_refuses_gets_one_line(refusal):
     assert "cannot read" in refusal("learn", "t.csv", "--predict", long, "--output", "out.csv")
     Path("loop").symlink_to("loop")
     assert "cannot write" in refusal("learn", "t.csv", "--report", "loop")
+
+
+def test_a_fault_in_the_new_rows_names_their_file(refusal, tmp_path):
+    (tmp_path / "old.csv").write_text("dose,cured\n1.5,no\n2.5,no\n3.5,yes\n4.5,yes\n")
+    (tmp_path / "new.csv").write_text("dose\n1.5\nlots\n")
+    assert "in new.csv, line 3" in refusal("learn", tmp_path / "old.csv", "--predict", tmp_path / "new.csv")
