@@ -21,7 +21,7 @@ from epicurus.models.settings import narrow
 
 from .assignments import Assignments
 from .forecast import Forecast, forecasts
-from .running.distributions import Float64, core, exact
+from .running.distributions import Float64, core, exact, moment
 from .running.runs import Call, Tensors, for_each, one_by_one
 from .running.sites import Site
 from .running.survey import Route, survey
@@ -122,7 +122,7 @@ class NewLabels(Unchecked):
     def _moment(self, name: str) -> Ask:
         def ask(label: Distribution) -> Tensor:
             try:
-                return self._coordinate(getattr(label, name))
+                return self._coordinate(moment(label, name))
             except NotImplementedError:
                 raise EpicurusError(f"Pyro has no {name} for {type(label).__name__}: use sample or log_prob") from None
 

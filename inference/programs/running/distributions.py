@@ -16,8 +16,6 @@ from torch.func import debug_unwrap
 from torch.nn.functional import logsigmoid
 from torch.overrides import TorchFunctionMode
 
-from epicurus.models.logspace import log
-
 from .flow import is_batched, is_in_place
 
 _WRAPPERS = (torch_dist.Independent, dist.MaskedDistribution, dist.torch_distribution.ExpandedDistribution)
@@ -68,9 +66,17 @@ def is_continuous(distribution: Distribution) -> bool:
         return True
 
 
+def moment(distribution: Distribution, name: str) -> Tensor:
+    """The "mean" or the "variance". Pyro's `MaskedMixture` finds them by writing in place, which vmap cannot follow."""
+    if not isinstance(distribution, dist.MaskedMixture):
+        return getattr(distribution, name)
+    mask = distribution.mask.reshape(distribution.mask.shape + (1,) * distribution.event_dim)
+    return torch.where(mask, moment(distribution.component1, name), moment(distribution.component0, name))
+
+
 def element_shape(distribution: Distribution) -> torch.Size:
     """The shape of a site's elements, each of which is one draw from its `core`."""
-    shape = distribution.batch_shape + distribution.event_shape
+    shape = torch.Size(distribution.batch_shape + distribution.event_shape)  # Some of Pyro's have tuples.
     return shape[: len(shape) - len(core(distribution).event_shape)]
 
 
@@ -100,13 +106,13 @@ def placeholder(distribution: Distribution, device: torch.device | str) -> Tenso
 
 def log_probability(distribution: Distribution, value: Tensor) -> Tensor:
     """`log_prob` in float64. It is -inf outside the support, and NaN where a parameter is out of range."""
-    return exact(distribution).log_prob(_double(value))
+    return exact(distribution).log_prob(in_double(value))
 
 
 def log_of_listed(distribution: Distribution, value: Tensor) -> Tensor:
     """`log_probability` of a value from the distribution's `support`. Every class is possible, so none is checked."""
     if isinstance(distribution, _CLASSES):
-        return _log_prob(distribution, _in_float64(distribution), _double(value))
+        return _log_prob(distribution, _in_float64(distribution), in_double(value))
     return log_probability(distribution, value)
 
 
@@ -125,12 +131,14 @@ def _in_float64(distribution: Distribution) -> Distribution:
     if isinstance(distribution, torch_dist.Categorical):
         vars(twin).pop("probs", None)
         vars(twin)["logits"] = _expanded(_log_classes(distribution), distribution._param.shape)
+    if isinstance(twin, dist.Uniform):  # Pyro takes the support from the bounds as given, before they were rounded.
+        vars(twin).update(_unbroadcasted_low=twin.low, _unbroadcasted_high=twin.high)
     return twin
 
 
 def _widened(part: object) -> object:
     if isinstance(part, Tensor):
-        return _double(part)
+        return in_double(part)
     if isinstance(part, Distribution):
         return exact(part)
     return part
@@ -147,11 +155,12 @@ class Float64(TorchFunctionMode):
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
         kept = 1 if is_in_place(function.__name__) else 0
-        wide = [_double(each) if isinstance(each, Tensor) else each for each in args[kept:]]
+        wide = [in_double(each) if isinstance(each, Tensor) else each for each in args[kept:]]
         return function(*args[:kept], *wide, **(kwargs or {}))
 
 
-def _double(value: Tensor) -> Tensor:
+def in_double(value: Tensor) -> Tensor:
+    """A tensor of fractions in float64. One of whole numbers stays as it is."""
     if value.dtype == torch.float64 or not value.is_floating_point():
         return value
     return _expanded(compact(value).double(), value.shape)
@@ -170,7 +179,39 @@ def _expanded(value: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _within_support(original: Distribution, wide: Distribution, value: Tensor) -> Tensor:
-    return _log_prob(original, wide, value, _in_support(wide, value))
+    value = _onto_boundary(wide, value)
+    inside = _in_support(wide, value)
+    if is_batched(value) or not value.isnan().any():
+        return _log_prob(original, wide, value, inside)
+    # A mask may drop these terms, but arithmetic on NaN would still reach the gradient.
+    missing = value.isnan()
+    result = _log_prob(original, wide, torch.where(missing, placeholder(original, value.device), value), inside)
+    if original.event_shape:
+        missing = missing.flatten(-len(original.event_shape)).any(-1)
+    return torch.where(missing & ~result.isneginf(), math.nan, result)
+
+
+def _onto_boundary(distribution: Distribution, value: Tensor) -> Tensor:
+    """A value that is a bound of the support, rounded to float32, stands for that bound."""
+    if isinstance(distribution, dist.Delta):
+        bounds = [distribution.v]
+    else:
+        allowed = _declared_support(distribution)
+        bounds = [getattr(allowed, side, None) for side in ("lower_bound", "upper_bound")]
+    for bound in bounds:
+        if isinstance(bound, Tensor) and bound.is_floating_point() and is_continuous(distribution):
+            value = torch.where(value == bound.float().double(), bound.detach(), value)
+    return value
+
+
+def _declared_support(distribution: Distribution) -> constraints.Constraint | None:
+    """None also for a distribution whose parts each check their own support."""
+    if isinstance(distribution, dist.DiscreteHMM | dist.MaskedMixture):
+        return None
+    try:
+        return distribution.support
+    except NotImplementedError:
+        return None
 
 
 def _log_prob(original: Distribution, wide: Distribution, value: Tensor, inside: Tensor | None = None) -> Tensor:
@@ -197,10 +238,7 @@ def _in_support(distribution: Distribution, value: Tensor) -> Tensor | None:
         counts = constraints.nonnegative_integer.check(value).all(-1)
         declared = distribution.total_count > 1  # The default of 1 leaves the total to the value.
         return counts & (value.sum(-1) <= distribution.total_count) if declared else counts
-    try:
-        allowed = distribution.support
-    except NotImplementedError:
-        return None
+    allowed = _declared_support(distribution)
     if allowed is None or allowed is constraints.real or constraints.is_dependent(allowed):
         return None
     if allowed not in _ROUNDED:
@@ -254,15 +292,23 @@ def _from_declared(
     return torch.where(derived, of_probs(given["probs"].double()), of_logits(given["logits"].double()))
 
 
+def _log(value: Tensor) -> Tensor:
+    """The logarithm, with no gradient at zero. Under vmap only the unwrapped tensor shows that it needs one."""
+    if not debug_unwrap(value).requires_grad:
+        return value.log()
+    # No constant is used, so that a run's fingerprint is the same with gradients and without.
+    return torch.where(value.logical_not(), value.detach(), value).log()
+
+
 def _log_classes(distribution: torch_dist.Categorical) -> Tensor:
-    return _from_declared(distribution, log, lambda logits: logits).log_softmax(-1)
+    return _from_declared(distribution, _log, lambda logits: logits).log_softmax(-1)
 
 
 def _log_toss(distribution: Distribution, success: Tensor) -> Tensor:
     """The log probability of each outcome of one of the coin tosses that a distribution counts."""
     return _from_declared(
         distribution,
-        lambda probs: log(torch.where(success, probs, 1 - probs)),
+        lambda probs: _log(torch.where(success, probs, 1 - probs)),
         lambda logits: logsigmoid(torch.where(success, logits, -logits)),
     )
 
@@ -301,6 +347,12 @@ def _negative_binomial(original: Distribution, wide: torch_dist.NegativeBinomial
     return torch.where(successes > 0, log_ways, 0.0) + _log_sequence(original, successes, failures)
 
 
+def _poisson(original: Distribution, wide: torch_dist.Poisson, value: Tensor) -> Tensor:
+    rate = compact(wide.rate).double()
+    counts = value.double()
+    return _times(counts, _log(rate)) - rate - (counts + 1).lgamma()
+
+
 def _categorical(original: Distribution, wide: torch_dist.Categorical, value: Tensor) -> Tensor:
     logits = compact(wide.logits, event_dims=1)
     chosen = value.long().clamp(0, logits.shape[-1] - 1)
@@ -327,6 +379,7 @@ _BY_NAME: dict[str, Callable[..., Tensor]] = {
     "Binomial": _binomial,
     "Geometric": _geometric,
     "NegativeBinomial": _negative_binomial,
+    "Poisson": _poisson,
     "Categorical": _categorical,
     "Multinomial": _multinomial,
     "Normal": _normal,

@@ -78,7 +78,7 @@ class Flow(TorchFunctionMode):
             result = function(*args, **kwargs)
         except (RuntimeError, TypeError, ValueError):
             self.read |= sources
-            return function(*map(_unbatched, args), **{key: _unbatched(each) for key, each in kwargs.items()})
+            return with_tensors(concrete, function, args, kwargs)
         self._record(name, args, result, frozenset() if name in _SHAPE_ALONE else sources)
         return result
 
@@ -138,13 +138,29 @@ def _numbers(items: Iterable[object]) -> Iterator[Tensor | float]:
             yield from _numbers([item.start, item.stop, item.step])
 
 
-def _unbatched(item: object) -> object:
+def tensors_in(items: Iterable[object]) -> list[Tensor]:
+    """The tensors among an operation's arguments or results."""
+    return [each for each in _numbers(items) if isinstance(each, Tensor)]
+
+
+def with_tensors(
+    convert: Callable[[Tensor], Tensor],
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: Mapping[str, object],
+) -> object:
+    """Call an operation with each tensor among its arguments converted."""
+    named = {key: _converted(convert, each) for key, each in kwargs.items()}
+    return function(*(_converted(convert, each) for each in args), **named)
+
+
+def _converted(convert: Callable[[Tensor], Tensor], item: object) -> object:
     if isinstance(item, Tensor):
-        return concrete(item)
+        return convert(item)
     if isinstance(item, list):
-        return [_unbatched(each) for each in item]
+        return [_converted(convert, each) for each in item]
     if isinstance(item, tuple):
-        return tuple(_unbatched(each) for each in item)
+        return tuple(_converted(convert, each) for each in item)
     if isinstance(item, slice):
-        return slice(_unbatched(item.start), _unbatched(item.stop), _unbatched(item.step))
+        return slice(*(_converted(convert, each) for each in (item.start, item.stop, item.step)))
     return item

@@ -73,7 +73,7 @@ def check_shape(message: Message, term: Tensor) -> None:
         return
     value = message["value"]
     values = value.shape[: max(value.dim() - len(distribution.event_shape), 0)]
-    if term.numel() > max(values.numel(), distribution.batch_shape.numel()):
+    if term.numel() > max(values.numel(), math.prod(distribution.batch_shape)):
         raise EpicurusError(
             f"the site {name!r} has values of shape {tuple(values)} and a distribution of shape "
             f"{tuple(distribution.batch_shape)}, which broadcast to {tuple(term.shape)}: give them the same shape"

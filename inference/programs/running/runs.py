@@ -21,6 +21,7 @@ from .flow import Failures
 from .generators import Generator, Watch
 from .messages import is_bookkeeping, log_term, only_value
 from .parameters import fixed_parameters
+from .precision import Precision
 from .sites import Site
 
 Digits = Mapping[str, Tensor]
@@ -51,7 +52,7 @@ class Call:
         If the function `draws`, as it may for a parameter's initial value, the generators are put back afterwards.
         """
         watch = Watch(self.generators, with_torch=True) if draws else None
-        with self.setting(watch), Run(sites, digits, scored) as run, Failures() as failures:
+        with self.setting(watch), Run(sites, digits, scored) as run, Failures() as failures, run.precision:
             self.function(*self.arguments)
         if failures.any:
             raise RuntimeError("the function caught an error that may hold for only some hypotheses of the batch")
@@ -70,10 +71,14 @@ class Run(Messenger):
         self.scored = scored
         self.messages: dict[str, Message] = {}
         self.terms: Tensors = {}
+        self.precision = Precision()
 
     def _pyro_sample(self, message: Message) -> None:
-        if is_bookkeeping(message):
-            return
+        if not is_bookkeeping(message):
+            with self.precision.at_site(message):
+                self._visit(message)
+
+    def _visit(self, message: Message) -> None:
         name = message["name"]
         if name not in self.sites:
             raise changed(name)

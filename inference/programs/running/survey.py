@@ -29,6 +29,7 @@ from .fingerprints import Fingerprint
 from .flow import Flow, Names, concrete
 from .generators import Watch, drawn_outside
 from .messages import check_shape, check_value, is_bookkeeping, kind_of, log_term, only_value, plates_of
+from .precision import Precision
 from .runs import Call, Digits, changed
 from .sites import Choice, Kind, Site
 
@@ -106,13 +107,14 @@ class Surveyor(Messenger):
         self.route = route
         self.zero = zero
         self.flow = Flow()
+        self.precision = Precision()
         self.sites: dict[str, Site] = {}
         self.messages: dict[str, Message] = {}
         self.constants: dict[str, list[Tensor | float]] = {}
 
     def survey(self, watch: Watch, read_all: bool) -> Survey:
         """Run the function. With `read_all`, every latent site counts as read by Python."""
-        with self.call.setting(watch), self, self.flow:
+        with self.call.setting(watch), self, self.flow, self.precision:
             self.call.function(*self.arguments())
         latent = [name for name, site in self.sites.items() if site.kind == "latent"]
         read = frozenset(self.flow.started if read_all else self.flow.read)
@@ -148,6 +150,11 @@ class Surveyor(Messenger):
         if self.route.check is not None:
             self.route.check(len(self.flow.read), name)
         self.messages[name] = message
+        with self.precision.at_site(message):
+            self._visit(message)
+
+    def _visit(self, message: Message) -> None:
+        name = message["name"]
         kind = kind_of(message)
         if name == self.route.target and message["value"] is None:
             self.sites[name] = self._unchosen(message)
@@ -272,10 +279,10 @@ class Surveyor(Messenger):
             in_chain="_markov_scope" in message["infer"],
             scaled=self._is_scaled(message["scale"]),
             normalised=is_normalised(distribution),
-            cells=(distribution.batch_shape + distribution.event_shape).numel() + message["value"].numel(),
+            cells=torch.Size(distribution.batch_shape + distribution.event_shape).numel() + message["value"].numel(),
             classes=classes_of(distribution),
             continuous=kind == "observed" and is_continuous(distribution),
-            event=core(distribution).event_shape,
+            event=torch.Size(core(distribution).event_shape),
             elements=element_shape(distribution),
             choice=None,
             value=_NOTHING,
