@@ -21,6 +21,7 @@ from epicurus.models.runtime import once
 from .assignments import Assignments
 from .labels import label_sites, read_labels, require_unused
 from .layout import Layout, lay_out, operations_each
+from .new_rows import require_one_label_a_row, require_rows_apart, with_columns
 from .prediction import Query, VectorPrediction
 from .running.branches import Branch, explore
 from .running.generators import own_generators
@@ -173,19 +174,19 @@ class Program(Problem[Query]):
             )
         self._require_unchanged()
         call = replace(self.call, arguments=(self._moved(x), None))
-        return Query.of(call, self.hypotheses, next(iter(self.targets)), self.resources)
+        query = Query.of(call, self.hypotheses, next(iter(self.targets)), self.resources)
+        require_rows_apart(query, self.call.arguments[0])
+        return query
 
     def encode(self, x: Data) -> Query:
         query = self._query(x)
-        if query.site.event:
-            raise EpicurusError(
-                f"each label of the site {query.site.name!r} is a vector, which a Union cannot average: ask each part"
-            )
+        require_one_label_a_row(query)
         return query
 
     def prediction(self, x: Data, average: Callable[[Query], Predictive]) -> Distribution:
         query = self._query(x)
-        return VectorPrediction(query, average) if query.site.event else as_distribution(average(query))
+        by_element = VectorPrediction(query, average) if query.site.event else as_distribution(average(query))
+        return with_columns(by_element, query.site)
 
     def predictive(self, codes: Tensor, inputs: Query) -> Predictive:
         labels = inputs.given(codes.to(self.resources.device))

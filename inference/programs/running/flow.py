@@ -16,7 +16,11 @@ Names = frozenset[str]
 
 _NUMBER = (Tensor, int, float)
 _SEQUENCE = (list, tuple)
-_NO_ARITHMETIC = frozenset({"__get__", "dim", "size", "stride", "numel", "__len__", "is_floating_point"})
+NO_ARITHMETIC = frozenset({"__get__", "dim", "size", "stride", "numel", "__len__", "is_floating_point"})
+_VIEWS = """__get__ __getitem__ __iter__ view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand
+    expand_as t transpose permute movedim select narrow diagonal unbind split chunk detach contiguous"""
+VIEWS = frozenset(_VIEWS.split())
+"""Operations whose result may share the memory of their first argument."""
 _SHAPE_ALONE = frozenset({"zeros_like", "ones_like", "empty_like", "new_zeros", "new_ones", "new_empty"})
 _OPERATORS = ("add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
 _ASSIGNMENTS = frozenset({"__setitem__", "__set__", *(f"__i{name}__" for name in _OPERATORS)})
@@ -61,7 +65,7 @@ class Flow(TorchFunctionMode):
     ) -> object:
         kwargs = kwargs or {}
         name = function.__name__
-        if name in _NO_ARITHMETIC:
+        if name in NO_ARITHMETIC:
             return function(*args, **kwargs)
         followed = []
         constants = []

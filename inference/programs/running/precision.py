@@ -10,16 +10,14 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from .distributions import core, in_double
-from .flow import is_in_place, tensors_in, with_tensors
+from .flow import VIEWS, is_in_place, tensors_in, with_tensors
 
-_VIEWS = """__get__ __getitem__ __iter__ view view_as reshape reshape_as flatten unflatten squeeze unsqueeze expand
-    expand_as t transpose permute movedim select narrow diagonal unbind split chunk detach contiguous"""
 _TYPES_AND_SHAPES = """to type type_as float double clone dim size numel __len__ zeros_like ones_like empty_like
     full_like new_zeros new_ones new_empty new_full new_tensor tensor as_tensor"""
 _JUMPS = """eq ne lt le gt ge __eq__ __ne__ __lt__ __le__ __gt__ __ge__ equal not_equal less less_equal greater
     greater_equal isin isclose allclose bucketize searchsorted floor ceil round trunc frac floor_divide __floordiv__
     __rfloordiv__ remainder fmod __mod__ __rmod__ long int __int__ __float__ item tolist numpy __array__"""
-_UNCHANGED = frozenset(_VIEWS.split() + _TYPES_AND_SHAPES.split())
+_UNCHANGED = VIEWS.union(_TYPES_AND_SHAPES.split())
 """Operations that do no arithmetic. A view must go on sharing its base's memory."""
 _ROUNDED_FIRST = frozenset(_JUMPS.split())
 """Operations whose result jumps. As in Pyro, 7 / 10 must equal a float32 0.7, and ten times that must floor to 7."""

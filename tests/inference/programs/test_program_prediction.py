@@ -203,3 +203,67 @@ def test_a_label_that_the_next_one_depends_on_is_not_left_out():
         ep.infer(autoregression, torch.ones(3), torch.ones(3)).loo()
     table = ep.compare({"lagged": autoregression}, torch.ones(3), torch.ones(3))
     assert "no loo" in table["note"]["lagged"]
+
+
+def regression(mean_of):
+    def model(x, y):
+        slope = pyro.sample("slope", Categorical(torch.ones(3)))
+        with pyro.plate("rows", len(x)):
+            pyro.sample("y", dist.Normal(mean_of(slope, x), 1.0), obs=y)
+
+    return model
+
+
+@pytest.mark.parametrize("mean_of", [lambda h, x: 10.0 * (torch.arange(len(x)) >= h), lambda h, x: h * (x - x.mean())])
+def test_rows_that_depend_on_their_company_are_not_predicted(mean_of):
+    posterior = ep.infer(regression(mean_of), torch.arange(3.0), torch.ones(3))
+    with pytest.raises(ep.NotExact, match="'y' depends on its position or on other rows"):
+        posterior.predict(tensor([5.0]))
+
+
+def test_labels_in_a_column_are_scored_row_by_row():
+    def model(x, y):
+        slope = pyro.sample("slope", Categorical(torch.ones(3)))
+        with pyro.plate("rows", len(x), dim=-2):
+            pyro.sample("y", dist.Normal(slope * x, 1.0), obs=y)
+
+    x = tensor([[1.0], [2.0]])
+    posterior = ep.infer(model, x, x)
+    added = [[(posterior.update(row, row + 1).log_evidence - posterior.log_evidence).item()] for row in x[:, None]]
+    np.testing.assert_allclose(posterior.predict(x).log_prob(x + 1), added, strict=True)
+
+
+def test_joined_columns_are_not_taken_for_rows():
+    def model(x, y):
+        slope = pyro.sample("slope", Categorical(torch.ones(3)))
+        with pyro.plate("rows", len(x)):
+            pyro.sample("y", Bernoulli(logits=slope * x[:, None] * tensor([1.0, 2.0])).to_event(1), obs=y)
+
+    posterior = ep.infer(model, torch.ones(2), torch.ones(2, 2))
+    with pytest.raises(ep.NotExact, match="'y' is a vector"):
+        posterior.next_query(tensor([0.0, 3.0]))
+    with pytest.raises(ep.NotExact, match="joins the columns of the site 'y'"):
+        posterior.predict(torch.ones(1)).log_prob(torch.ones(1, 2))
+
+
+SERIES = tensor([0.3, 1.2, -0.4, 2.0])
+LINE = regression(lambda slope, x: slope * x)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (lambda series: LINE(series[:-1], series[1:]), SERIES),
+        (lambda: LINE(SERIES[:-1].tanh(), SERIES[1:]),),
+        (lambda: regression(lambda slope, x: x)(SERIES[:-1], SERIES[1:]),),
+    ],
+)
+def test_labels_that_are_a_slice_of_the_inputs_are_not_left_out(arguments):
+    with pytest.raises(ep.NotExact, match="'y' depends on the labels"):
+        ep.infer(*arguments).loo()
+
+
+def test_labels_beside_the_inputs_in_one_table_are_left_out():
+    table = SERIES.reshape(2, 2)
+    apart = ep.infer(LINE, table[:, 0].clone(), table[:, 1].clone()).loo()
+    np.testing.assert_allclose(ep.infer(lambda rows: LINE(rows[:, 0], rows[:, 1]), table).loo(), apart)
