@@ -306,11 +306,15 @@ def _log_classes(distribution: torch_dist.Categorical) -> Tensor:
 
 def _log_toss(distribution: Distribution, success: Tensor) -> Tensor:
     """The log probability of each outcome of one of the coin tosses that a distribution counts."""
-    return _from_declared(
-        distribution,
-        lambda probs: _log(torch.where(success, probs, 1 - probs)),
-        lambda logits: logsigmoid(torch.where(success, logits, -logits)),
-    )
+    failure = (~success).double()
+    sign = 1 - 2 * failure
+
+    def of_probs(probs: Tensor) -> Tensor:
+        # p or 1 - p, and its logarithm, in one new tensor: fresh memory for a block costs as much as the arithmetic.
+        chance = torch.addcmul(failure, sign, probs)
+        return _log(chance) if debug_unwrap(chance).requires_grad else chance.log_()
+
+    return _from_declared(distribution, of_probs, lambda logits: logsigmoid(sign * logits))
 
 
 def _times(count: Tensor, log_chance: Tensor) -> Tensor:
