@@ -67,10 +67,16 @@ def lay_out(branches: Sequence[Branch], named: Collection[str], resources: Resou
     largest = max(layouts, key=lambda layout: layout.count * layout.cells)
     if largest.grid.points > largest.count:
         job = f"summing out {listing(largest.grid.variables)}"
-        advice = "let each site depend on fewer others"
+        advice = "let each site depend on fewer others, as by observing each step of a chain inside its loop"
     else:
         job = f"listing the {amount(sum(layout.count for layout in layouts))} values of {listing(largest.listed)}"
         advice = "use fewer sites, or put those of rows in a pyro.plate and those of a chain under pyro.markov"
+        for name, choice in largest.free.items():
+            if len(largest.sites[name].plates) > 1 and name not in named and choice.count**2 > largest.count:
+                advice = (
+                    f"{name!r} can be summed out only if all that depends on it lies in all its plates, so replace "
+                    "an inner plate with to_event(1)"
+                )
     resources.check(job, advice, _operations(layouts))
     if summed:  # A block has at least two hypotheses.
         resources.check(job, advice, memory=2 * BYTES_A_CELL * max(layout.cells for layout in layouts))

@@ -28,7 +28,10 @@ RUNS_BEFORE_ESTIMATE = 32
 RANDOM_ROUTES = 9
 """From which the number of branches is estimated."""
 
-_ADVICE = "write it with tensor operations (torch.where, indexing) in place of branches on a site"
+_ADVICE = (
+    "write it with tensor operations (torch.where, indexing) in place of branches on a site, "
+    "and make new tensors (m = m * z) in place of writing a site into old ones (m *= z)"
+)
 
 
 @dataclass(frozen=True, eq=False)

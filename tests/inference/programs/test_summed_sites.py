@@ -261,3 +261,19 @@ def test_a_gpu_sums_to_the_same_numbers():
             pyro.sample("y", dist.Normal(2 * z, 1.0), obs=y)
 
     check_mixture(ep.infer(model, X, Y, device="cuda"))
+
+
+def test_the_advice_for_an_inner_plate_that_is_summed_over_works():
+    def causes(y, in_plate):
+        with pyro.plate("rows", len(y)):
+            if in_plate:
+                with pyro.plate("causes", 2):
+                    count = pyro.sample("z", dist.Bernoulli(0.5)).sum(0)
+            else:
+                count = pyro.sample("z", dist.Bernoulli(0.5).expand([2]).to_event(1)).sum(-1)
+            pyro.sample("y", dist.Bernoulli(count / 4), obs=y)
+
+    with pytest.raises(ep.OverBudget, match=r"'z' can be summed out only if.*to_event"):
+        ep.infer(lambda: causes(torch.ones(40), in_plate=True))
+    evidence = ep.infer(lambda: causes(torch.ones(40), in_plate=False)).log_evidence.exp().item()
+    assert evidence ** (1 / 40) == approx(0.25)
