@@ -13,7 +13,8 @@ from .distributions import core, in_double
 from .flow import VIEWS, is_in_place, tensors_in, with_tensors
 
 _TYPES_AND_SHAPES = """to type type_as float double clone dim size numel __len__ zeros_like ones_like empty_like
-    full_like new_zeros new_ones new_empty new_full new_tensor tensor as_tensor"""
+    full_like new_zeros new_ones new_empty new_full new_tensor tensor as_tensor ones zeros empty full eye linspace
+    logspace"""
 _JUMPS = """eq ne lt le gt ge __eq__ __ne__ __lt__ __le__ __gt__ __ge__ equal not_equal less less_equal greater
     greater_equal isin isclose allclose bucketize searchsorted floor ceil round trunc frac floor_divide __floordiv__
     __rfloordiv__ remainder fmod __mod__ __rmod__ long int __int__ __float__ item tolist numpy __array__"""

@@ -130,3 +130,9 @@ def test_a_masked_mixture_has_moments():
     prediction = ep.infer(model, torch.zeros(1), torch.ones(1)).predict(torch.zeros(2))
     assert prediction.mean.tolist() == approx([1, 1])
     assert prediction.variance.tolist() == approx([2, 2])
+
+
+@pytest.mark.parametrize("ones", [torch.ones, torch.eye, lambda size: torch.linspace(1, 1, size)])
+def test_a_latent_value_may_be_a_size(ones):
+    posterior = observing(lambda a: Bernoulli(ones(a + 1).sum() / 4), tensor(1.0), Categorical(torch.ones(2)))
+    assert posterior.log_evidence.item() == approx(math.log(3 / 8))
