@@ -6,5 +6,17 @@ Importing this loads numba, which is slow, so engines import their kernels only 
 from .compiling import inline, kernel, step
 from .exponential import fast_exp
 from .intrinsics import LANES, count_shared, lowest_bit, popcount, prefetch
+from .logarithm import fast_log
 
-__all__ = ["LANES", "count_shared", "fast_exp", "inline", "kernel", "lowest_bit", "popcount", "prefetch", "step"]
+__all__ = [
+    "LANES",
+    "count_shared",
+    "fast_exp",
+    "fast_log",
+    "inline",
+    "kernel",
+    "lowest_bit",
+    "popcount",
+    "prefetch",
+    "step",
+]

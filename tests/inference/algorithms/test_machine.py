@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from epicurus.inference.algorithms.machine import LANES, count_shared, fast_exp, lowest_bit, popcount
+from epicurus.inference.algorithms.machine import LANES, count_shared, fast_exp, fast_log, lowest_bit, popcount
 
 
 def test_fast_exp_is_right_to_the_last_digits():
@@ -18,6 +18,11 @@ def test_fast_exp_is_right_to_the_last_digits():
 
 def test_fast_exp_is_zero_below_its_range():
     assert [fast_exp(x) for x in (-700.0, -745.0, -1e300, -math.inf)] == [0.0] * 4
+
+
+def test_fast_log_keeps_its_digits_far_from_one_and_near_it():
+    x = np.concatenate([np.exp(np.linspace(-700, 700, 2001)), np.linspace(0.5, 2, 2001), 1 + 0.1 ** np.arange(16)])
+    np.testing.assert_allclose([fast_log(value) for value in x], np.log(x), rtol=1e-15)
 
 
 def test_counting_and_finding_bits():
