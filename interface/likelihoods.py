@@ -9,6 +9,7 @@ from epicurus.models.likelihoods.classes import Dirichlet as Dirichlet
 from epicurus.models.likelihoods.classes import LabelNoise as LabelNoise
 from epicurus.models.likelihoods.classes import NoiseFree as NoiseFree
 from epicurus.models.likelihoods.classes import SizePrinciple as SizePrinciple
+from epicurus.models.likelihoods.gamma import Gamma as Gamma
 from epicurus.models.likelihoods.numeric import Bernoulli as Bernoulli
 from epicurus.models.likelihoods.numeric import Binomial as Binomial
 from epicurus.models.likelihoods.numeric import Normal as Normal

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, constraints
+from torch.distributions import Categorical, Distribution, Gamma, constraints
 
 from .data.frames import Data, plain
 from .errors import EpicurusError
-from .logspace import double
+from .logspace import deviance, double, log_gamma_rest, log_poisson
 from .runtime import computing, once
 
 Predictive = Tensor | Distribution
@@ -96,6 +96,35 @@ class Coupled(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._log_prob(value)
+
+
+class NextCount(Unchecked):
+    """The negative binomial: a Poisson count whose rate is Gamma(shape, rate). Large counts keep their digits."""
+
+    support = constraints.nonnegative_integer
+
+    def __init__(self, shape: Tensor, rate: Tensor) -> None:
+        self.of_rate = Gamma(shape, rate, validate_args=False)
+        super().__init__(self.of_rate.batch_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.of_rate.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.of_rate.mean + self.of_rate.variance
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return torch.poisson(self.of_rate.sample(torch.Size(sample_shape)))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """P(count) = P(count | λ) P(λ) / P(λ | count) at any rate λ. At its posterior mean, no term is huge."""
+        shape, rate = self.of_rate.concentration, self.of_rate.rate
+        count = double(value).nan_to_num(posinf=0.0).clamp(min=0)
+        likeliest = (shape + count) / (rate + 1)
+        of_rate = log_gamma_rest(shape + count) - log_gamma_rest(shape) - deviance(shape, rate * likeliest)
+        return log_poisson(double(value), likeliest) + of_rate
 
 
 class WithinSupport(Unchecked):

@@ -1,9 +1,17 @@
 """Arithmetic on float64 logarithms, in which zero is -inf and gradients stay finite."""
 
 import math
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+Number = TypeVar("Number", float, Tensor)
+"""What a formula takes that is arithmetic alone, and so serves torch and the compiled kernels alike."""
+
+LOG_2_PI = math.log(2 * math.pi)
+STIRLING_FROM = 16.0
+"""From here on, the first term that `stirling_rest` leaves out is about 1e-16 or less."""
 
 
 def double(value: object, device: torch.device | str | None = None) -> Tensor:
@@ -42,3 +50,33 @@ def entropy_of(log_probabilities: Tensor) -> Tensor:
 def log_rising(start: Tensor, steps: Tensor) -> Tensor:
     """log Γ(start + steps) - log Γ(start)."""
     return (start + steps).lgamma() - start.lgamma()
+
+
+def stirling_rest(value: Number, log_value: Number) -> Number:
+    """`log_gamma_rest` by Stirling's series, from STIRLING_FROM on. It is arithmetic alone, so kernels share it."""
+    inverse = 1 / value
+    square = inverse * inverse
+    tail = 1 / 1260 - square * (1 / 1680 - square / 1188)
+    return (LOG_2_PI - log_value) / 2 + inverse * (1 / 12 - square * (1 / 360 - square * tail))
+
+
+def log_gamma_rest(value: Tensor) -> Tensor:
+    """log Γ(a) - (a log a - a). It stays small where both terms are huge, so that they can be cancelled on paper."""
+    log_value = value.log()
+    by_series = stirling_rest(value.clamp(min=STIRLING_FROM), log_value)
+    return torch.where(value < STIRLING_FROM, value.lgamma() - value * (log_value - 1), by_series)
+
+
+def deviance(count: Tensor, expected: Tensor) -> Tensor:
+    """count · log(count / expected) - (count - expected), which keeps its digits where the two are large and close."""
+    excess = count - expected
+    close = excess.abs() < expected / 2
+    near = count * (torch.where(close, excess, 0.0) / expected).log1p()
+    return torch.where(close, near, torch.xlogy(count, count / expected)) - excess
+
+
+def log_poisson(count: Tensor, mean: Tensor) -> Tensor:
+    """The log probability of a count under a Poisson distribution with a mean above 0. Other numbers get -inf."""
+    some = count.clamp(min=1)
+    log_prob = torch.where(count == 0, -mean, -deviance(some, mean) - log_gamma_rest(some) - some.log())
+    return log_prob.masked_fill((count < 0) | (count.frac() > 0) | count.isinf(), -math.inf)

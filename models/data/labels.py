@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models.errors import EpicurusError
+from epicurus.models.logspace import double, log_poisson
 from epicurus.models.settings import narrow
 
 from .attributes import numbers_of
@@ -219,6 +220,30 @@ class Numbers(Summable):
         return torch.full_like(y, -math.log(2 * math.pi) / 2 - math.log(self.scale))
 
 
+@dataclass(frozen=True)
+class Amounts(Numbers):
+    """Numeric labels above zero, whose standard unit is `scale`. `rows` is how many there were in training."""
+
+    rows: int = 0
+
+    def encode(self, y: Data) -> Tensor:
+        values = super().encode(y)
+        if (values <= 0).any():
+            row = _first(values <= 0)
+            label = show_value(self.units.value(values[row].item()))
+            complaint = f"has {label}, but Gamma is for labels above 0: correct it, or use Normal or Poisson"
+            raise RowError(row, complaint, as_series(y).name)
+        return values
+
+    def statistics(self, y: Tensor) -> Tensor:
+        """1, the label in standard units, and its logarithm."""
+        return torch.stack([torch.ones_like(y), y / self.scale, y.log() - math.log(self.scale)], -1)
+
+    def log_base(self, y: Tensor) -> Tensor:
+        """What turns a density of log y into one of y."""
+        return -y.log()
+
+
 def units_of(labels: Labels) -> Units:
     """What the numbers that are predicted for some labels stand for."""
     return labels.units if isinstance(labels, Numbers) else AS_NUMBERS
@@ -249,7 +274,8 @@ class Counts(Summable):
         return torch.stack([torch.ones_like(y), y], -1)
 
     def log_base(self, y: Tensor) -> Tensor:
-        return -(y + 1).lgamma()
+        """The log probability at the rate `mean`. What is left for a hypothesis to add is then not huge."""
+        return log_poisson(y, double(self.mean, y.device))
 
 
 @dataclass(frozen=True, eq=False)

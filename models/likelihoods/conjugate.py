@@ -15,10 +15,11 @@ from torch.distributions import Distribution
 
 from epicurus.models.data.labels import Classes, Counts, Numbers, Summable, Trials
 from epicurus.models.data.printing import show_number
-from epicurus.models.distributions import Coupled, Predictive
+from epicurus.models.data.units import Units
+from epicurus.models.distributions import Coupled, NextCount, Predictive
 from epicurus.models.drawing import Box
 from epicurus.models.hypotheses import Code, Summary
-from epicurus.models.logspace import double, log_rising
+from epicurus.models.logspace import deviance, double, log_gamma_rest, log_rising, sum_of_others
 from epicurus.models.settings import Parameter
 
 from . import normal_gamma
@@ -66,9 +67,7 @@ class Conjugate(OfOutputs):
 
     def totals(self, groups: Tensor, y: Tensor, count: int) -> Tensor:
         """The summed statistics of each group: batch × groups × statistics."""
-        statistics = self.labels.statistics(y).expand(*groups.shape, -1)
-        totals = statistics.new_zeros(*groups.shape[:-1], count, statistics.shape[-1])
-        return totals.scatter_add(-2, groups[..., None].expand_as(statistics), statistics)
+        return _sum_by_group(self.labels.statistics(y), groups, count)
 
     def summary(self, code: Code, x: Tensor, y: Tensor) -> Summary:
         totals = self.totals(self.outputs(torch.tensor(code), x), y, self.hypotheses.groups)
@@ -86,13 +85,34 @@ class Conjugate(OfOutputs):
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """Leaving a label out changes the term of its own group alone."""
         groups = self.outputs(codes, x)
-        own = _of_own_group(self.totals(groups, y, self.hypotheses.groups), groups)
-        change = self.log_marginal(own - self.labels.statistics(y)) - self.log_marginal(own) - self.labels.log_base(y)
-        return self.distribution(codes, x).log_prob(y)[..., None] + change
+        count = self.hypotheses.groups
+        by_group = self.log_marginal(self.totals(groups, y, count))
+        of_other_groups = sum_of_others(by_group).gather(-1, groups)
+        of_own_group = self.log_marginal(_totals_of_others(self.labels.statistics(y), groups, count))
+        return of_other_groups + of_own_group + sum_of_others(self.labels.log_base(y))
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
         totals = self.totals(self.outputs(codes, x), y, self.hypotheses.groups)
         return self.next_label(_of_own_group(totals, self.outputs(codes, x_new)))
+
+
+def _sum_by_group(vectors: Tensor, groups: Tensor, count: int) -> Tensor:
+    """From a vector for each row, the sum for each of `count` groups: batch × groups × the vector's length."""
+    vectors = vectors.expand(*groups.shape, -1)
+    totals = vectors.new_zeros(*groups.shape[:-1], count, vectors.shape[-1])
+    return totals.scatter_add(-2, groups[..., None].expand_as(vectors), vectors)
+
+
+def _totals_of_others(statistics: Tensor, groups: Tensor, count: int) -> Tensor:
+    """For each row, the totals of the other rows in its group.
+
+    A group's largest statistics are summed apart, as taking a wild label from the total would leave only its rounding.
+    """
+    sizes = statistics.abs().sum(-1).expand(groups.shape)
+    peaks = sizes.new_zeros(*groups.shape[:-1], count).scatter_reduce(-1, groups, sizes, "amax")
+    of_peaks = statistics * (sizes == peaks.gather(-1, groups))[..., None]
+    parts = (of_peaks, statistics - of_peaks)
+    return torch.add(*(_of_own_group(_sum_by_group(part, groups, count), groups) - part for part in parts))
 
 
 def _of_own_group(vectors: Tensor, groups: Tensor) -> Tensor:
@@ -100,9 +120,16 @@ def _of_own_group(vectors: Tensor, groups: Tensor) -> Tensor:
     return vectors.gather(-2, groups[..., None].expand(*groups.shape, vectors.shape[-1]))
 
 
-def _rows_in_words(totals: Tensor) -> str:
+def rows_in_words(totals: Tensor) -> str:
+    """How many rows a group has, if its first statistic counts them."""
     rows = int(totals[0])
     return "1 row" if rows == 1 else f"{rows:,} rows"
+
+
+def mean_and_sd_in_words(label: Distribution, units: Units, totals: Tensor) -> Box:
+    """What a group with these totals predicts of one more `label`."""
+    sd = label.stddev.item()
+    return Box(f"{units.show(label.mean.item(), sd, 5)} +/- {units.show_spread(sd, 2)}", rows_in_words(totals))
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +210,11 @@ class EventRates(Conjugate):
         return double(self.shape, device) * double([1 / self.labels.mean, 1], device)
 
     def log_marginal(self, totals: Tensor) -> Tensor:
-        rate, shape = self.settings(totals.device)
+        """This is Γ(shape + events) rate^shape / (Γ(shape) (rate + rows)^(shape + events)), with no huge terms."""
+        shape = double(self.shape, totals.device)
         rows, events = totals.unbind(-1)
-        return log_rising(shape, events) + shape * rate.log() - (shape + events) * (rate + rows).log()
+        misfit = deviance(shape + events, shape + rows * self.labels.mean)
+        return misfit + log_gamma_rest(shape + events) - log_gamma_rest(shape)
 
     def level(self, totals: Tensor) -> LevelPosterior:
         from scipy import stats
@@ -195,7 +224,7 @@ class EventRates(Conjugate):
 
     def next_label(self, totals: Tensor) -> Distribution:
         rate, shape = (totals + self.settings(totals.device)).unbind(-1)
-        return dist.NegativeBinomial(shape, logits=-rate.log())
+        return NextCount(shape, rate)
 
     def draw(self, groups: Tensor, count: int) -> Tensor:
         rate, shape = self.settings()
@@ -203,7 +232,7 @@ class EventRates(Conjugate):
         return torch.poisson(event_rates.gather(-1, groups))
 
     def describe(self, totals: Tensor) -> Box:
-        return Box(show_number(self.next_label(totals).mean.item()), _rows_in_words(totals))
+        return Box(show_number(self.next_label(totals).mean.item()), rows_in_words(totals))
 
 
 class _NormalGamma(NamedTuple):
@@ -272,8 +301,4 @@ class MeanAndVariance(Conjugate):
         return self.labels.location + self.labels.scale * standard
 
     def describe(self, totals: Tensor) -> Box:
-        label = self.next_label(totals)
-        units = self.labels.units
-        sd = label.stddev.item()
-        text = f"{units.show(label.mean.item(), sd, 5)} +/- {units.show_spread(sd, 2)}"
-        return Box(text, _rows_in_words(totals))
+        return mean_and_sd_in_words(self.next_label(totals), self.labels.units, totals)

@@ -10,13 +10,9 @@ If their mean is known, the scatter is the sum of the squared residuals. If it i
 The two functions that depend on the labels are arithmetic alone, so that torch and the compiled kernels share them.
 """
 
-from typing import TypeVar
-
 from torch import Tensor
 
-from epicurus.models.logspace import log_rising
-
-Number = TypeVar("Number", float, Tensor)
+from epicurus.models.logspace import Number, log_rising
 
 
 def log_constant(shape: Tensor, rate: Tensor, rows: Tensor) -> Tensor:

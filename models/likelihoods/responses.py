@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, constraints
 
-from epicurus.models.data.labels import Numbers, Summable, Trials
+from epicurus.models.data.labels import Counts, Numbers, Summable, Trials
 from epicurus.models.distributions import Coupled, Predictive, Unchecked
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import HasNoise
@@ -103,11 +103,16 @@ class Chance(Response):
 class Rate(Response):
     """The value is the mean of a Poisson count."""
 
+    labels: Counts
     bounds = (0, math.inf)
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
         rows, events = totals.split(1, -1)
-        return torch.xlogy(events, values) - rows * values
+        mean = self.labels.mean
+        excess = values - mean
+        # The rounding of a ratio near 1 would be multiplied by all the events.
+        near = torch.special.xlog1py(events, excess / mean)
+        return torch.where(excess.abs() < mean / 2, near, torch.xlogy(events, values / mean)) - rows * excess
 
     def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         return dist.Poisson(values)

@@ -35,6 +35,7 @@ LABELS = {
     "three classes": np.array(list("abcabb")),
     "numbers": random.normal(1, 2, 6),
     "counts": COUNTS,
+    "amounts": np.array([0.3, 41, 2.5, 2.6, 17, 0.02]),
     "trials": np.column_stack([COUNTS, COUNTS + np.array([2, 0, 1, 3, 1, 1])]),
 }
 SAYS = np.vstack([random.random((7, 7)) < 0.5, [*TABLE["round"], True]])
@@ -103,6 +104,7 @@ LIKELIHOODS = {
     "poisson": (like.Poisson(), "counts"),
     "normal": (like.Normal(), "numbers"),
     "normal with an sd": (like.Normal(1.5), "numbers"),
+    "gamma": (like.Gamma(), "amounts"),
     "hinge": (like.Hinge(0.5), "two classes"),
     "g-prior": (like.GPrior(), "numbers"),
     "bdeu": (like.BDeu(2.0), None),

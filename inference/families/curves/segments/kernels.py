@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
+from epicurus.inference.algorithms.machine.stirling import deviance, log_gamma_rest
 from epicurus.models.likelihoods import normal_gamma
 
 SHARES, RATES, MEANS = range(3)
@@ -30,7 +31,7 @@ class SegmentLikelihood(NamedTuple):
     kind: int
     shape: float
     by_rows: np.ndarray  # What depends on a segment's number of rows, or of trials, alone.
-    log_gamma: np.ndarray = np.zeros(0)  # log Γ(shape + k)
+    log_gamma: np.ndarray = np.zeros(0)  # log Γ(shape + k), or for rates its `log_gamma_rest`.
     rate: float = 0.0
     strength: float = 0.0
     constant: float = 0.0  # What every segment adds to the scores below.
@@ -59,14 +60,15 @@ def _score_shares(likelihood: SegmentLikelihood, running: np.ndarray, stop: int,
 
 @step
 def _score_rates(likelihood: SegmentLikelihood, running: np.ndarray, stop: int, out: np.ndarray) -> None:
-    """log Γ(shape + events) - (shape + events) log(rate + rows), where `by_rows` is log(rate + k)."""
+    """`EventRates.log_marginal`, where `by_rows` is shape + k · the prior's mean."""
     rows_before, events_before = running[0], running[1]
     shape = likelihood.shape
     for start in range(stop):
         rows = rows_before[stop] - rows_before[start]
         events = events_before[stop] - events_before[start]
-        log_rate = likelihood.by_rows[np.uint64(rows)]
-        out[start] = _log_gamma(likelihood.log_gamma, shape, events) - (shape + events) * log_rate
+        table = likelihood.log_gamma
+        rest = table[np.uint64(events)] if events < len(table) else log_gamma_rest(shape + events)
+        out[start] = deviance(shape + events, likelihood.by_rows[np.uint64(rows)]) + rest
 
 
 @step

@@ -18,7 +18,7 @@ from epicurus.inference.families.curves.terms import totals_by_knot
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.likelihoods.conjugate import Conjugate, EventRates, MeanAndVariance, Shares
-from epicurus.models.logspace import double
+from epicurus.models.logspace import double, log_gamma_rest
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
@@ -126,14 +126,14 @@ class LabelSequence:
                 constant=((2 * shape).lgamma() - 2 * shape.lgamma()).item(),
             )
         if isinstance(likelihood, EventRates):
-            rate, shape = likelihood.settings()
+            shape = double(likelihood.shape)
             counts = self._counts(self.running[-1].sum().item())
             return SegmentLikelihood(
                 RATES,
                 shape.item(),
-                by_rows=(counts + rate).log().numpy(),
-                log_gamma=(counts + shape).lgamma().numpy(),
-                constant=(shape * rate.log() - shape.lgamma()).item(),
+                by_rows=(shape + counts * likelihood.labels.mean).numpy(),
+                log_gamma=log_gamma_rest(counts + shape).numpy(),
+                constant=-log_gamma_rest(shape).item(),
             )
         means = narrow(likelihood, MeanAndVariance)
         strength, shape, rate = means.settings()
