@@ -77,6 +77,10 @@ def as_mask(flags: pa.BooleanArray) -> np.ndarray:
 
 def among(cells: pa.StringArray, words: Collection[str]) -> np.ndarray:
     """Which cells are one of the words."""
+    # Looking a cell up is slow, and in a column of dates or names none is as short as a word for a missing value.
+    shortest = pc.min(pc.binary_length(cells)).as_py() or 0
+    if all(len(word.encode()) < shortest for word in words):
+        return np.zeros(len(cells), dtype=bool)
     return as_mask(pc.is_in(cells, pa.array(list(words), pa.string())))
 
 

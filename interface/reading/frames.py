@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -24,6 +25,9 @@ Setting = TypeVar("Setting")
 
 _PRINTS_AS_WRITTEN = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
 """A number with no leading zero, thousands mark or digit that a float would lose."""
+
+_MOST_THREADS = 4
+"""Each column that is being read holds a few copies of its cells."""
 
 
 @dataclass(frozen=True)
@@ -137,13 +141,17 @@ def _read_new(column: Column, conventions: Conventions, training: Training) -> R
 
 
 def _unambiguous(names: list[str], read: Callable[[str], Reading]) -> dict[str, Reading]:
-    readings = {}
-    for name in names:
+    """The columns that can be read in only one way. Arrow releases the GIL, so they are read side by side."""
+
+    def attempt(name: str) -> Reading | None:
         try:
-            readings[name] = read(name)
+            return read(name)
         except Ambiguous:
-            continue
-    return readings
+            return None
+
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
+        readings = dict(zip(names, pool.map(attempt, names)))
+    return {name: reading for name, reading in readings.items() if reading is not None}
 
 
 def _settle(request: Request, shown: list[Conventions], separator: str | None) -> Conventions:

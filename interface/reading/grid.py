@@ -44,8 +44,8 @@ class Grid:
     def by_column(cls, table: pa.Table, lines: np.ndarray, others: Grid) -> Grid:
         """The rows of a table of text, which are at `lines`, together with the `others` among them."""
         height, width = table.shape
-        cells = pa.concat_arrays([*(chunk for column in table.columns for chunk in column.chunks), others.cells])
-        cells = _trimmed(cells)
+        chunks = [_trimmed(chunk) for column in table.columns for chunk in column.chunks]
+        cells = pa.concat_arrays([*chunks, others.cells])
         filled = as_mask(pc.not_equal(cells[: height * width], "")).reshape(width, height).sum(0, dtype=np.int32)
         grid = cls(
             cells,
@@ -90,7 +90,7 @@ class Grid:
 
 
 def _trimmed(cells: pa.StringArray) -> pa.StringArray:
-    """The cells without the spaces around them. A file of bare numbers has none, and is spared the copy."""
+    """The cells without the spaces around them. Bare numbers have none, and are spared the copy."""
     data = np.frombuffer(cells.buffers()[2] or b"", dtype=np.uint8)
     printable = len(data) == 0 or (data.min() > ord(" ") and data.max() <= ord("~"))
     return cells if printable else pc.utf8_trim_whitespace(cells)

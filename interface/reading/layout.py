@@ -54,7 +54,7 @@ class _Search:
         self.known = known
         self.notes: list[str] = []
         self.grid = grid
-        self.rows = grid[grid.filled > 0]
+        self.rows = grid if grid.filled.all() else grid[grid.filled > 0]
         if not len(self.rows):
             raise EpicurusError("the file is empty")
         # The first rows may be titles, so the later ones show the table's shape.
@@ -246,8 +246,8 @@ class _Search:
         return names
 
     def _repeats_of(self, cells: list[str]) -> np.ndarray:
-        positions = np.flatnonzero(self.rows.widths == len(cells))
-        for j, cell in enumerate(cells):
+        positions = np.flatnonzero((self.rows.widths == len(cells)) & among(self.rows.text(0), cells[:1]))
+        for j, cell in enumerate(cells[1:], 1):
             if not len(positions):
                 break
             positions = positions[among(self.rows[positions].text(j), [cell])]

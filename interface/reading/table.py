@@ -15,7 +15,7 @@ from epicurus.models.data.polarity import plain_positive
 from epicurus.models.errors import EpicurusError
 
 from .formats import arff, delimited, parquet, workbooks
-from .formats.files import check_size, read_text
+from .formats.files import check_size, read_utf8
 from .frames import Contents, Request, Training, from_cells, from_typed
 from .layout import find_layout
 from .names import find_name
@@ -327,12 +327,12 @@ def _read(
         form = f"sheet {sheet!r}"
         notes: list[str] = []
     else:
-        text, notes = read_text(path, encoding)
+        text, notes = read_utf8(path, encoding)
         if path.name.lower().removesuffix(".gz").endswith(arff.SUFFIX):
-            return from_typed(arff.read_arff(text), request), "ARFF", notes
+            return from_typed(arff.read_arff(text.decode()), request), "ARFF", notes
         dialect = delimited.find_dialect(text)
         grid, notes_on_quotes = delimited.split_cells(text, dialect)
-        del text  # It takes up to four bytes a character, and the columns need the room.
+        del text  # The columns need the room.
         separator = dialect.separator
         form = dialect.describe()
         notes += notes_on_quotes

@@ -33,8 +33,8 @@ _INSIDE_VALUES = (",", " ")
 
 _FEWEST_SAMPLED = 20
 _MOST_SAMPLED = 300
-_SAMPLE_CHARACTERS = 100_000
-"""The dialect is judged on the first lines: as many as fill this many characters, within the two bounds above."""
+_SAMPLE_BYTES = 100_000
+"""The dialect is judged on the first lines: as many as fill this many bytes, within the two bounds above."""
 
 _EVEN = 0.9
 _UNEVEN = 0.2
@@ -58,9 +58,9 @@ class Dialect:
     quote: str | None = '"'
     width: int = 1
 
-    def lines(self, text: str) -> Iterator[str]:
+    def lines(self, text: bytes) -> Iterator[str]:
         """The lines of a text, as `reader` takes them."""
-        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO would take four bytes a character.
+        lines = io.TextIOWrapper(io.BytesIO(text), "utf-8")
         return (line.replace("\t", " ").strip() + "\n" for line in lines) if self.separator == " " else lines
 
     def reader(self, lines: Iterator[str], strict: bool = False) -> "Reader":
@@ -79,8 +79,8 @@ class Dialect:
         return "one value a line" if self.separator == NO_SEPARATOR else f"separated by {SEPARATORS[self.separator]}"
 
 
-def find_dialect(text: str) -> Dialect:
-    """The dialect under which the lines split most evenly."""
+def find_dialect(text: bytes) -> Dialect:
+    """The dialect under which the lines of a text in UTF-8 split most evenly."""
     sample = _first_lines(text)
     dialects = [Dialect(separator, _quote(sample, separator)) for separator in SEPARATORS]
     rows = {dialect: _sample_rows(sample, dialect) for dialect in dialects}
@@ -100,13 +100,13 @@ def find_dialect(text: str) -> Dialect:
     return Dialect(best.separator, None if unquoted else best.quote, width)
 
 
-def _first_lines(text: str) -> str:
+def _first_lines(text: bytes) -> str:
     end = 0
     for count in range(_MOST_SAMPLED):
-        if count >= _FEWEST_SAMPLED and end > _SAMPLE_CHARACTERS:
+        if count >= _FEWEST_SAMPLED and end > _SAMPLE_BYTES:
             break
-        end = text.find("\n", end) + 1 or len(text)
-    return text[:end]
+        end = text.find(b"\n", end) + 1 or len(text)
+    return text[:end].decode()
 
 
 def _below_titles(sample: str) -> str:
@@ -129,7 +129,7 @@ def _quote(sample: str, separator: str) -> str:
 def _sample_rows(sample: str, dialect: Dialect) -> list[list[str]]:
     rows = []
     try:
-        for cells in dialect.reader(dialect.lines(sample)):
+        for cells in dialect.reader(dialect.lines(sample.encode())):
             if len(cells) > 1 or any(cells):
                 rows.append(cells)
     except csv.Error:
@@ -178,14 +178,14 @@ def _is_value(cell: str) -> bool:
     return kind_of_cell(fold(cell)) is not Kind.CATEGORIES
 
 
-def _has_unquoted_cells(text: str) -> bool:
+def _has_unquoted_cells(text: bytes) -> bool:
     """Whether a TSV file was written without quoting, as many are.
 
     Then all lines have the same number of tabs, and a quotation mark starts a cell that it does not enclose.
     """
-    if '"' not in text:
+    if b'"' not in text:
         return False
-    lines = pc.list_flatten(pc.split_pattern(pa.array([text.strip("\n")]), "\n"))
+    lines = pc.list_flatten(pc.split_pattern(pa.array([text.strip(b"\n")], pa.string()), "\n"))
     if len(pc.count_substring(lines, "\t").unique()) > 1:
         return False
     well_quoted = r'(?: *"(?:[^"]|"")*" *|(?: *[^"\t ][^\t]*| *))'
@@ -195,7 +195,7 @@ def _has_unquoted_cells(text: str) -> bool:
     return bool(matching(lines, r'(?:.*\t)?"\t"(?:\t.*)?').any())
 
 
-def split_cells(text: str, dialect: Dialect) -> tuple[Grid, list[str]]:
+def split_cells(text: bytes, dialect: Dialect) -> tuple[Grid, list[str]]:
     """The cells of a text, and a note if a row takes several lines."""
     grid = _split_with_arrow(text, dialect)
     if grid is not None:
@@ -211,7 +211,7 @@ def split_cells(text: str, dialect: Dialect) -> tuple[Grid, list[str]]:
     return grid, [f"Read lines {first} to {last} as one row, since a quoted cell has line breaks{more}"]
 
 
-def _split_with_arrow(text: str, dialect: Dialect) -> Grid | None:
+def _split_with_arrow(text: bytes, dialect: Dialect) -> Grid | None:
     """The quick way, or None if it does not apply.
 
     Arrow cannot skip spaces before a cell, and does not say where a row begins unless each row is one line.
@@ -224,11 +224,10 @@ def _split_with_arrow(text: str, dialect: Dialect) -> Grid | None:
         irregular[row.number] = row.text
         return "skip"
 
-    data = text.encode()
     names = [str(j) for j in range(dialect.width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
+            pa.py_buffer(text),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.separator,
@@ -241,22 +240,25 @@ def _split_with_arrow(text: str, dialect: Dialect) -> Grid | None:
         )
     except pa.ArrowInvalid:
         return None  # A quotation mark that is never closed makes a row longer than a block.
-    line_count = data.count(b"\n") + (not data.endswith(b"\n"))
+    line_count = text.count(b"\n") + (not text.endswith(b"\n"))
     if len(table) + len(irregular) != line_count:
         return None
     other_lines = np.array(list(irregular), dtype=np.int64)
-    others, _ = _split_with_python("\n".join(irregular.values()), dialect)
+    others, _ = _split_with_python("\n".join(irregular.values()).encode(), dialect)
     lines = np.delete(np.arange(1, line_count + 1), other_lines - 1)
     return Grid.by_column(table, lines, replace(others, lines=other_lines))
 
 
-def _has_space_before_quote(text: str, dialect: Dialect) -> bool:
-    if dialect.quote is None or dialect.quote not in text or f" {dialect.quote}" not in text:
+def _has_space_before_quote(text: bytes, dialect: Dialect) -> bool:
+    if dialect.quote is None:
         return False
-    return re.search(f"(?:^|[{dialect.separator}]) +{dialect.quote}", text, re.MULTILINE) is not None
+    quote = dialect.quote.encode()
+    if quote not in text or b" " + quote not in text:
+        return False
+    return re.search(f"(?:^|[{dialect.separator}]) +{dialect.quote}".encode(), text, re.MULTILINE) is not None
 
 
-def _split_with_python(text: str, dialect: Dialect) -> tuple[Grid, np.ndarray]:
+def _split_with_python(text: bytes, dialect: Dialect) -> tuple[Grid, np.ndarray]:
     """The cells, and the last line of each row."""
     reader = dialect.reader(dialect.lines(text))
     packed: list[pa.StringArray] = []

@@ -24,8 +24,11 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
-    """A file's text, with "\\n" for every line end, and a note if its encoding had to be assumed."""
+def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, list[str]]:
+    """A file's text in UTF-8, with "\\n" for every line end, and a note if its encoding had to be assumed.
+
+    UTF-8 is what Arrow reads, and a Python string would take up to four bytes a character.
+    """
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         data = file.read(MOST_BYTES + 1)
     check_size(path, len(data))
@@ -36,8 +39,8 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     # are valid whatever they stand for, and some encodings use no others.
     encodings = [assumed] if encoding is not None and data.isascii() else ["utf-8", assumed]
     decoded = UnicodeDammit(data, user_encodings=[*encodings, _ANY_BYTES])
-    text = decoded.unicode_markup
-    if text is None or decoded.original_encoding == _ANY_BYTES or "\0" in text:
+    text = decoded.markup if decoded.original_encoding == "utf-8" else (decoded.unicode_markup or "").encode()
+    if decoded.original_encoding in (None, _ANY_BYTES) or b"\0" in text:
         raise EpicurusError(
             f"{path.name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}{_where_nul(text)}: "
             "save it as CSV in UTF-8, or name its encoding with --encoding"
@@ -47,15 +50,15 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         notes.append(f"{path.name} is not in UTF-8, and was read as Windows-1252 (--encoding names another)")
     elif decoded.original_encoding == "utf-8" != assumed and encoding is not None:
         notes.append(f"{path.name} is in UTF-8, and was read so in spite of --encoding")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return text, notes
 
 
-def _where_nul(text: str | None) -> str:
-    if text is None or "\0" not in text:
+def _where_nul(text: bytes) -> str:
+    if b"\0" not in text:
         return ""
-    line = text.count("\n", 0, text.index("\0")) + 1
+    line = text.count(b"\n", 0, text.index(b"\0")) + 1
     return f" (line {line} has a NUL character)"
 
 

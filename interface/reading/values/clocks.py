@@ -50,16 +50,20 @@ _NOON = 12
 
 def elapsed(parts: dict[str, pa.StringArray]) -> np.ndarray:
     """The hours, minutes and seconds among `fields` as one duration, in microseconds unless that would lose digits."""
-    hours = integers(parts["hours"])
-    if "half" in parts:
-        hours = np.where(among(parts["half"], ["a", "p"]), hours % _NOON, hours)
-        hours = hours + _NOON * among(parts["half"], ["p"])
-    seconds = (hours * 60 + integers(parts["minutes"])) * 60 + integers(parts["seconds"])
-    nanoseconds = integers(pc.utf8_rpad(parts["fraction"], 9, "0"))
+    return hours_and_rest(integers(parts["hours"]), parts, np.arange(len(parts["hours"])))
+
+
+def hours_and_rest(hours: np.ndarray, rests: dict[str, pa.StringArray], codes: np.ndarray) -> np.ndarray:
+    """`elapsed`, where the fields that follow each of the `hours` are found at its code among `rests`."""
+    if "half" in rests:
+        hours = np.where(among(rests["half"], ["a", "p"])[codes], hours % _NOON, hours)
+        hours = hours + _NOON * among(rests["half"], ["p"])[codes]
+    seconds = integers(rests["minutes"]) * 60 + integers(rests["seconds"])
+    nanoseconds = integers(pc.utf8_rpad(rests["fraction"], 9, "0"))
     fraction = nanoseconds.astype("m8[ns]")
     if not (nanoseconds % 1000).any():
         fraction = fraction.astype("m8[us]")
-    return seconds.astype("m8[s]") + fraction
+    return hours.astype("m8[h]") + (seconds.astype("m8[s]") + fraction)[codes]
 
 
 def zone_offsets(column: Column, zones: pa.StringArray, readable: np.ndarray) -> tuple[np.ndarray | None, list[str]]:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from epicurus.models.errors import EpicurusError
-from epicurus.reading.cells import cast_all, fields, fold_all
+from epicurus.reading.cells import as_mask, cast_all, fields, fold_all, integers
 
-from .clocks import AFTER_HOURS, CLOCK, HOURS, elapsed, in_written_zone, zone_offsets
+from .clocks import AFTER_HOURS, CLOCK, HOURS, hours_and_rest, in_written_zone, zone_offsets
 from .column import Ambiguous, Column, Conventions, Precedent, Reading
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -110,10 +111,8 @@ def read_dates(column: Column, conventions: Conventions, precedent: Precedent | 
 
 def _parse_moments(column: Column, conventions: Conventions, precedent: Precedent | None) -> Reading:
     """Read dates in any spelling. Many moments share a day, so Python parses the days and Arrow the clocks."""
-    parts = _moment_fields(column.text)
-    days = parts["date"].fill_null("").dictionary_encode()
-    day_of_row = days.indices.to_numpy()
-    written = [_parse_date(text) for text in days.dictionary.to_pylist()]
+    days, day_of_row, clocks, zones = _split_moments(column.text)
+    written = [_parse_date(text) for text in days]
 
     dayfirst, shown = _day_order(column, written, day_of_row, conventions)
     if not dayfirst:
@@ -127,11 +126,10 @@ def _parse_moments(column: Column, conventions: Conventions, precedent: Preceden
         )
     midnights = np.array([date and date.value(last_year) for date in written], dtype="M8[D]")
 
-    clocks = elapsed(parts)
     if any(date and not date.short_year and date.year not in _NANOSECOND_YEARS for date in written):
         clocks = clocks.astype("m8[us]")
     moments = midnights[day_of_row] + clocks
-    offsets, notes = zone_offsets(column, parts["zone"], ~np.isnat(moments))
+    offsets, notes = zone_offsets(column, zones, ~np.isnat(moments))
     if offsets is None:
         values = pd.Series(moments)
     else:
@@ -144,28 +142,43 @@ def _parse_moments(column: Column, conventions: Conventions, precedent: Preceden
     return Reading(values, tuple(notes), Conventions(dayfirst=shown))
 
 
-def _moment_fields(cells: pa.StringArray) -> dict[str, pa.StringArray]:
-    """The `date` of each cell and the fields of its clock. The date is null if the clock is not valid.
+class _Moments(NamedTuple):
+    """Cells in their parts. `days` has the different dates as they first appear, with "" where a clock is not valid."""
 
-    A million moments have few different texts on either side of their first colon, so each side is matched apart.
-    """
-    sides = pc.split_pattern(pc.replace_substring(cells, "：", ":"), ":", max_splits=1)
-    before = pc.list_element(sides, 0).dictionary_encode()
-    after = pc.binary_join(pc.list_slice(sides, 1), "").dictionary_encode()
-    starts = fold_all(before.dictionary)
-    parts: dict[str, pa.StringArray] = {}
-    for side, found in (
-        (before, fields(starts, rf"(?P<date>.*?){_BEFORE_CLOCK}{HOURS}")),
-        (after, fields(fold_all(after.dictionary), AFTER_HOURS)),
-    ):
-        parts |= {name: text.take(side.indices) for name, text in found.items()}
-    has_clock = pc.equal(pc.list_value_length(sides), 2)
-    dates = pc.if_else(parts["minutes"].is_valid(), parts["date"], None)
-    return parts | {
-        "date": pc.if_else(has_clock, dates, starts.take(before.indices)),
-        "hours": pc.if_else(has_clock, parts["hours"], None),
-        "zone": parts["zone"].fill_null(""),
-    }
+    days: list[str]
+    day_of_row: np.ndarray
+    clocks: np.ndarray
+    zones: pa.StringArray
+
+
+def _split_moments(cells: pa.StringArray) -> _Moments:
+    """A million moments have few different texts on either side of their first colon, so each side is matched apart."""
+    sides = pc.split_pattern(pc.replace_substring(cells.fill_null(""), "：", ":"), ":", max_splits=1)
+    has_clock = pc.list_value_length(sides).to_numpy() == 2
+    first_sides = sides.offsets.to_numpy()[:-1]
+    starts, start_of_row = _different(sides.values.take(first_sides))
+    ends, end_of_row = _different(sides.values.take(pa.array(first_sides + 1, mask=~has_clock)))
+    starts = fold_all(starts)
+    before = fields(starts, rf"(?P<date>.*?){_BEFORE_CLOCK}{HOURS}")
+    after = fields(fold_all(ends), AFTER_HOURS)
+
+    # A row's date is all of its start, or what precedes the hours there, or nothing.
+    candidates = pa.concat_arrays([starts, before["date"], pa.array([""])])
+    valid_clock = as_mask(after["minutes"].is_valid())[end_of_row]
+    with_clock = np.where(valid_clock, len(starts) + start_of_row, len(candidates) - 1)
+    candidate_of_row, used = pd.factorize(np.where(has_clock, with_clock, start_of_row))
+    days, day_of_used = _different(candidates.take(used))
+
+    hours = integers(before["hours"])[start_of_row] * has_clock
+    clocks = hours_and_rest(hours, after, end_of_row)
+    zones = after["zone"].fill_null("").take(end_of_row)
+    return _Moments(days.to_pylist(), day_of_used[candidate_of_row], clocks, zones)
+
+
+def _different(cells: pa.StringArray) -> tuple[pa.StringArray, np.ndarray]:
+    """The different cells, with "" for none, and the position of each cell among them."""
+    encoded = cells.fill_null("").dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def _day_order(
