@@ -65,6 +65,7 @@ class Distributed(Engine[Inputs]):
     """Every query is one round of tasks, whose answers are as small as the query's own."""
 
     name = "enumerate"
+    takes_baseline = True
 
     def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
         super().__init__(problem, resources)

@@ -46,12 +46,14 @@ class Engine(ABC, Generic[Inputs]):
     """An exact solution. Creating it computes `log_evidence`, and `log_normaliser`, the log of the summed prior.
 
     `priors` and `likelihoods` declare the classes that it accepts, where None is any. Its constructor may still raise
-    `Declined`, for a reason that lies in the data.
+    `Declined`, for a reason that lies in the data. A class that sets `takes_baseline` also solves a problem that
+    `Problem.less` has made; `algorithms/baseline.py` says why.
     """
 
     name: str
     priors: ClassVar[tuple[type[Prior], ...] | None] = None
     likelihoods: ClassVar[tuple[type[Likelihood], ...] | None] = None
+    takes_baseline: ClassVar[bool] = False
 
     log_evidence: Tensor
     log_normaliser: float
@@ -61,6 +63,7 @@ class Engine(ABC, Generic[Inputs]):
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        cls.takes_baseline = vars(cls).get("takes_baseline", False)  # A subclass's own sums would ignore it.
         for declared in (cls.priors, cls.likelihoods):
             if not isinstance(declared, tuple | list | None):
                 raise EpicurusError(
@@ -109,6 +112,24 @@ class Engine(ABC, Generic[Inputs]):
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior weights, relative to `log_normaliser`, and the log likelihoods."""
         return self.problem.log_terms(codes, self.log_prior_weights)
+
+    @once
+    def baseline(self) -> Tensor:
+        """What the next three take off each row's log probability, so that differences of them keep their digits."""
+        return torch.zeros(self.problem.rows, dtype=torch.float64)
+
+    @property
+    def relative_evidence(self) -> Tensor:
+        """`log_evidence`, less the baseline."""
+        return self.log_evidence
+
+    def relative_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """`log_terms`, less the baseline."""
+        return self.log_terms(codes)
+
+    def relative_without(self) -> Tensor:
+        """`log_evidence_without`, less the baseline of the other rows."""
+        return self.log_evidence_without()
 
     def components(self) -> list[tuple[float, Engine]]:
         """Solutions on this H, with their probabilities, whose average this one is. Only a `Mixture` has several."""

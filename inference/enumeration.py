@@ -62,6 +62,7 @@ class Enumeration(Engine[Inputs]):
 
     name = "enumerate"
     keeps_scores = True
+    takes_baseline = True
 
     def __init__(self, problem: Problem[Inputs], resources: Resources) -> None:
         super().__init__(problem, resources)
@@ -93,6 +94,11 @@ class Enumeration(Engine[Inputs]):
             summary[row] = torch.stack([log_sum(joint), log_sum(log_weight), joint.max(), log_likelihood.max()]).cpu()
             if self.scores is not None:
                 self.scores[start:stop] = joint.detach()
+        return self.checked(summary)
+
+    @staticmethod
+    def checked(summary: Tensor) -> tuple[Tensor, ...]:
+        """The columns of the blocks' summaries, which must be numbers."""
         if not (summary < math.inf).all():
             raise EpicurusError("the prior or the likelihood gave NaN or +inf for some hypothesis")
         return summary.unbind(1)

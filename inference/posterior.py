@@ -290,9 +290,13 @@ class Posterior:
         0.2
         """
         engine = self._engine
-        log_weight, log_likelihood = engine.log_terms(self.hypothesis(h).codes.to(engine.resources.device))
+        codes = self.hypothesis(h).codes.to(engine.resources.device)
+        log_weight, log_likelihood = engine.relative_terms(codes)
         log_prior = log_weight.item() - _unless_over_budget(lambda: engine.log_normaliser)
-        log_probability = min(log_likelihood.item() + log_prior - self._log_evidence_if_known(), 0.0)
+        log_evidence = _unless_over_budget(lambda: engine.relative_evidence.item())
+        log_probability = min(log_likelihood.item() + log_prior - log_evidence, 0.0)
+        if engine.baseline.any():  # Adding it back would round the likelihood of a hypothesis that fits the wild rows.
+            log_likelihood = self._problem.log_likelihood(codes)
         model = self._problem.model
         in_bits = isinstance(model, ModelParts) and isinstance(model.prior, DescriptionLength)
         return Score(log_likelihood.item(), log_prior, log_probability, in_bits)
@@ -455,7 +459,8 @@ class Posterior:
         """
         if not self.rows:
             return torch.zeros(0, dtype=torch.float64)
-        return self._engine.log_evidence - double(self._engine.log_evidence_without())
+        engine = self._engine
+        return engine.baseline + (engine.relative_evidence - double(engine.relative_without()))
 
     def update(self, x: Data | None, y: Data | None = None) -> Self:
         """The posterior given more rows as well. It is `infer` on all the rows, so H may grow.

@@ -16,6 +16,7 @@ from epicurus.models.priors.mixture import Mixture
 from epicurus.models.problem import Problem
 from epicurus.models.settings import redefined
 
+from .algorithms.baseline import keeping_digits
 from .distributed import Distributed
 from .engine import Declined, Engine
 from .enumeration import Enumeration
@@ -108,7 +109,7 @@ class Solver:
             try:
                 reason = engine.objection(problem.model)
                 if reason is None:
-                    return engine(problem, self.resources)
+                    return self._run(engine, problem)
             except Declined as declined:
                 reason = str(declined)
             reasons.append(reason)
@@ -120,13 +121,12 @@ class Solver:
         together = like.siblings(problems) if accepted else None
         return map(self.solve, problems) if together is None else together
 
+    def _run(self, engine: type[Engine], problem: Problem) -> Engine:
+        return keeping_digits(problem, lambda each: engine(each, self.resources))
+
     def _enumerate(self, problem: Problem, why: str) -> Engine:
-        engine: Engine
         try:
-            if self.resources.executor is None:
-                engine = Enumeration(problem, self.resources)
-            else:
-                engine = Distributed(problem, self.resources)
+            engine = self._run(Enumeration if self.resources.executor is None else Distributed, problem)
         except OverBudget as error:
             if self.brute_force or not isinstance(problem, BoundModel):
                 raise

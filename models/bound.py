@@ -20,6 +20,7 @@ from .drawing import Drawing
 from .errors import EmptyVersionSpace, EpicurusError
 from .hypotheses import Catalogue, Code
 from .likelihoods.base import Automatic, BoundLikelihood, Likelihood
+from .logspace import sum_of_others
 from .model import bayes_net
 from .priors.base import CheckedWeights, Prior
 from .problem import LogWeight, Pairs, Problem
@@ -62,6 +63,8 @@ class BoundModel(Problem[Tensor]):
     targets: Tensor | None
     columns: tuple[Hashable, ...] | None = None
     """The names of the training columns, if x was a pandas frame."""
+    baseline: Tensor | None = field(default=None, kw_only=True)
+    """What `less` has taken off each row."""
     bound_likelihood: BoundLikelihood = field(init=False)
 
     def __post_init__(self) -> None:
@@ -122,15 +125,36 @@ class BoundModel(Problem[Tensor]):
             y = self.y[start : start + step].to(codes.device)
             with private_run(), poutine.trace() as run, poutine.condition(data={"h": every}):
                 bayes_net(among_codes, replace(pairs, x=x, y=y))
-            total = total + run.trace.nodes["y"]["fn"].log_prob(y).sum(-1)
+            log_terms = run.trace.nodes["y"]["fn"].log_prob(y)
+            total = total + self.relative(log_terms, slice(start, start + step)).sum(-1)
         return total
+
+    def relative(self, log_terms: Tensor, rows: slice = slice(None)) -> Tensor:
+        """The terms of the site y on some rows, less any baseline. Coupled labels have one term for them all."""
+        if self.baseline is None:
+            return log_terms
+        baseline = self.baseline[rows].to(log_terms.device)
+        return log_terms - (baseline if self.bound_likelihood.per_row else baseline.sum())
+
+    def best_rows(self, codes: Tensor) -> Tensor:
+        if self.bound_likelihood.per_row:
+            return self.log_rows(codes)
+        return torch.zeros(len(codes), self.rows, dtype=torch.float64, device=codes.device)
+
+    def less(self, baseline: Tensor) -> Self:
+        return replace(self, baseline=baseline)
 
     def log_rows(self, codes: Tensor) -> Tensor:
         labels = self.bound_likelihood.distribution(codes, self.x.to(codes.device))
-        return labels.log_prob(self.y.to(codes.device))
+        return self.relative(labels.log_prob(self.y.to(codes.device)))
 
     def log_without(self, codes: Tensor) -> Tensor:
-        return self.bound_likelihood.log_without(codes, self.x.to(codes.device), self.y.to(codes.device))
+        likelihood = self.bound_likelihood
+        x = self.x.to(codes.device)
+        if self.baseline is not None and likelihood.per_row:
+            return sum_of_others(self.log_rows(codes)) + likelihood.log_unlabelled(codes, x)
+        without = likelihood.log_without(codes, x, self.y.to(codes.device))
+        return without if self.baseline is None else without - sum_of_others(self.baseline).to(codes.device)
 
     def draw_labels(self, codes: Tensor) -> Tensor:
         """Labels for the training inputs, drawn under each hypothesis: hypotheses × rows."""

@@ -168,6 +168,12 @@ class BoundUnion(Problem[PartInputs]):
     def log_without(self, codes: Tensor) -> Tensor:
         return self.hypotheses.gather(codes, lambda part, own: self.parts[part].log_without(own), self.rows)
 
+    def best_rows(self, codes: Tensor) -> Tensor:
+        return self.hypotheses.gather(codes, lambda part, own: self.parts[part].best_rows(own), self.rows)
+
+    def less(self, baseline: Tensor) -> Self:
+        return replace(self, parts=[part.less(baseline) for part in self.parts])
+
     def encode(self, x: Data) -> PartInputs:
         self._require_one_kind_of_prediction()
         return PartInputs([part.encode(x) for part in self.parts])

@@ -104,6 +104,14 @@ class Problem(ABC, Generic[Inputs]):
         return sum_of_others(self.log_rows(codes))
 
     @abstractmethod
+    def best_rows(self, codes: Tensor) -> Tensor:
+        """About how much each row adds to the log likelihood: hypotheses × rows. It is 0 where rows have no terms."""
+
+    @abstractmethod
+    def less(self, baseline: Tensor) -> Self:
+        """The same problem with a number taken off each row's log probability, before the rows are summed."""
+
+    @abstractmethod
     def encode(self, x: Data) -> Inputs:
         """New rows, as `predictive` takes them."""
 

@@ -21,6 +21,11 @@ LIGHT = NEGLIGIBLE + RARE_CLASS
 RARE_LABEL = 14
 """Likewise for a numeric label's density, in standard units: under exp(-14), about 1e-6, it is found again in full."""
 
+ROUNDED_EVIDENCE = 1e6
+"""Float64 rounds a log evidence of this size by 1e-10. From here on, a baseline is taken off each row."""
+WILD_ROW = 100
+"""But not if the rows cost fewer nats than this on average, as the size then comes from their number."""
+
 
 def margin(terms: float) -> float:
     """How far below a sum each of so many terms must be for all of them to be skipped."""

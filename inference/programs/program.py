@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -149,6 +151,18 @@ class Program(Problem[Query]):
         if self.summed_out or not (self.same_labels and self.targets):
             return torch.zeros(len(codes), self.rows, dtype=torch.float64, device=codes.device)
         return self._gather(codes, lambda scorer, own: scorer.log_rows(own, list(self.targets)), self.rows)
+
+    def best_rows(self, codes: Tensor) -> Tensor:
+        if not (self.same_labels and self.targets):
+            return self.log_rows(codes)
+        return self._gather(codes, lambda scorer, own: scorer.best_rows(own, list(self.targets)), self.rows)
+
+    def less(self, baseline: Tensor) -> Self:
+        pieces = baseline.to(self.resources.device).split([shape.numel() for shape in self.targets.values()])
+        by_site = {name: piece.reshape(shape) for (name, shape), piece in zip(self.targets.items(), pieces)}
+        twin = copy.copy(self)
+        twin.scorers = [type(each)(self.call, each.layout, self.resources, by_site) for each in self.scorers]
+        return twin
 
     def log_without(self, codes: Tensor) -> Tensor:
         self._require_unchanged()

@@ -18,7 +18,9 @@ from .running.runs import Call, Tensors, for_each, total
 class Listing:
     """For a branch on which nothing is summed out, so that the log joint is the sum of the sites' terms."""
 
-    def __init__(self, call: Call, layout: Layout, resources: Resources) -> None:
+    def __init__(self, call: Call, layout: Layout, resources: Resources, baseline: Tensors | None = None) -> None:
+        """`baseline` is taken off the terms of some sites."""
+        self.baseline = baseline or {}
         self.call = call
         self.layout = layout
         self.resources = resources
@@ -26,7 +28,8 @@ class Listing:
 
     def _terms(self, digits: Tensors) -> Tensors:
         terms = self.call.run(self.layout.sites, digits, self.scored, self.layout.survey.draws).terms
-        return {name: term.to(self.call.device) for name, term in terms.items()}
+        terms = {name: term.to(self.call.device) for name, term in terms.items()}
+        return terms | {name: terms[name] - baseline for name, baseline in self.baseline.items()}
 
     def _each(self, summarise: Callable[[Tensors], Tensors], codes: Tensor) -> Tensors:
         results = for_each(lambda digits: summarise(self._terms(digits)), self.layout.digits(codes))
@@ -52,6 +55,10 @@ class Listing:
         """The log probability of each element of some observed sites: hypotheses × rows."""
         terms = self.terms(codes)
         return torch.cat([terms[name].reshape(len(codes), -1) for name in labels], 1)
+
+    def best_rows(self, codes: Tensor, labels: Sequence[str]) -> Tensor:
+        """The same, with any sites that are summed out at the values that suit each element best."""
+        return self.log_rows(codes, labels)
 
     def log_without(self, codes: Tensor, labels: Sequence[str]) -> Tensor:
         """The log likelihood without each of those elements in turn."""
@@ -85,6 +92,11 @@ class Summing(Listing):
             verified = grid.verified(name, term, self.layout.scopes[name], self._states)
             terms[name] = verified.expand(len(codes), *verified.shape[1:])
         return terms
+
+    def best_rows(self, codes: Tensor, labels: Sequence[str]) -> Tensor:
+        terms = self.terms(codes)
+        by_point = torch.cat([terms[name].reshape(*terms[name].shape[:2], -1) for name in labels], 2)
+        return by_point.masked_fill(by_point.isnan(), -math.inf).amax(1)
 
     def _eliminate(self, terms: Tensors, names: Sequence[str], keep: bool = False) -> Elimination:
         layout = self.layout

@@ -46,7 +46,7 @@ class UnionEngine(WeightedSum[PartInputs]):
         prediction = super().part_prediction(each, inputs)
         return self.problem.aligned(each.part, prediction) if isinstance(prediction, Tensor) else prediction
 
-    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+    def relative_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         terms = self.hypotheses.gather(codes, lambda part, own: torch.stack(self.parts[part].log_terms(own), -1), 2)
         log_priors, log_likelihoods = terms.unbind(-1)
         return log_priors + self.log_shares.to(codes.device)[codes[:, 0]], log_likelihoods
@@ -66,7 +66,7 @@ class UnionEngine(WeightedSum[PartInputs]):
     def maximum_likelihood(self) -> Code:
         # A part with no weight may still hold the best fit, so every part that was solved takes part.
         codes = [self.whole_code(part, engine.maximum_likelihood()) for part, engine in self.solved()]
-        _, log_likelihoods = self.log_terms(torch.tensor(codes, device=self.resources.device))
+        _, log_likelihoods = self.relative_terms(torch.tensor(codes, device=self.resources.device))
         return self.best_first(codes, log_likelihoods)[0]
 
     def tally(self) -> Tensor:

@@ -87,7 +87,7 @@ class MixtureEngine(WeightedSum[Tensor]):
         log_priors, log_likelihoods = zip(*(part.log_terms(codes) for part in self.parts))
         return self.log_shares.to(codes.device)[:, None] + torch.stack(log_priors), log_likelihoods[0]
 
-    def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+    def relative_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         log_priors, log_likelihoods = self._log_terms_by_part(codes)
         return log_priors.logsumexp(0), log_likelihoods
 
@@ -184,13 +184,13 @@ class MixtureEngine(WeightedSum[Tensor]):
 
         def by_rivals(rivals: Rivals) -> float | None:
             """H(part | h) is a mean over h, so it is known once the rivals hold nearly all the probability."""
-            unlisted = 1 - (rivals.scores - self.log_evidence).exp().sum().item()
+            unlisted = 1 - (rivals.scores - self.relative_evidence).exp().sum().item()
             if unlisted * math.log(len(self.parts)) > ENTROPY_TOLERANCE:
                 return None
             log_priors, log_likelihoods = self._log_terms_by_part(
                 torch.tensor(rivals.codes, device=self.resources.device)
             )
-            chances = (log_priors.logsumexp(0) + log_likelihoods - self.log_evidence).exp()
+            chances = (log_priors.logsumexp(0) + log_likelihoods - self.relative_evidence).exp()
             return within + between - (chances @ entropy_of(log_priors.T.log_softmax(-1))).item()
 
         what = f"the entropy, which is between {within:.6g} and {within + between:.6g},"

@@ -1,6 +1,7 @@
 """One part of a weighted sum, solved by its own engine or else refuted by the data."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,23 +9,27 @@ from torch import Tensor
 from epicurus.inference.engine import Engine, Solves
 from epicurus.inference.enumeration import Unrefused
 from epicurus.models.errors import ImpossibleData
-from epicurus.models.logspace import double
+from epicurus.models.logspace import double, sum_of_others
 from epicurus.models.problem import Problem
 from epicurus.models.runtime import once
 
 
 class Solved:
-    """A part that gives the data positive probability."""
+    """A part that gives the data positive probability. Its numbers are less a baseline: by default, its engine's."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, baseline: Tensor | None = None) -> None:
         self.engine = engine
+        self.shift = torch.zeros_like(engine.baseline) if baseline is None else engine.baseline - baseline
+
+    def less(self, baseline: Tensor) -> "Solved":
+        return Solved(self.engine, baseline)
 
     def solution(self) -> Engine:
         return self.engine
 
     @property
     def log_evidence(self) -> Tensor:
-        return self.engine.log_evidence
+        return self.engine.relative_evidence + self.shift.sum()
 
     @property
     def size(self) -> int:
@@ -32,21 +37,27 @@ class Solved:
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior, normalised within the part, and the log likelihood."""
-        log_weights, log_likelihoods = self.engine.log_terms(codes)
-        return log_weights - self.engine.log_normaliser, log_likelihoods
+        log_weights, log_likelihoods = self.engine.relative_terms(codes)
+        return log_weights - self.engine.log_normaliser, log_likelihoods + self.shift.sum().item()
 
     def log_evidence_without(self) -> Tensor:
-        return self.engine.log_evidence_without()
+        return self.engine.relative_without() + sum_of_others(self.shift)
 
 
 class Refuted:
     """A part that gives the data probability zero. It still has a prior, and may fit all the rows but one."""
 
     def __init__(self, problem: Problem, solver: Solves, failure: ImpossibleData) -> None:
+        self.baseline = torch.zeros(problem.rows, dtype=torch.float64)
         self.problem = problem
         self.solver = solver
         self.failure = failure
         self.log_evidence = double(-math.inf)
+
+    def less(self, baseline: Tensor) -> "Refuted":
+        twin = Refuted(self.problem, self.solver, self.failure)
+        twin.baseline = baseline
+        return twin
 
     @once
     def _prior(self) -> Engine:
@@ -62,9 +73,12 @@ class Refuted:
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior, normalised within the part, and the log likelihood."""
         log_weights, _ = self._prior.log_terms(codes)
-        return log_weights - self._prior.log_normaliser, self.problem.log_likelihood(codes)
+        return log_weights - self._prior.log_normaliser, self.problem.log_likelihood(codes) - self.baseline.sum().item()
 
     def log_evidence_without(self) -> Tensor:
+        return self._by_halves() - sum_of_others(self.baseline)
+
+    def _by_halves(self) -> Tensor:
         """Rows are left out by halves: if the part is refuted without all of a span, it is without any one of them."""
         if not self.problem.has_rows:
             return self._prior.log_evidence_without()
@@ -86,6 +100,15 @@ class Refuted:
 
 
 Part = Solved | Refuted
+
+
+def shared_baseline(parts: Sequence[Part], log_shares: Tensor, rows: int) -> Tensor:
+    """That of the most probable part."""
+    engines = [(part.engine, share) for part, share in zip(parts, log_shares.tolist()) if isinstance(part, Solved)]
+    if not engines:
+        return torch.zeros(rows, dtype=torch.float64)
+    best, _ = max(engines, key=lambda pair: pair[0].log_evidence.item() + pair[1])
+    return best.baseline
 
 
 def solve_part(problem: Problem, solver: Solves) -> Part:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.averaging import average, draw
+from epicurus.inference.algorithms.baseline import OnBaseline
 from epicurus.inference.algorithms.cutoffs import LIGHT
 from epicurus.inference.algorithms.ranking import ranked
 from epicurus.inference.engine import Engine
@@ -20,7 +21,7 @@ from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, log_sum
 from epicurus.models.problem import Inputs, Problem
 
-from .parts import Part, Refuted, Solved
+from .parts import Part, Refuted, Solved, shared_baseline
 
 
 class Weighted(NamedTuple):
@@ -35,7 +36,7 @@ class Weighted(NamedTuple):
         return math.exp(self.log_weight)
 
 
-class WeightedSum(Engine[Inputs]):
+class WeightedSum(OnBaseline[Inputs]):
     """P(D) = Σ_k share_k · P_k(D), and P(h | D) = Σ_k weight_k · P_k(h | D), where weight_k ∝ share_k · P_k(D)."""
 
     log_normaliser = 0.0
@@ -44,10 +45,12 @@ class WeightedSum(Engine[Inputs]):
         self, problem: Problem[Inputs], resources: Resources, parts: Sequence[Part], log_shares: Tensor
     ) -> None:
         super().__init__(problem, resources)
-        self.parts = parts
+        self.baseline = shared_baseline(parts, log_shares, problem.rows)
+        self.parts = parts = [part.less(self.baseline) for part in parts]
         self.log_shares = log_shares.detach().cpu()
         log_joints = log_shares.cpu() + torch.stack([part.log_evidence for part in parts])
-        self.log_evidence = log_sum(log_joints)
+        self._relative_evidence = log_sum(log_joints)
+        self.log_evidence = self._relative_evidence + self.baseline.sum()
         if self.log_evidence.isneginf():
             possible = [part for part, share in zip(parts, self.log_shares.tolist()) if share > -math.inf]
             raise longest_lasting(part.failure for part in possible if isinstance(part, Refuted))
@@ -69,6 +72,10 @@ class WeightedSum(Engine[Inputs]):
     def part_prediction(self, each: Weighted, inputs: Inputs) -> Predictive:
         """One part's prediction, with the whole's classes."""
         return each.engine.predict(self.part_inputs(each.part, inputs))
+
+    @property
+    def relative_evidence(self) -> Tensor:
+        return self._relative_evidence
 
     @property
     def footprint(self) -> float:
@@ -96,8 +103,8 @@ class WeightedSum(Engine[Inputs]):
         return [codes[position] for position in ranked(scores.cpu().numpy(), sizes.cpu().numpy())]
 
     def log_joints(self, codes: Sequence[Code]) -> Tensor:
-        """log P(h) + log P(D | h), of some hypotheses of the whole."""
-        return torch.add(*self.log_terms(torch.tensor(codes, device=self.resources.device))).cpu()
+        """log P(h) + log P(D | h), less the baseline, of some hypotheses of the whole."""
+        return torch.add(*self.relative_terms(torch.tensor(codes, device=self.resources.device))).cpu()
 
     def predict(self, inputs: Inputs) -> Predictive:
         made: dict[int, Predictive] = {}
@@ -121,7 +128,7 @@ class WeightedSum(Engine[Inputs]):
         }
         return [self.whole_code(part, draws[part].pop()) for part in drawn.tolist()]
 
-    def log_evidence_without(self) -> Tensor:
+    def relative_without(self) -> Tensor:
         """No part is skipped: a light one, or even a refuted one, may fit all the rows but one."""
         pairs = zip(self.parts, self.log_shares.tolist())
         terms = [share + part.log_evidence_without() for part, share in pairs if share > -math.inf]

@@ -125,7 +125,11 @@ class BoundLikelihood(ABC):
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """The log likelihood without each label in turn."""
-        return sum_of_others(self.distribution(codes, x).log_prob(y))
+        return sum_of_others(self.distribution(codes, x).log_prob(y)) + self.log_unlabelled(codes, x)
+
+    def log_unlabelled(self, codes: Tensor, x: Tensor) -> Tensor | float:
+        """Where the labels are independent given h, the log of a row's likelihood summed over its label."""
+        return 0.0
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
         """P(y | x_new, h, D), row by row. A distribution of classes must have `logits`."""

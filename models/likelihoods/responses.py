@@ -219,7 +219,6 @@ class MarginLoss(OfOutputs):
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         return MarginLabel(self.outputs(codes, x), self.strength)
 
-    def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        """A label is left out by summing over it, which also normalises the hinge loss."""
-        margins = MarginLabel(self.outputs(codes, x), self.strength)
-        return sum_of_others(margins.log_prob(y)) + margins.logits.logsumexp(-1)
+    def log_unlabelled(self, codes: Tensor, x: Tensor) -> Tensor:
+        """Leaving a label out by summing over it also normalises the hinge loss."""
+        return MarginLabel(self.outputs(codes, x), self.strength).logits.logsumexp(-1)

@@ -42,6 +42,7 @@ class LayerEngine(Enumeration[Tensor]):
     """A block is whole runs of the stack. The prior is a sum of an outer and an inner part."""
 
     name = "layers"
+    takes_baseline = True
     priors = (Gaussian, Laplace)
     likelihoods = (Bernoulli, Normal, Hinge)
     problem: BoundModel
@@ -79,7 +80,7 @@ class LayerEngine(Enumeration[Tensor]):
         log_weights = (log_outer_weights[:, None] + self._log_inner_weights).flatten()
         likelihood = self.by_number.bound_likelihood
         fits = likelihood.distribution(torch.arange(start, stop)[:, None], self.problem.x).log_prob(self.problem.y)
-        return log_weights, fits.sum(-1) if likelihood.per_row else fits
+        return log_weights, self.problem.relative(fits).sum(-1) if likelihood.per_row else fits
 
     def tally(self) -> Tensor:
         values = len(self.hypotheses.values)
