@@ -13,7 +13,6 @@ from epicurus.models.errors import EpicurusError, ImpossibleData, amount
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, entropy_of, log_sum
 from epicurus.models.problem import Inputs, Problem
-from epicurus.models.settings import narrow
 
 from .algorithms.averaging import average, draw
 from .algorithms.cutoffs import LIGHT, UNDERFLOW
@@ -253,14 +252,18 @@ class Enumeration(Engine[Inputs]):
             index[here] = start + draw(self.joint(start, stop).numpy(), here.sum(), generator)
         return self._tuples(index)
 
-    def _predictives(self, inputs: Inputs, floor: float) -> Iterator[tuple[Tensor, Predictive]]:
+    def _predicting(self, inputs: Inputs, floor: float) -> Iterator[tuple[Tensor, Problem, Tensor]]:
+        """Batches of hypotheses for these new rows: their log posteriors (hypotheses × 1), and their `rows_of`."""
         classes = self.problem.labels.classes
         cells = self.problem.cells + len(inputs) * (1 if classes is None else len(classes))
         if self.size * cells > WORTH_COUNTING:
             self.afford(f"predicting {len(inputs):,} rows with", self.heavy_count(floor), OPERATIONS_A_CELL * cells)
         for index, log_posterior in self.weighted(floor, cells, "Predicting"):
-            problem, codes = self.rows_of(index)
-            yield log_posterior[:, None], problem.predictive(codes, inputs)
+            yield log_posterior[:, None], *self.rows_of(index)
+
+    def _predictives(self, inputs: Inputs, floor: float) -> Iterator[tuple[Tensor, Predictive]]:
+        for log_posterior, problem, codes in self._predicting(inputs, floor):
+            yield log_posterior, problem.predictive(codes, inputs)
 
     def predict(self, inputs: Inputs) -> Predictive:
         return average(self.problem.labels, len(inputs), lambda floor: self._predictives(inputs, floor), self.floor)
@@ -276,9 +279,8 @@ class Enumeration(Engine[Inputs]):
 
     def expected_entropy(self, inputs: Inputs) -> Tensor:
         total = double(0.0)
-        for log_posterior, log_classes in self._predictives(inputs, self.floor):
-            entropies = entropy_of(narrow(log_classes, Tensor).log_softmax(-1))
-            total = total + (log_posterior.exp() * entropies).sum(0).cpu()
+        for log_posterior, problem, codes in self._predicting(inputs, self.floor):
+            total = total + (log_posterior.exp() * problem.uncertainty(codes, inputs)).sum(0).cpu()
         return total
 
     def log_evidence_without(self) -> Tensor:

@@ -343,6 +343,8 @@ class Posterior:
     def information(self, x: Data) -> Tensor:
         """How much the class of each new row is expected to tell about h.
 
+        For a tree and a row with an unknown value, this includes what the class tells about which leaf the row is in.
+
         Parameters
         ----------
         x : table or sequence

@@ -176,13 +176,19 @@ class BoundModel(Problem[Tensor]):
     def encode(self, x: Data) -> Tensor:
         return self.bound_likelihood.encode(self._as_in_training(x))
 
-    def predictive(self, codes: Tensor, inputs: Tensor) -> Predictive:
+    def _training(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The x and the y that a prediction is given."""
         if self.targets is None and not self.bound_likelihood.per_row:
             raise EpicurusError("with this likelihood a query depends on the training labels: pass y as well")
         # Where the labels are independent given h, the training rows are not used.
         y = self.x[:0] if self.targets is None else self.targets
-        device = codes.device
-        return self.bound_likelihood.predictive(codes, self.x.to(device), y.to(device), inputs.to(device))
+        return self.x.to(device), y.to(device)
+
+    def predictive(self, codes: Tensor, inputs: Tensor) -> Predictive:
+        return self.bound_likelihood.predictive(codes, *self._training(codes.device), inputs.to(codes.device))
+
+    def uncertainty(self, codes: Tensor, inputs: Tensor) -> Tensor:
+        return self.bound_likelihood.uncertainty(codes, *self._training(codes.device), inputs.to(codes.device))
 
     def prediction(self, x: Data, average: Callable[[Tensor], Predictive]) -> Distribution:
         return self.bound_likelihood.prediction(self._as_in_training(x), self.targets, average)

@@ -210,6 +210,12 @@ class BoundUnion(Problem[PartInputs]):
             return Stacked(of_numbers, order, batch)
         return torch.cat(of_classes)[order].reshape(*batch, of_classes[0].shape[-1])
 
+    def uncertainty(self, codes: Tensor, inputs: PartInputs) -> Tensor:
+        def of_part(part: int, own: Tensor) -> Tensor:
+            return self.parts[part].uncertainty(own, inputs.each[part])
+
+        return self.hypotheses.gather(codes, of_part, len(inputs))
+
     def prediction(self, x: Data, average: Callable[[PartInputs], Predictive]) -> Distribution:
         if self.labels.predicted != "row":
             return super().prediction(x, average)

@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution, Gamma, constraints
 
 from .data.frames import Data, plain
 from .errors import EpicurusError
-from .logspace import deviance, double, log_gamma_rest, log_poisson
+from .logspace import deviance, double, entropy_of, log_gamma_rest, log_poisson
 from .runtime import computing, once
 
 Predictive = Tensor | Distribution
@@ -298,6 +298,11 @@ def as_distribution(predictive: Predictive) -> Distribution:
         if isinstance(predictive, Distribution)
         else Categorical(logits=double(predictive), validate_args=False)
     )
+
+
+def uncertainty_of(predictive: Predictive) -> Tensor:
+    """The entropy of each class label, or the variance of each number."""
+    return entropy_of(predictive.log_softmax(-1)) if isinstance(predictive, Tensor) else predictive.variance
 
 
 def mixture_moments(weights: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:

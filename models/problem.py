@@ -16,7 +16,7 @@ from torch.distributions import Distribution
 
 from .data.frames import Data
 from .data.labels import Labels, Measure
-from .distributions import Given, Predictive, as_distribution, mixture
+from .distributions import Given, Predictive, as_distribution, mixture, uncertainty_of
 from .drawing import Box, Drawing
 from .errors import EmptyVersionSpace, EpicurusError
 from .hypotheses import Catalogue, Code, hashable
@@ -118,6 +118,10 @@ class Problem(ABC, Generic[Inputs]):
     @abstractmethod
     def predictive(self, codes: Tensor, inputs: Inputs) -> Predictive:
         """P(y | x, h, D) for hypotheses × rows."""
+
+    def uncertainty(self, codes: Tensor, inputs: Inputs) -> Tensor:
+        """The entropy or the variance that a new label still has once h is known: hypotheses × rows."""
+        return uncertainty_of(self.predictive(codes, inputs))
 
     def prediction(self, x: Data, average: Callable[[Inputs], Predictive]) -> Distribution:
         """The distribution that users get for their new rows, from an average of `predictive` over hypotheses."""

@@ -79,7 +79,7 @@ class Oracle:
         if posterior.classes is not None:
             average = self.log_mean(each).softmax(-1).numpy()
             close(ours.probs, average)
-            within = chances @ entr(each[alive].softmax(-1).numpy()).sum(-1)
+            within = chances @ self.problem.uncertainty(self.codes, self.problem.encode(x_new))[alive].numpy()
             close(posterior.information(x_new), np.maximum(entr(average).sum(-1) - within, 0))
             return
         means, variances = each.mean.numpy()[alive], each.variance.numpy()[alive]

@@ -54,7 +54,7 @@ def tree_definition(trees: TreeSet, x: pd.DataFrame, estimator: FittedTree) -> o
     passes = tests.passes(trees.x)
 
     def asks_about(test: int, feature: str) -> bool:
-        column = str(tests.attributes[int(tests.ranges[test, 0])].name)
+        column = str(tests.attribute(test).name)
         return feature == column or (has_dummies and feature.startswith(f"{column}_"))
 
     def subtree(node: int) -> object:

@@ -1,65 +1,131 @@
 """The yes-or-no questions that trees and formulas can ask of a row."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from epicurus.models.errors import OverBudget
+from epicurus.models.runtime import once
 
 from .attributes import Attribute, Attributes
 
 MOST_TESTS = 20_000
 
+FAILS = 0
+PASSES = 1
+UNKNOWN = 2
+"""The outcomes of a test. The last is for a value about which the training rows say nothing."""
 
-def _ranges_of(attribute: Attribute) -> list[tuple[int, int]]:
-    """The lowest and the highest level that pass each of an attribute's tests."""
-    if not attribute.ordered:
-        first = 1 if attribute.levels == 2 else 0  # With two levels, either test is the other's negation.
-        return [(level, level) for level in range(first, attribute.levels)]
-    ranges = [(0, level) for level in range(attribute.known - 1)]
-    if attribute.has_missing:
-        ranges.append((attribute.known, attribute.known))
-    return ranges
+
+class Question(NamedTuple):
+    """The levels of an attribute that pass a test: those from `low` to `high`, and perhaps "missing" as well."""
+
+    low: int
+    high: int
+    or_missing: bool = False
+
+
+def _questions_of(attribute: Attribute) -> list[Question]:
+    """An attribute's tests. If it has missing values, each split of the others comes with those on either side."""
+    known = attribute.known
+    if attribute.ordered:
+        splits = [Question(0, level) for level in range(known - 1)]
+    elif attribute.levels == 2:  # Either level's test is the other's negation.
+        return [Question(1, 1)]
+    else:
+        splits = [Question(level, level) for level in range(known)]
+    if not attribute.has_missing:
+        return splits
+    # Of two categories, "the first or missing" is the negation of "the second".
+    repeats = known == 2 and not attribute.ordered
+    with_missing = [] if repeats else [split._replace(or_missing=True) for split in splits]
+    return [*splits, *with_missing, Question(known, known)]
+
+
+def _unknown_codes(attribute: Attribute, training: np.ndarray | None) -> np.ndarray:
+    """By code: whether no training row has it, and it has no place in an order either."""
+    codes = np.arange(attribute.levels + 1)
+    if training is None:
+        return codes == attribute.levels
+    unknown = np.bincount(training, minlength=len(codes)) == 0
+    if attribute.ordered:
+        unknown[: attribute.known] = False
+    return unknown
 
 
 class Tests:
-    """Every test of some attributes.
+    """Every test of some attributes, column by column. `x` is the encoded training rows, if not all levels occur.
 
-    `ranges` (tests × 3) has, for each test, an attribute and the lowest and highest level that pass. Missing values
-    and new categories fail every test, but for "is missing".
+    `columns` has each test's attribute, and `questions` the levels that pass it. A value is *unknown* if it is missing
+    where no training row's is, or is a category that no training row has.
     """
 
-    def __init__(self, attributes: Attributes) -> None:
-        ranges = [(j, *levels) for j, attribute in enumerate(attributes) for levels in _ranges_of(attribute)]
-        if len(ranges) > MOST_TESTS:
+    def __init__(self, attributes: Attributes, x: Tensor | None = None) -> None:
+        by_attribute = [_questions_of(attribute) for attribute in attributes]
+        counts = np.array([len(questions) for questions in by_attribute], np.int64)
+        if counts.sum() > MOST_TESTS:
             raise OverBudget(
-                f"the columns give {len(ranges):,} tests, and the limit is {MOST_TESTS:,}: "
+                f"the columns give {counts.sum():,} tests, and the limit is {MOST_TESTS:,}: "
                 "use fewer columns or thresholds"
             )
         self.attributes = attributes
-        self.ranges = torch.tensor(ranges, dtype=torch.int64).reshape(-1, 3)
+        self.x = x
+        self.questions = [question for questions in by_attribute for question in questions]
+        self.columns = torch.from_numpy(np.arange(len(counts)).repeat(counts))
+        self.column_starts = np.append(0, counts.cumsum())
+        """Each column's first test, and then the end."""
 
     def __len__(self) -> int:
-        return len(self.ranges)
+        return len(self.questions)
+
+    def attribute(self, test: int) -> Attribute:
+        """What a test asks about."""
+        return self.attributes[int(self.columns[test])]
 
     def passes(self, x: Tensor) -> np.ndarray:
-        """Whether each encoded row passes each test: tests × rows."""
+        """Whether each encoded row passes each test: tests × rows. It is for rows that have no unknown value."""
         columns = np.ascontiguousarray(x.numpy().T)
         passes = np.empty((len(self), len(x)), bool)
-        for test, (attribute, low, high) in enumerate(self.ranges.tolist()):
-            passes[test] = columns[attribute] == low if low == high else columns[attribute] <= high
+        for test, (j, (low, high, or_missing)) in enumerate(zip(self.columns.tolist(), self.questions)):
+            passes[test] = columns[j] == low if low == high else columns[j] <= high
+            if or_missing:
+                passes[test] |= columns[j] == self.attributes[j].known
         return passes
 
+    @once
+    def _unknown_codes(self) -> list[np.ndarray]:
+        columns = [None] * len(self.attributes) if self.x is None else self.x.numpy().T
+        return [_unknown_codes(attribute, column) for attribute, column in zip(self.attributes, columns)]
+
+    def unknown(self, x: Tensor) -> np.ndarray:
+        """Whether each value of some encoded rows is unknown, in a column that has tests: columns × rows."""
+        columns = x.numpy(force=True).T
+        unknown = np.zeros(columns.shape, bool)
+        for j in np.flatnonzero(np.diff(self.column_starts)):
+            unknown[j] = self._unknown_codes[j][columns[j]]
+        return unknown
+
+    def outcomes(self, x: Tensor) -> np.ndarray:
+        """FAILS, PASSES or UNKNOWN, in bytes, for any encoded rows: tests × rows."""
+        outcomes = self.passes(x).view(np.uint8)
+        unknown = self.unknown(x)
+        for j in np.flatnonzero(unknown.any(1)):
+            start, stop = self.column_starts[j : j + 2]
+            if self.attributes[j].has_missing:  # The last test is "is missing", which a new category plainly fails.
+                stop -= 1
+            outcomes[start:stop, unknown[j]] = UNKNOWN
+        return outcomes
+
     def text(self, test: int, passed: bool = True) -> str:
-        """The condition that a row passes a test, or that it fails it."""
-        j, low, high = self.ranges[test].tolist()
-        attribute = self.attributes[j]
+        """The condition that a row passes a test, or that it fails it. It says which side has the missing values."""
+        attribute = self.attribute(test)
+        low, high, or_missing = self.questions[test]
         name = attribute.name
         if low == attribute.known:
             return f"{name} is missing" if passed else f"{name} is not missing"
-        bound = attribute.bound(high)
-        if not attribute.ordered:
-            return f"{name} = {bound}" if passed else f"{name} != {bound}"
-        if passed:
-            return f"{name} <= {bound}"
-        return f"{name} > {bound} (or missing)" if attribute.has_missing else f"{name} > {bound}"
+        if_passed, if_failed = ("<=", ">") if attribute.ordered else ("=", "!=")
+        relation = if_passed if passed else if_failed
+        condition = f"{name} {relation} {attribute.bound(high)}"
+        return f"{condition} (or missing)" if attribute.has_missing and passed == or_missing else condition

@@ -125,7 +125,7 @@ class FormulaSet(Hypotheses):
     @property
     def column_of_input(self) -> Tensor:
         """The number of the column that each input tests."""
-        return self.tests.ranges[:, 0]
+        return self.tests.columns
 
     def _literal(self, j: int, passed: bool) -> str:
         attribute = self.attributes[int(self.column_of_input[j])]

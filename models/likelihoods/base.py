@@ -12,7 +12,7 @@ from torch.distributions import Distribution
 
 from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Labels, Measure
-from epicurus.models.distributions import Predictive, as_distribution
+from epicurus.models.distributions import Predictive, as_distribution, uncertainty_of
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue, Code, Hypotheses, Summary
 from epicurus.models.logspace import sum_of_others
@@ -135,6 +135,10 @@ class BoundLikelihood(ABC):
         """P(y | x_new, h, D), row by row. A distribution of classes must have `logits`."""
         distribution = self.distribution(codes, x_new)
         return distribution if self.labels.classes is None else getattr(distribution, "logits")  # noqa: B009
+
+    def uncertainty(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
+        """The entropy or the variance that each new row's label still has once h is known."""
+        return uncertainty_of(self.predictive(codes, x, y, x_new))
 
     def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
         """What users get for their new rows x, from the training labels and an average of `predictive`."""

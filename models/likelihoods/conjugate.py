@@ -16,7 +16,7 @@ from torch.distributions import Distribution
 from epicurus.models.data.labels import Classes, Counts, Numbers, Summable, Trials
 from epicurus.models.data.printing import show_number
 from epicurus.models.data.units import Units
-from epicurus.models.distributions import Coupled, NextCount, Predictive
+from epicurus.models.distributions import Coupled, NextCount, Predictive, uncertainty_of
 from epicurus.models.drawing import Box
 from epicurus.models.hypotheses import Code, Summary
 from epicurus.models.logspace import deviance, double, log_gamma_rest, log_rising, sum_of_others
@@ -24,6 +24,7 @@ from epicurus.models.settings import Parameter
 
 from . import normal_gamma
 from .base import OfOutputs
+from .spread import Spread, Spreads, mixed
 
 
 class LevelPosterior(Protocol):
@@ -93,7 +94,22 @@ class Conjugate(OfOutputs):
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
         totals = self.totals(self.outputs(codes, x), y, self.hypotheses.groups)
-        return self.next_label(_of_own_group(totals, self.outputs(codes, x_new)))
+        sure = self.next_label(_of_own_group(totals, self.outputs(codes, x_new)))
+        spread = self._spread(codes, x_new)
+        return sure if spread is None else mixed(sure, spread, spread.totals(totals), self.next_label)
+
+    def uncertainty(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
+        """A row that may be in several groups has the mean of theirs: the rest would go if its group were known."""
+        totals = self.totals(self.outputs(codes, x), y, self.hypotheses.groups)
+        by_group = uncertainty_of(self.next_label(totals))
+        sure = by_group.gather(-1, self.outputs(codes, x_new))
+        spread = self._spread(codes, x_new)
+        if spread is None:
+            return sure
+        return sure.index_copy(-1, spread.rows, spread.mean(by_group.gather(-1, spread.groups)))
+
+    def _spread(self, codes: Tensor, x_new: Tensor) -> Spread | None:
+        return self.hypotheses.spread(codes, x_new) if isinstance(self.hypotheses, Spreads) else None
 
 
 def _sum_by_group(vectors: Tensor, groups: Tensor, count: int) -> Tensor:

@@ -144,7 +144,8 @@ def test_trees():
     """Only the list of tests, which defines H, is taken from the package."""
     x, y = ep.example("penguins")
     problem = ep.Model(ep.Trees(1)).bind(x, y)
-    passes, labels = problem.hypotheses.tests.passes(problem.x), pd.get_dummies(y).to_numpy(float)
+    tests = problem.hypotheses.tests
+    passes, labels = tests.passes(problem.x), pd.get_dummies(y).to_numpy(float)
 
     def log_leaf(counts):
         return (gammaln(counts + 1 / 6) - gammaln(1 / 6)).sum(-1) - gammaln(counts.sum(-1) + 1 / 2) + gammaln(1 / 2)
@@ -161,9 +162,9 @@ def test_trees():
                 sum(log_total(rows & side, depth + 1, deepest) for side in (test, ~test)) for test in passes[valid]
             ]
         split = 0.95 * (1 + depth) ** -0.25
-        return np.logaddexp(
-            math.log(1 - split) + log_leaf(counts), math.log(split / len(valid)) + np.logaddexp.reduce(below)
-        )
+        columns = tests.columns.numpy()[valid]
+        chances = split / len(set(columns)) / np.bincount(columns)[columns]
+        return np.logaddexp(math.log(1 - split) + log_leaf(counts), logsumexp(below, b=chances))
 
     everything = np.ones(len(x), bool)
     shows("docs/comparing.md", f"one split {log_total(everything, 0, 1):.2f}")

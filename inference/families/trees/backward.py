@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.cutoffs import TREE_LEVEL
+from epicurus.models.data.questions import FAILS, PASSES, UNKNOWN
 
 from . import costs
 from .cells import FRINGE_LEVELS
@@ -47,11 +48,11 @@ def reached_cells(sums: Sums, least: float = TREE_LEVEL) -> Iterator[Reached]:
     yield Reached(recurrence.fringe, cells, reach, None)
 
 
-def log_endings(sums: Sums, floor: float, passes: np.ndarray | None = None) -> list[np.ndarray]:
+def log_endings(sums: Sums, floor: float, outcomes: np.ndarray | None = None) -> list[np.ndarray]:
     """By depth and cell: the log probability that the tree has the cell as a leaf, or at the fringe has it at all.
 
     This is `reached_cells` in logarithms, which keep what is too light for a float. What falls under `floor` is -inf.
-    Given the tests that one row `passes`, only that row's path counts.
+    Given one row's `outcomes`, it is the probability that the row's path has the cell.
     """
     recurrence = sums.recurrence
     endings = []
@@ -65,11 +66,16 @@ def log_endings(sums: Sums, floor: float, passes: np.ndarray | None = None) -> l
         endings.append(as_leaf)
 
         parents, tests = np.nonzero(log_flows[:, 1:] > floor)
-        sides = [0, 1] if passes is None else [np.where(passes[tests], 0, 1)]
         log_reach = np.full(len(recurrence.cells.bits[depth + 1]), -math.inf)
-        for side in sides:
-            children = recurrence.cells.children[depth][cells[parents], tests, side]
-            np.logaddexp.at(log_reach, children, log_flows[parents, 1 + tests])
+        for side, other_way in enumerate((FAILS, PASSES)):
+            taken = slice(None) if outcomes is None else outcomes[tests] != other_way
+            above = cells[parents[taken]]
+            children = recurrence.cells.children[depth][above, tests[taken], side]
+            by_edge = log_flows[parents[taken], 1 + tests[taken]]
+            if outcomes is not None and UNKNOWN in outcomes:
+                unsure = outcomes[tests[taken]] == UNKNOWN
+                by_edge[unsure] += np.log(recurrence.cells.shares(depth, above[unsure], children[unsure]))
+            np.logaddexp.at(log_reach, children, by_edge)
     return [*endings, log_reach]
 
 

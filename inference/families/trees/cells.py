@@ -75,6 +75,13 @@ class Cells:
             self, bits=(*self.bits, bits), children=(*self.children, children), splits=(*self.splits, mean_splits)
         )
 
+    def shares(self, depth: int, parents: np.ndarray, children: np.ndarray) -> np.ndarray:
+        """For some cells at a depth and a child of each, the share of the cell's rows that the child has."""
+        from .kernels.levels import count_rows
+
+        in_children = count_rows(self.bits[depth + 1], children.astype(np.int64))
+        return in_children / count_rows(self.bits[depth], parents.astype(np.int64))
+
     def down_to(self, depth: int) -> Cells:
         """These cells, without the levels below a depth."""
         return replace(self, bits=self.bits[: depth + 1], children=self.children[:depth], splits=self.splits[:depth])

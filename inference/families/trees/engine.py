@@ -93,7 +93,7 @@ class TreeEngine(Engine[Tensor]):
             _, z, _ = self.leaves.labels.statistics(self.problem.y).numpy().T
         by_class, by_rows, normal = (table.numpy(force=True) for table in self._tables)
         training = training_of(cells, by_class, by_rows, normal, z)
-        return Recurrence(cells, training, self.hypotheses.depth, self.resources)
+        return Recurrence(cells, training, self.hypotheses.tests.column_starts, self.hypotheses.depth, self.resources)
 
     def siblings(self, problems: Sequence[BoundModel]) -> Iterator[Engine]:
         each = SOLVED_CELL_BYTES * sum(map(len, self.recurrence.cells.bits))

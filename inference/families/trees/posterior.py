@@ -1,22 +1,26 @@
 """The queries that only a posterior over trees has."""
 
 import heapq
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
+from epicurus.models.data.questions import UNKNOWN
+from epicurus.models.distributions import uncertainty_of
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.likelihoods.conjugate import Conjugate
-from epicurus.models.logspace import entropy_of
-from epicurus.models.runtime import computing
+from epicurus.models.runtime import computing, once
 from epicurus.models.settings import check_count, narrow
 
+from .importance import importance_of
 from .rules import Rule, paths_of
 
 CANDIDATES_PER_RULE = 4
@@ -32,11 +36,14 @@ class Explanation:
     ----------
     rules : DataFrame
         Leaves that the row may fall in, most probable first. The columns are `rule`, the conditions that lead there;
-        `weight`, the posterior probability that just those do; and `says`, what the leaf predicts.
+        `weight`, the posterior probability that just those do; and `says`, what the leaf predicts. A condition
+        on a value that is unknown starts with "perhaps".
     uncertainty : float
         The prediction's entropy in nats, or for numbers its variance.
     from_tree : float
-        The part of that which comes from not knowing the tree. The rest would remain if the tree were known.
+        The part of that which comes from not knowing the tree, or the unknown values. The rest is the leaves' own.
+    unknown : tuple
+        The columns where the row's value is missing though no training row's is, or is a new category.
 
     Examples
     --------
@@ -49,11 +56,13 @@ class Explanation:
     rules: pd.DataFrame
     uncertainty: float
     from_tree: float
+    unknown: tuple[Hashable, ...]
 
     def __repr__(self) -> str:
         lines = [f"{weight:7.2%}  {rule}  ->  {says}" for rule, weight, says in self.rules.itertuples(index=False)]
         rest = f"{max(1 - self.rules['weight'].sum(), 0):7.2%}  all other rules"
-        share = f"{self.from_tree / self.uncertainty:.0%} of the uncertainty comes from not knowing the tree"
+        not_known = " or ".join(["the tree", *map(str, self.unknown)])
+        share = f"{self.from_tree / self.uncertainty:.0%} of the uncertainty comes from not knowing {not_known}"
         return "\n".join([*lines, rest, share])
 
 
@@ -76,6 +85,31 @@ class TreePosterior(Posterior):
     def depth(self) -> int:
         """The greatest depth in H: the one given, or the one that `infer` chose."""
         return self._trees.depth
+
+    @once
+    def _importance(self) -> Tensor:
+        return torch.stack([share * importance_of(engine) for share, engine in self._engine.components()]).sum(0)
+
+    @computing()
+    def importance(self) -> pd.Series:
+        """The share of the labels' variation that the splits on each column explain, averaged over the trees.
+
+        A split counts for how alike it makes different rows of each child, so one that chance made counts for next to
+        nothing. Numbers are taken by their ranks, so an outlier counts for no more than the next largest label.
+
+        Returns
+        -------
+        Series
+            By column, from 0 to 1, and about 0 for a column of noise. What the sum lacks of 1 is left unexplained.
+
+        Examples
+        --------
+        >>> x = pd.DataFrame({"age": range(100), "day": list("abcde") * 20})
+        >>> ep.infer(ep.Model(ep.Trees(2)), x, x["age"] < 50).importance().round(2).to_dict()
+        {'age': 0.98, 'day': 0.0}
+        """
+        columns = pd.Index(self._trees.attributes.names, name="column")
+        return pd.Series(self._importance.numpy(), columns, name="importance", copy=True)
 
     @computing()
     def explain(self, row: Data, rules: int = 5) -> Explanation:
@@ -113,24 +147,30 @@ class TreePosterior(Posterior):
         heaviest = heapq.nlargest(rules, weights, key=weights.__getitem__)
 
         prediction = self._engine.predict(x)
+        uncertainty = uncertainty_of(prediction).item()
         if isinstance(prediction, Tensor):
-            uncertainty = entropy_of(prediction.log_softmax(-1)).item()
             given_tree = self._engine.expected_entropy(x).item()
         else:
-            uncertainty = prediction.variance.item()
             given_tree = sum(share * paths.expected_variance() for share, paths in components)
         table = self._in_words({rule: weights[rule] for rule in heaviest}, x)
-        return Explanation(table, uncertainty, max(uncertainty - given_tree, 0.0))
+        names = self._trees.attributes.names
+        unknown = tuple(names[j] for j in np.flatnonzero(self._trees.tests.unknown(x)))
+        return Explanation(table, uncertainty, max(uncertainty - given_tree, 0.0), unknown)
 
     def _in_words(self, weights: dict[Rule, float], x: Tensor) -> pd.DataFrame:
         """The table of an `Explanation`, for some rules of the one row in x."""
         tests = self._trees.tests
-        passes = tests.passes(x)[:, 0]
-        goes_with_row = tests.passes(self._problem.x) == passes[:, None]
+        outcomes = tests.outcomes(x)[:, 0]
+        passes = tests.passes(self._problem.x)
         table = []
         for rule, weight in weights.items():
-            text = " and ".join(tests.text(test, passes[test]) for test in sorted(rule)) or "always"
-            table.append((text, weight, self._says(goes_with_row[list(rule)].all(0))))
+            conditions = []
+            inside = np.ones(passes.shape[1], bool)
+            for test, fails in (divmod(branch, 2) for branch in sorted(rule)):
+                condition = tests.text(test, not fails)
+                conditions.append(f"perhaps {condition}" if outcomes[test] == UNKNOWN else condition)
+                inside &= passes[test] != fails
+            table.append((" and ".join(conditions) or "always", weight, self._says(inside)))
         return pd.DataFrame(table, columns=["rule", "weight", "says"])
 
     def _says(self, inside: np.ndarray) -> str:

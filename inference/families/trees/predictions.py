@@ -11,7 +11,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.cutoffs import tree_route
 from epicurus.inference.resources import spans
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.data.questions import Tests
+from epicurus.models.data.questions import UNKNOWN, Tests
 
 from . import costs
 from .backward import reached_cells
@@ -63,16 +63,17 @@ class RowQueries:
         length = int(np.clip(room / cost.memory, FEWEST_ROWS, MOST_ROWS))
         return resources.track([slice(*span) for span in spans(rows, length)], "Rows")
 
-    def _visit(self, visit: Visit, on_chunk: OnChunk, rows: int, densities: bool) -> Iterator[np.ndarray]:
+    def _visit(self, visit: Visit, on_chunk: OnChunk, queries: np.ndarray, densities: bool) -> Iterator[np.ndarray]:
         """A kernel's results for the cells of a visit, chunk by chunk."""
         recurrence = self.sums.recurrence
+        unsure = (queries == UNKNOWN).any(1)
 
         def work(some: slice) -> np.ndarray:
             room = self.sums.workspace(visit.depth)
             bits = recurrence.cells.bits[visit.depth][visit.cells[some]]
-            return on_chunk(bits, visit.arrivals(some), room, new_shares(room.scratch.groups))
+            return on_chunk(bits, visit.arrivals(some), room, new_shares(room.scratch.groups, unsure))
 
-        effort = costs.visit_effort(rows, visit.depth, densities)
+        effort = costs.visit_effort(len(queries), visit.depth, densities)
         return recurrence.in_chunks(visit.depth, len(visit.cells), work, "Averaging leaves", effort)
 
     def _average(self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], prior: LeafPrior, least: float) -> Tensor:
@@ -83,25 +84,25 @@ class RowQueries:
         averages = np.zeros((len(wanted), len(rows)))
         cost = self._cost(self._heavy_cells(least), len(rows), densities=False)
         for batch in self._batches(len(rows), cost):
-            averages[:, batch] = self._average_batch(self.tests.passes(torch.from_numpy(rows[batch])), request)
+            averages[:, batch] = self._average_batch(self.tests.outcomes(torch.from_numpy(rows[batch])), request)
         return torch.from_numpy(averages[:, row_of])
 
-    def _average_batch(self, passes: np.ndarray, request: Request) -> np.ndarray:
-        queries = by_row(passes)
+    def _average_batch(self, outcomes: np.ndarray, request: Request) -> np.ndarray:
+        queries = by_row(outcomes)
 
         def on_chunk(bits: np.ndarray, arrivals: Arrivals, room: Workspace, shares: Shares) -> np.ndarray:
             return sum_payoffs(bits, arrivals, *room, shares, queries, request)
 
         total = np.zeros((len(request.payoffs), len(queries)))
-        for visit in routed_visits(self.sums, passes, request.least):
-            for part in self._visit(visit, on_chunk, len(queries), densities=False):
+        for visit in routed_visits(self.sums, outcomes, request.least):
+            for part in self._visit(visit, on_chunk, queries, densities=False):
                 total += part
         return total
 
 
-def by_row(passes: np.ndarray) -> np.ndarray:
-    """Outcomes, tests × rows, as the kernels take them: rows × tests, in bytes."""
-    return np.ascontiguousarray(passes.T).view(np.uint8)
+def by_row(outcomes: np.ndarray) -> np.ndarray:
+    """Outcomes, tests × rows, as the kernels take them: rows × tests."""
+    return np.ascontiguousarray(outcomes.T)
 
 
 @dataclass(frozen=True)

@@ -64,9 +64,9 @@ class NumberQueries(RowQueries):
         """The log of the least term that counts in a sum which is at least exp(log_smallest)."""
         return log_smallest + math.log(self._least(1.0))
 
-    def _log_ratios(self, visits: Iterable[Visit], passes: np.ndarray, change: Change) -> np.ndarray:
+    def _log_ratios(self, visits: Iterable[Visit], outcomes: np.ndarray, change: Change) -> np.ndarray:
         """The evidence's log ratio for each row's change, from visits with log masses."""
-        queries = by_row(passes)
+        queries = by_row(outcomes)
 
         def on_chunk(bits: np.ndarray, arrivals: Arrivals, room: Workspace, shares: Shares) -> np.ndarray:
             leaves = new_leaves(room.scratch, room.levels)
@@ -74,7 +74,7 @@ class NumberQueries(RowQueries):
 
         total = np.full(len(queries), -math.inf)
         for visit in visits:
-            for part in self._visit(visit, on_chunk, len(queries), densities=True):
+            for part in self._visit(visit, on_chunk, queries, densities=True):
                 rows = np.flatnonzero(part > -math.inf)
                 total[rows] = np.logaddexp(total[rows], part[rows])
         return total
@@ -97,9 +97,9 @@ class NumberQueries(RowQueries):
         cost = self._cost(self._heavy_cells(least_route), len(x), densities=True)
         log_ratios = np.empty(len(x))
         for batch in self._batches(len(x), cost):
-            passes = self.tests.passes(x[batch])
-            visits = map(in_logs, routed_visits(self.sums, passes, least_route))
-            log_ratios[batch] = self._log_ratios(visits, passes, Change(z[batch], ADD, log_least, log_greatest))
+            outcomes = self.tests.outcomes(x[batch])
+            visits = map(in_logs, routed_visits(self.sums, outcomes, least_route))
+            log_ratios[batch] = self._log_ratios(visits, outcomes, Change(z[batch], ADD, log_least, log_greatest))
         return log_ratios
 
     def _added_in_full(self, x: Tensor, z: np.ndarray, at_least: np.ndarray) -> np.ndarray:
@@ -111,10 +111,10 @@ class NumberQueries(RowQueries):
         bytes_a_row = cost.memory + costs.ENDING_BYTES * sum(map(len, endings))
         log_ratios = np.empty(len(x))
         for batch in self._batches(len(x), costs.Cost(cost.operations, bytes_a_row)):
-            passes = self.tests.passes(x[batch])
-            visits = separate_visits([log_endings(self.sums, *own) for own in zip(floors[batch], passes.T)])
+            outcomes = self.tests.outcomes(x[batch])
+            visits = separate_visits([log_endings(self.sums, *own) for own in zip(floors[batch], outcomes.T)])
             change = Change(z[batch], ADD, floors[batch].min() + log_greatest, log_greatest)
-            log_ratios[batch] = self._log_ratios(visits, passes, change)
+            log_ratios[batch] = self._log_ratios(visits, outcomes, change)
         return log_ratios
 
     def _removal_bounds(self, depth: int, cells: np.ndarray, z: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -152,5 +152,5 @@ class NumberQueries(RowQueries):
         self._afford(len(x), self._cost(heavy, len(x), densities=True).operations + opening)
 
         visits = training_visits(self.sums, endings, order)
-        log_ratios = self._log_ratios(visits, self.tests.passes(x), Change(z, REMOVE, log_least, log_greatest))
+        log_ratios = self._log_ratios(visits, self.tests.outcomes(x), Change(z, REMOVE, log_least, log_greatest))
         return torch.from_numpy(log_ratios) - self.labels.log_base(y)

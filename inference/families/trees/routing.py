@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.resources import Resources, spans
+from epicurus.models.data.questions import PASSES, UNKNOWN
 
 from .costs import ROUTES_A_CHUNK
 from .kernels.routes import Arrivals, Edges, follow_edges
@@ -24,12 +25,12 @@ class Visit(NamedTuple):
 
 
 class Routes:
-    """The edges into some cells, and the query rows that stand at their other ends. `passes` is tests × rows."""
+    """The edges into some cells, and the query rows that stand at their other ends. `outcomes` is tests × rows."""
 
-    def __init__(self, edges: Edges, above: Arrivals, passes: np.ndarray) -> None:
+    def __init__(self, edges: Edges, above: Arrivals, outcomes: np.ndarray) -> None:
         self.edges = edges
         self.above = above
-        self.passes = passes
+        self.outcomes = outcomes
         by_edge = np.diff(above.starts)[edges.parents]
         self.offered = np.diff(np.append(0, by_edge.cumsum())[edges.starts])
         """By cell: the rows at the other ends of its edges, each as often as it stands there."""
@@ -37,8 +38,8 @@ class Routes:
     def arrivals(self, some: slice, least: float = 0.0) -> Arrivals:
         """The rows that reach a slice of the cells with a mass over `least`."""
         edges = self.edges._replace(starts=self.edges.starts[some.start : some.stop + 1])
-        room = np.minimum(self.offered[some], self.passes.shape[1]).sum()
-        return Arrivals(*follow_edges(edges, self.above, self.passes, least, room))
+        room = np.minimum(self.offered[some], self.outcomes.shape[1]).sum()
+        return Arrivals(*follow_edges(edges, self.above, self.outcomes, least, room))
 
     def all_arrivals(self, least: float, resources: Resources) -> Arrivals:
         """The same for all the cells, in threads."""
@@ -51,18 +52,19 @@ class Routes:
         return Arrivals(np.append(0, counts.cumsum()), rows, masses)
 
 
-def routed_visits(sums: Sums, passes: np.ndarray, least: float) -> Iterator[Visit]:
-    """Every leaf above the fringe and every cell on it that holds a query row. `passes` is tests × rows.
+def routed_visits(sums: Sums, outcomes: np.ndarray, least: float) -> Iterator[Visit]:
+    """Every leaf above the fringe and every cell on it that holds a query row. `outcomes` is tests × rows.
 
     A route is dropped as soon as it weighs under `least`.
     """
     recurrence = sums.recurrence
-    tests, rows = passes.shape
+    tests, rows = outcomes.shape
     # With one more test, which every row passes, stopping at a cell is an edge like any other.
-    outcomes = np.vstack([passes, np.ones(rows, bool)]).view(np.uint8)
+    outcomes = np.vstack([outcomes, np.full(rows, PASSES, np.uint8)])
+    any_unknown = (outcomes == UNKNOWN).any()
 
     def staying(parents: np.ndarray, chances: np.ndarray, above: Arrivals) -> Routes:
-        edges = Edges(np.arange(len(parents) + 1), parents, np.full(len(parents), 2 * tests), chances)
+        edges = Edges(np.arange(len(parents) + 1), parents, np.full(len(parents), 2 * tests), chances, chances)
         return Routes(edges, above, outcomes)
 
     cells = np.zeros(1, np.int64)
@@ -84,10 +86,12 @@ def routed_visits(sums: Sums, passes: np.ndarray, least: float) -> Iterator[Visi
             return
         children = recurrence.cells.children[depth][cells[parents], branches >> 1, branches & 1]
         order = _stable_order(children)
-        parents, branches, children = (by_edge[order] for by_edge in (parents, branches, children))
+        parents, branches, children = (each[order] for each in (parents, branches, children))
         firsts = np.flatnonzero(np.diff(children, prepend=-1))
         starts = np.append(firsts, len(children))
-        edges = Edges(starts, occupied[parents], branches, chances[parents, 1 + (branches >> 1)])
+        by_edge = chances[parents, 1 + (branches >> 1)]
+        unsure = by_edge * recurrence.cells.shares(depth, cells[parents], children) if any_unknown else by_edge
+        edges = Edges(starts, occupied[parents], branches, by_edge, unsure)
         cells = children[firsts].astype(np.int64)
         routes = Routes(edges, arrivals, outcomes)
     yield Visit(recurrence.fringe, cells, routes.arrivals)

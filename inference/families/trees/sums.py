@@ -66,6 +66,7 @@ class Recurrence:
 
     cells: Cells
     training: Training
+    column_starts: np.ndarray  # Each column's first test, and then the end.
     depth: int
     resources: Resources
 
@@ -82,9 +83,13 @@ class Recurrence:
         """How many levels the kernels solve below a cell. Above the fringe, they only score it as a leaf."""
         return self.depth - depth if depth == self.fringe else 0
 
-    def scratch(self, depth: int) -> Scratch:
-        """Room for one thread to open cells of this depth."""
-        return new_scratch(self.training, self.tests, self.levels(depth))
+    def columns_under(self, prior: np.ndarray) -> np.ndarray:
+        """The `column_starts` that a node prior goes by."""
+        return self.column_starts if prior["by_column"].any() else np.arange(self.tests + 1)
+
+    def scratch(self, depth: int, prior: np.ndarray) -> Scratch:
+        """Room for one thread to open cells of this depth under a node prior."""
+        return new_scratch(self.training, self.columns_under(prior), self.levels(depth))
 
     @once
     def cell_cost(self) -> float:
@@ -106,7 +111,7 @@ class Recurrence:
         from_here = np.ascontiguousarray(priors[:, depth : depth + FRINGE_LEVELS])
 
         def work(some: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            return solve_cells(bits[some], self.training, self.levels(depth), from_here, self.scratch(depth))
+            return solve_cells(bits[some], self.training, self.levels(depth), from_here, self.scratch(depth, priors))
 
         chunks = self.in_chunks(depth, len(bits), work, "Summing over trees")
         return [np.concatenate(parts, axis=-1) for parts in zip(*chunks)]
@@ -122,9 +127,18 @@ class Recurrence:
 
     def solve(self, priors: list[np.ndarray]) -> list[Sums]:
         """The solution under each node prior. Several cost little more than one, since the counts are shared."""
+        solutions = {}
+        for by_column in (False, True):  # These two kinds group the tests differently.
+            alike = {i: prior for i, prior in enumerate(priors) if prior["by_column"].any() == by_column}
+            if alike:
+                solutions.update(zip(alike, self._solve_alike(list(alike.values()))))
+        return [solutions[i] for i in range(len(priors))]
+
+    def _solve_alike(self, priors: list[np.ndarray]) -> list[Sums]:
         # Left to itself, numpy would join records without their padding.
         together = np.stack(priors, dtype=priors[0].dtype)
         fringe_totals, fringe_bests, subtrees = self._solve_cells(self.fringe, together)
+        columns = self.columns_under(together)
         solutions = []
         for i, prior in enumerate(priors):
             log_totals = [fringe_totals[i]]
@@ -132,7 +146,13 @@ class Recurrence:
             for depth in reversed(range(self.fringe)):
                 children = self.cells.children[depth]
                 totals, bests = solve_level(
-                    children, self.leaf_scores[depth], log_totals[0], log_bests[0], prior[depth]
+                    children,
+                    self.leaf_scores[depth],
+                    log_totals[0],
+                    log_bests[0],
+                    prior[depth],
+                    columns,
+                    self.training.logs,
                 )
                 log_totals.insert(0, totals)
                 log_bests.insert(0, bests)
@@ -187,14 +207,13 @@ class Sums:
         children = self.recurrence.cells.children[depth][cells]
         prior = self.prior[depth]
         valid = children[..., 0] != NO_CELL
-        valid_tests = valid.sum(1, keepdims=True)
 
-        stop = np.where(valid_tests > 0, prior["log_stop"], 0.0)
+        stop = np.where(valid.any(1, keepdims=True), prior["log_stop"], 0.0)
         if prior["uses_labels"]:
             stop += self.recurrence.leaf_scores[depth][cells, None]
         split = prior["log_split"]
         if prior["shared"]:
-            split = split - np.log(np.maximum(valid_tests, 1))
+            split = split - _log_options(valid, self.recurrence.columns_under(self.prior))
         below = self.log_bests[depth + 1] if best else self.log_totals[depth + 1]
         if not len(below):  # No test is valid, but NO_CELL must still find some entry.
             below = np.zeros(1)
@@ -208,6 +227,16 @@ class Sums:
     def workspace(self, depth: int) -> Workspace:
         """What one thread needs to open cells of this depth."""
         recurrence = self.recurrence
-        scratch = recurrence.scratch(depth)
+        scratch = recurrence.scratch(depth, self.prior)
         prior = self.prior[depth : depth + FRINGE_LEVELS]
         return Workspace(recurrence.training, recurrence.levels(depth), prior, scratch, new_chances(scratch))
+
+
+def _log_options(valid: np.ndarray, column_starts: np.ndarray) -> np.ndarray:
+    """-log P(a test | the cell splits), from which tests are `valid`, cells × tests: a column, and then its test."""
+    sizes = np.diff(column_starts)
+    if (sizes <= 1).all():
+        return np.log(np.maximum(valid.sum(1, keepdims=True), 1))
+    rivals = np.add.reduceat(valid, column_starts[:-1][sizes > 0], axis=1, dtype=np.int32)
+    options = rivals * np.count_nonzero(rivals, axis=1, keepdims=True)
+    return np.log(np.maximum(options, 1)).repeat(sizes[sizes > 0], axis=1)

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import LogWeight, Problem
@@ -19,9 +20,11 @@ from .hypotheses import TreeSet
 
 @dataclass(frozen=True)
 class Cart(Prior):
-    """For trees: a node at depth d splits with probability alpha · (1 + d)^-beta, by any valid test equally.
+    """For trees: a node at depth d splits with probability alpha · (1 + d)^-beta.
 
-    A test is valid if it sends the node's training rows both ways. A node with no valid test is a leaf.
+    A test is valid if it sends the node's training rows both ways. A split picks one of the columns that have a valid
+    test, and then one of that column's valid tests, so a column gains nothing by having many values. A node with no
+    valid test is a leaf.
 
     Parameters
     ----------
@@ -29,6 +32,8 @@ class Cart(Prior):
         The probability that the root splits, between 0 and 1.
     beta : float or Tensor
         How quickly that falls with the depth: 0 or more.
+    by_column : bool
+        If False, a split picks any valid test equally, whatever its column.
 
     Examples
     --------
@@ -39,11 +44,14 @@ class Cart(Prior):
 
     alpha: Parameter = 0.95
     beta: Parameter = 0.25
+    by_column: bool = True
     needs = frozenset({"splits"})
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0, 1)
         check_range("beta", self.beta, 0, math.inf, closed=True)
+        if not isinstance(self.by_column, bool):
+            raise EpicurusError(f"by_column must be True or False, not {self.by_column!r}")
 
     def log_chances(self, depths: int) -> Tensor:
         """The log probabilities that a node stops and that it splits.
@@ -74,7 +82,16 @@ class Cart(Prior):
     def _log_weight(self, trees: TreeSet, codes: Tensor) -> Tensor:
         total = torch.zeros(len(codes), dtype=torch.float64, device=codes.device)
         chances = self.log_chances(trees.depth).to(codes.device)
-        for (stop, split), (splits, valid) in zip(chances, trees.valid_tests(codes)):
-            terms = torch.where(splits, split - valid.clamp(min=1).double().log(), stop)
-            total = total + torch.where(valid > 0, terms, 0.0).sum(-1)
+        for (stop, split), (choices, valid) in zip(chances, trees.valid_tests(codes)):
+            terms = torch.where(choices > 0, split - self._log_options(trees, choices, valid), stop)
+            total = total + torch.where(valid.sum(-1) > 0, terms, 0.0).sum(-1)
         return total
+
+    def _log_options(self, trees: TreeSet, choices: Tensor, valid: Tensor) -> Tensor:
+        """-log P(a node's test | it splits), from the number of `valid` tests that each column has there."""
+        if self.by_column:
+            column = trees.tests.columns.to(choices.device)[choices - 1]
+            options = (valid > 0).sum(-1) * valid.gather(-1, column[..., None])[..., 0]
+        else:
+            options = valid.sum(-1)
+        return options.clamp(min=1).double().log()

@@ -15,13 +15,15 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from epicurus.models.data.attributes import Attributes
 from epicurus.models.data.frames import Data
-from epicurus.models.data.questions import Tests
+from epicurus.models.data.questions import UNKNOWN, Tests
 from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Code, Hypotheses, Summary
+from epicurus.models.likelihoods.spread import Spread
 from epicurus.models.runtime import once
 
 MOST_LISTED = 1 << 24
@@ -56,7 +58,7 @@ class TreeSet(Hypotheses):
         self.attributes = attributes
         self.x = x
         self.depth = depth
-        self.tests = Tests(attributes)
+        self.tests = Tests(attributes, x)
         self.split_bits = 2 + math.log2(max(len(self.tests), 1))  # A split adds two nodes and a test.
         self.width = code_width(depth)
         self.groups = nodes_above(depth + 1)
@@ -71,34 +73,78 @@ class TreeSet(Hypotheses):
     def encode_training(self, x: Data) -> Tensor:
         return self.x
 
-    def _descend(self, codes: Tensor, x: Tensor) -> Iterator[Tensor]:
-        """The node that each row has reached after 0, 1, ... tests: hypotheses × rows."""
+    @once
+    def _questions(self) -> Tensor:
+        """By test, its column and the three levels that decide it: the lowest and highest that pass, and one more."""
+        table = [
+            (column, low, high, self.attributes[column].known if or_missing else low)
+            for column, (low, high, or_missing) in zip(self.tests.columns.tolist(), self.tests.questions)
+        ]
+        return torch.tensor(table, dtype=torch.int64).reshape(-1, 4).T.contiguous()
+
+    def descend(self, codes: Tensor, x: Tensor) -> Iterator[Tensor]:
+        """The node that each row has reached after 0, 1, ... tests: hypotheses × rows. No value may be unknown."""
         node = torch.zeros(len(codes), len(x), dtype=torch.int64, device=codes.device)
         yield node
         if not len(self.tests):
             return
-        ranges = self.tests.ranges.to(codes.device)
+        # Each node's test is looked up once for all the rows.
+        attribute, low, high, other = self._questions.to(codes.device)[:, codes - 1]
+        any_other = any(each.has_missing for each in self.attributes)
         rows = torch.arange(len(x), device=codes.device)
         for _ in range(self.depth):
-            choice = codes.gather(1, node)
-            attribute, low, high = (column[choice - 1] for column in ranges.T)
-            level = x[rows, attribute]
-            fails = (level < low) | (level > high)
-            node = torch.where(choice > 0, 2 * node + 1 + fails, node)
+            level = x[rows, attribute.gather(1, node)]
+            fails = (level < low.gather(1, node)) | (level > high.gather(1, node))
+            if any_other:
+                fails &= level != other.gather(1, node)
+            node = torch.where(codes.gather(1, node) > 0, 2 * node + 1 + fails, node)
             yield node
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
-        *_, leaves = self._descend(codes, x)
+        *_, leaves = self.descend(codes, x)
         return leaves
 
-    def tests_on_path(self, codes: Tensor, row: Tensor) -> list[frozenset[int]]:
-        """For each tree, the tests that it makes of one encoded row."""
-        nodes = torch.cat(list(self._descend(codes, row[None])), 1)
-        choices = codes.gather(1, nodes[:, : self.depth])
-        return [frozenset(choice - 1 for choice in path if choice) for path in choices.tolist()]
+    def spread(self, codes: Tensor, x: Tensor) -> Spread | None:
+        """The leaves that the rows with an unknown value may reach."""
+        rows = torch.from_numpy(np.flatnonzero(self.tests.unknown(x).any(0))).to(codes.device)
+        if not len(rows):
+            return None
+        leaves, chances = self.reach(codes.reshape(-1, self.width), x[rows])
+        places = (*codes.shape[:-1], leaves.shape[-1])
+        return Spread(rows, leaves.reshape(places), chances.reshape(*places, len(rows)))
+
+    def reach(self, codes: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each tree's leaves, hypotheses × places; and the probability that each row gets there, × rows.
+
+        Where a node tests a value that is unknown, the row goes each way with the share of the node's training rows
+        that did. A tree with fewer leaves than there are places fills them with nodes of probability 0.
+        """
+        splits = pad(codes > 0, (0, self.groups - self.width))
+        exists = pad(splits.repeat_interleave(2, 1)[:, : self.groups - 1], (1, 0), value=True)
+        is_leaf, leaves = (exists & ~splits).double().topk(1 + int(splits.sum(1).max()))
+        chances = is_leaf[..., None].repeat(1, 1, len(x))
+        if not len(self.tests):
+            return leaves, chances
+
+        sizes = torch.zeros(splits.shape, dtype=torch.float64, device=codes.device)
+        for node in self.descend(codes, self.x.to(codes.device)):
+            sizes = sizes.maximum(torch.zeros_like(sizes).scatter_add(1, node, sizes.new_ones(node.shape)))
+        outcomes = torch.from_numpy(self.tests.outcomes(x.cpu())).to(codes.device)
+        node = leaves
+        for _ in range(self.depth):
+            parent = ((node - 1) // 2).clamp(min=0)
+            outcome = outcomes[codes.gather(1, parent) - 1]
+            share = sizes.gather(1, node) / sizes.gather(1, parent).clamp(min=1)
+            passed = node % 2
+            step = torch.where(outcome == UNKNOWN, share[..., None], outcome == passed[..., None])
+            chances *= torch.where(node[..., None] > 0, step, 1.0)
+            node = parent
+        return leaves, chances
 
     def valid_tests(self, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each depth, as hypotheses × nodes: whether a node splits, and how many tests send its rows both ways.
+        """For each depth: each node's entry in the code, and by column, how many tests send its rows both ways.
+
+        The first is hypotheses × nodes, and the second hypotheses × nodes × columns.
 
         Each node gets one histogram, with the levels of all the attributes end to end. The rows that pass a test are
         then the difference of two of its running totals.
@@ -106,23 +152,27 @@ class TreeSet(Hypotheses):
         if not len(self.tests):
             return
         x = self.x.to(codes.device)
-        attribute, low, high = self.tests.ranges.to(codes.device).T
+        attribute, low, high, other = self._questions.to(codes.device)
         # Bin 0 stays empty, so that even the first level has a running total before it.
-        starts = 1 + torch.tensor([0, *(each.levels for each in self.attributes)], device=codes.device).cumsum(0)
+        starts = 1 + torch.tensor([0, *(each.levels + 1 for each in self.attributes)], device=codes.device).cumsum(0)
         bins = int(starts[-1])
         bins_of_row = (x + starts[:-1]).numpy(force=True)
         trees = torch.arange(len(codes), device=codes.device)[:, None]
-        for depth, node in zip(range(self.depth), self._descend(codes, x)):
+        for depth, node in zip(range(self.depth), self.descend(codes, x)):
             first = nodes_above(depth)
             # Each tree has one more histogram, its first, for the rows that stopped higher up.
             histograms = 2**depth + 1
             histogram_of_row = trees * histograms + (node - first + 1).clamp(min=0)
             entries = histogram_of_row.numpy(force=True)[..., None] * bins + bins_of_row
             counts = torch.from_numpy(np.bincount(entries.ravel(), minlength=len(codes) * histograms * bins))
-            totals = counts.to(codes.device).view(len(codes), histograms, bins)[:, 1:].cumsum(-1)
+            counts = counts.to(codes.device).view(len(codes), histograms, bins)[:, 1:]
+            totals = counts.cumsum(-1)
             passing = totals[..., starts[attribute] + high] - totals[..., starts[attribute] + low - 1]
+            passing += counts[..., starts[attribute] + other] * (other != low)
             rows = totals[..., -1:] // len(self.attributes)
-            yield codes[:, first : nodes_above(depth + 1)] > 0, ((passing > 0) & (passing < rows)).sum(-1)
+            valid = ((passing > 0) & (passing < rows)).long()
+            by_column = valid.new_zeros(*valid.shape[:-1], len(self.attributes)).index_add(-1, attribute, valid)
+            yield codes[:, first : nodes_above(depth + 1)], by_column
 
     def _row_sets(self) -> tuple[int, list[int]]:
         """All the training rows, and those that pass each test, as the bits of integers."""
@@ -276,8 +326,7 @@ class TreeSet(Hypotheses):
         return torch.stack([at_root, anywhere], -1)[1:]
 
     def tabulate(self, tally: Tensor) -> pd.DataFrame:
-        column_of_test, _, _ = self.tests.ranges.T
-        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, column_of_test, tally)
+        by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, self.tests.columns, tally)
         return pd.DataFrame(by_column.numpy(), pd.Index(self.attributes.names, name="column"), ["root", "splits"])
 
 

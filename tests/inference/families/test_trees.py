@@ -147,7 +147,7 @@ def test_a_tree_prints_and_draws_in_the_users_words():
     assert str(tree) == "age <= 45?\n|- yes: young [young 15]\n`- no:  old [old 15]"
     assert tree.definition == ("age <= 45", None, None)
     assert '0 -> 1 [label="yes"' in tree.to_dot()
-    assert tree({"age": [44.9, 45.1, None], 'say "hi"': ["new"] * 3}).tolist() == ["young", "old", "old"]
+    assert tree({"age": [44.9, 45.1, 70], 'say "hi"': ["new"] * 3}).tolist() == ["young", "old", "old"]
 
 
 def test_order_names_and_units_change_no_probability(penguins):

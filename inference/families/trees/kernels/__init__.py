@@ -4,11 +4,13 @@ levels      the stored cells, and the recurrence over them
 layout      the arrays that the other kernels share, and the words for them
 grouping    a cell's tests, sorted into those that split it alike
 scoring     the likelihood of every leaf up to two tests below a cell
+totals      each side's sum over its splits
 fringe      the recurrence over those leaves
 leaves      the posterior probability of each of those leaves
 routes      how query rows come down to the cells
 averages    a query row's mean over its leaves
 densities   the same for the density of a numeric label
+credits     what the splits by each test add to a column's importance
 
 Two habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
 negative, which keeps the loop from using vector instructions. And arrays are copied by loops, because an assignment

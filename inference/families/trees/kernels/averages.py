@@ -5,6 +5,9 @@ probability s_g, and in a quarter with a product such as s_a · (1 - s_b). So th
 is a quadratic in the shares, whose coefficients are found once for all the rows:
 
     Σ_leaves P(leaf) · payoff(leaf) · P(the row is in it) = constant + Σ_a linear_a s_a + Σ_{b < a} cross_ab s_a s_b
+
+Where a row's value is unknown, s_g is the share of the cell's training rows that go to the first side. That is right
+for the first test. The second divides the rows of a side, in another proportion, which takes a correction.
 """
 
 from enum import IntEnum
@@ -16,7 +19,7 @@ from epicurus.inference.algorithms.machine import inline, kernel, step
 
 from .layout import WHOLE, NormalPrior, Scratch, Statistics, Training, padded, quarters
 from .leaves import Chances, fill_chances, quarter_chances
-from .routes import BATCH, Arrivals, Shares, find_shares
+from .routes import BATCH, Arrivals, Shares, find_shares, find_unknown, passing_within, shift_within
 from .scoring import leaf_rate, open_cell
 
 BLOCK = 4
@@ -188,6 +191,54 @@ def _add_terms(
                     out[i] += _dot(of_a, (_dot(first, of_b), _dot(second, of_b), _dot(third, of_b), _dot(fourth, of_b)))
 
 
+@inline
+def _unknown_gain(
+    groups: int, payoff: int, k: int, prior: LeafPrior, sides: Statistics, pairs: Statistics, side: int, b: int
+) -> float:
+    """What a row in this side gains, if group b splits it and does not know the row, over the quadratic's payoff."""
+    if payoff >= Payoff.MEAN:
+        all_total = sides.total[side]
+        total = passing_within(sides.total, pairs.total, groups, side, b)
+        squares = passing_within(sides.squares, pairs.squares, groups, side, b)
+    else:
+        all_total = float(sides.counts[k, side])
+        total = passing_within(sides.counts[k], pairs.counts[k], groups, side, b)
+        squares = 0.0
+    rows = passing_within(sides.rows, pairs.rows, groups, side, b)
+    passing = _payoff(payoff, prior, rows, total, squares)
+    failing = _payoff(payoff, prior, sides.rows[side] - rows, all_total - total, sides.squares[side] - squares)
+    return shift_within(sides, pairs, groups, side, b) * (passing - failing)
+
+
+@step
+def _correct_unknown(
+    groups: int,
+    payoff: int,
+    k: int,
+    prior: LeafPrior,
+    least: float,
+    splits: np.ndarray,
+    sides: Statistics,
+    pairs: Statistics,
+    shares: Shares,
+    rows: int,
+    out: np.ndarray,
+) -> None:
+    """Add Σ_b unknown_b · Σ_sides P(the row is in the side) · P(b splits it) · gain(side, b) to each row's value."""
+    for b in range(groups):
+        if not shares.in_doubt[b]:
+            continue
+        for side in range(2 * groups):
+            if splits[b, side] <= least:
+                continue
+            gain = splits[b, side] * _unknown_gain(groups, payoff, k, prior, sides, pairs, side, b)
+            constant, slope = (0.0, gain) if side < groups else (gain, -gain)
+            of_side = shares.by_group[side if side < groups else side - groups]
+            unknown = shares.unknown[b]
+            for i in range(rows):
+                out[i] += unknown[i] * (constant + slope * of_side[i])
+
+
 @kernel
 def sum_payoffs(
     cells: np.ndarray,
@@ -209,6 +260,8 @@ def sum_payoffs(
     linear = np.empty((averages, len(shares.words)))
     cross = np.zeros((averages, paired, paired))
     values = np.zeros(BATCH)
+    sides = scratch.sides
+    pairs = scratch.pairs
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
@@ -224,15 +277,32 @@ def sum_payoffs(
             payoff = request.payoffs[j]
             k = request.classes[j]
             constants[j] = _find_coefficients(
-                groups, payoff, k, request.prior, chances, scratch.sides, scratch.pairs, linear[j], cross[j]
+                groups, payoff, k, request.prior, chances, sides, pairs, linear[j], cross[j]
             )
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
             find_shares(queries, batch, groups, scratch.groups, shares)
+            unsure = find_unknown(queries, batch, groups, scratch.groups, sides, pairs, shares)
             for j in range(averages):
                 for i in range(BATCH):
                     values[i] = constants[j]
                 _add_terms(groups, least, linear[j], cross[j], shares.by_group, padded(len(batch)), values)
+                if unsure and levels > 1:
+                    payoff = request.payoffs[j]
+                    k = request.classes[j]
+                    _correct_unknown(
+                        groups,
+                        payoff,
+                        k,
+                        request.prior,
+                        least,
+                        chances.splits,
+                        sides,
+                        pairs,
+                        shares,
+                        len(batch),
+                        values,
+                    )
                 for i in range(len(batch)):
                     sums[j, batch[i]] += masses[start + i] * values[i]
     return sums

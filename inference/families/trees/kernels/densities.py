@@ -18,7 +18,7 @@ from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .layout import NEVER, WHOLE, NormalPrior, Scratch, Training
 from .leaves import Chances, Leaves, fill_log_chances, list_leaves
-from .routes import BATCH, Arrivals, Shares, find_shares
+from .routes import BATCH, Arrivals, Shares, correct_quarter, find_shares, find_unknown
 from .scoring import log_leaf_fit, open_cell
 
 ADD = 1
@@ -156,11 +156,18 @@ def log_evidence_ratios(
             batch = rows[start : start + BATCH]
             batch_masses = log_masses[start : start + BATCH]
             kept = _keep_heavy(training, leaves, for_cell[:listed], batch, batch_masses, change, for_batch)
-            if kept:
-                find_shares(queries, batch, groups, scratch.groups, shares)
+            if not kept:
+                continue
+            find_shares(queries, batch, groups, scratch.groups, shares)
+            unsure = find_unknown(queries, batch, groups, scratch.groups, scratch.sides, scratch.pairs, shares)
             for leaf in for_batch[:kept]:
                 size = np.int64(sizes[leaf])
                 inside = _find_members(leaves.sides[leaf], groups, shares.by_group, len(batch), within, members)
+                if unsure:
+                    quarter = leaves.sides[leaf]
+                    correct_quarter(
+                        quarter, groups, chances.splits, scratch.sides, scratch.pairs, shares, members[:inside], within
+                    )
                 for i in members[:inside]:
                     row = batch[i]
                     changed = _log_changed_leaf(training, size, total[leaf], squares[leaf], z[row], change.sign)

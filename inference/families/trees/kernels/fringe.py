@@ -5,7 +5,7 @@ import numpy as np
 from epicurus.inference.algorithms.machine import fast_exp, kernel, step
 from epicurus.inference.algorithms.ranking import NUDGE
 
-from .layout import NEVER, WHOLE, Scores, Scratch, Training, Weights, padded
+from .layout import NEVER, WHOLE, Groups, Scores, Scratch, Training, Weights, padded
 from .scoring import open_cell
 
 AT_CELL = 0
@@ -15,16 +15,18 @@ AT_SIDES = 1
 
 @step
 def weigh_subtrees(
-    groups: int, members: np.ndarray, scores: Scores, prior: np.ndarray, logs: np.ndarray, weights: Weights
+    groups: int, grouped: Groups, scores: Scores, prior: np.ndarray, logs: np.ndarray, weights: Weights
 ) -> None:
     """Fill `weights` for the open cell under one prior: first its sides, and then the whole.
 
         Z(side) = stop · L(side) + split · Σ_t L(side ∧ t) · L(side ∧ ¬t)
         Z(cell) = stop · L(cell) + split · Σ_g members(g) · Z(side g) · Z(side G + g)
 
+    A test's share of its column is within the sum: `scores` has it for the sides, and side g bears it for the cell.
     The best subtree has maxima for the sums, and pays NUDGE for each split, so that of tied trees the smallest wins.
     """
     log_stop, log_split, log_best, total_over_best = weights
+    members = grouped.members
     valid_tests = scores.valid_tests
     uses_labels = prior[AT_CELL]["uses_labels"]
     shared = prior[AT_CELL]["shared"]
@@ -33,10 +35,13 @@ def weigh_subtrees(
     split = prior[AT_SIDES]["log_split"]
     for side in range(2 * groups):
         fit = scores.leaf[side] if uses_labels else 0.0
-        sharing = logs[np.uint64(valid_tests[side])] if shared else 0.0
+        sharing = logs[np.uint64(scores.valid_columns[side])] if shared else 0.0
         can_split = valid_tests[side] > 0
         log_stop[side] = fit + stop if can_split else fit
         log_split[side] = split - sharing if can_split else NEVER
+    for group in range(groups):
+        log_stop[group] -= logs[grouped.rivals[group]]
+        log_split[group] -= logs[grouped.rivals[group]]
 
     # This loop is apart from the last, whose look-ups would keep it from using vector instructions.
     splits_over_best = scores.splits_over_best if uses_labels else valid_tests
@@ -48,14 +53,12 @@ def weigh_subtrees(
         log_best[side] = best
         total_over_best[side] = fast_exp(as_leaf - best) + splits_over_best[side] * fast_exp(as_split - best)
 
-    tests = 0.0
     best_sides = NEVER
     for group in range(groups):
-        tests += members[group]
         best_sides = max(best_sides, log_best[group] + log_best[groups + group])
     fit = scores.leaf[WHOLE] if uses_labels else 0.0
     as_leaf = fit + prior[AT_CELL]["log_stop"] if groups else fit
-    split = prior[AT_CELL]["log_split"] - (logs[np.uint64(tests)] if shared else 0.0)
+    split = prior[AT_CELL]["log_split"] - (logs[np.uint64(scores.valid_columns[WHOLE])] if shared else 0.0)
     best = max(as_leaf, split + best_sides - NUDGE)
     total = fast_exp(as_leaf - best)
     for group in range(groups):
@@ -87,7 +90,7 @@ def solve_cells(
         for group in range(groups):
             subtrees[cell] += np.int64(members[group] * (1 + valid_tests[group]) * (1 + valid_tests[groups + group]))
         for i in range(len(priors)):
-            weigh_subtrees(groups, members, scratch.scores, priors[i], training.logs, weights)
+            weigh_subtrees(groups, scratch.groups, scratch.scores, priors[i], training.logs, weights)
             log_bests[i, cell] = weights.log_best[WHOLE]
             log_totals[i, cell] = weights.log_best[WHOLE] + np.log(weights.total_over_best[WHOLE])
     return log_totals, log_bests, subtrees

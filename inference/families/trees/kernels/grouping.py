@@ -1,11 +1,15 @@
-"""Sorting the tests into groups that split a cell's rows alike. The deeper the cell, the fewer groups it has."""
+"""Sorting the tests into groups that split a cell's rows alike. The deeper the cell, the fewer groups it has.
+
+A group's tests must have the same prior as well, in the cell and in each side. So they are of one column, or else each
+is the only valid test of its own.
+"""
 
 import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.machine import inline, popcount, step
 
-from .layout import INVALID, Groups, Packed
+from .layout import INVALID, LONE, Groups, Packed
 from .levels import EMPTY, GOLDEN
 
 NO_BITS = np.uint64(0)
@@ -17,6 +21,8 @@ LAST_TURN = 56
 """A word is rotated by 7 bits at a time, up to 56, in search of a place beside the rows already packed."""
 CROWDED = 160
 """Words with p and q rows miss one another with a chance of about exp(-pq / 64). From this pq on, none is tried."""
+UNSORTED = -2
+"""The side of a valid test that has no group yet."""
 HASH_SHIFT = np.uint64(40)
 """The high bits of a product are the well mixed ones."""
 
@@ -102,40 +108,63 @@ def _same_rows(packed: Packed, test: int, other: int, flip: np.uint64) -> bool:
     return differs == 0
 
 
+@inline
+def _mark_valid(packed: Packed, whole: np.uint64, start: int, end: int, side_of_test: np.ndarray) -> int:
+    """Mark each of a range of tests as INVALID or UNSORTED, and count the second kind."""
+    valid = 0
+    for test in range(start, end):
+        key = min(packed.hashes[test], packed.hashes[test] ^ whole)
+        is_invalid = key == 0 and _is_invalid(packed, test)
+        side_of_test[test] = INVALID if is_invalid else UNSORTED
+        valid += not is_invalid
+    return valid
+
+
+@inline
+def _join_group(packed: Packed, whole: np.uint64, test: int, column: int, count: int, groups: Groups) -> int:
+    """2 · the group that a valid test joins, plus 1 if it is opposite. If it is like none of `count`, it starts one."""
+    hashes = packed.hashes
+    slots = packed.slots
+    mask = len(slots) - 1
+    key = min(hashes[test], hashes[test] ^ whole)  # The same for a test and its complement.
+    slot = (int(np.int64((key * GOLDEN) >> HASH_SHIFT)) + column) & mask
+    while slots[slot] != EMPTY:
+        group = slots[slot]
+        other = groups.first_test[group]
+        if groups.column[group] == column:
+            for opposite in range(2):
+                flip = ALL_BITS if opposite else NO_BITS
+                if hashes[other] ^ (whole & flip) == hashes[test] and _same_rows(packed, test, other, flip):
+                    groups.members[group] += 1
+                    return 2 * group + opposite
+        slot = (slot + 1) & mask
+    slots[slot] = count
+    groups.first_test[count] = test
+    groups.members[count] = 1
+    groups.column[count] = column
+    return 2 * count
+
+
 @step
 def group_tests(packed: Packed, groups: Groups) -> int:
     """Fill `groups` and `packed.by_group`, and return the number of groups. Hashes only find the candidates."""
     whole = _hash_tests(packed)
-    hashes = packed.hashes
-    slots = packed.slots
-    for slot in range(len(slots)):
-        slots[slot] = EMPTY
-    mask = len(slots) - 1
+    for slot in range(len(packed.slots)):
+        packed.slots[slot] = EMPTY
 
-    # Sides cannot be numbered until the groups are counted. Till then a test has 2 · group, plus 1 if it is opposite.
+    # Sides cannot be numbered until the groups are counted. Till then a test has what `_join_group` gives.
     side_of_test = groups.side_of_test
     count = 0
-    for test in range(len(side_of_test)):
-        side_of_test[test] = INVALID
-        key = min(hashes[test], hashes[test] ^ whole)  # The same for a test and its complement.
-        if key == 0 and _is_invalid(packed, test):
-            continue
-        slot = int(np.int64((key * GOLDEN) >> HASH_SHIFT)) & mask
-        while side_of_test[test] == INVALID and slots[slot] != EMPTY:
-            group = slots[slot]
-            other = groups.first_test[group]
-            for opposite in range(2):
-                flip = ALL_BITS if opposite else NO_BITS
-                if hashes[other] ^ (whole & flip) == hashes[test] and _same_rows(packed, test, other, flip):
-                    side_of_test[test] = 2 * group + opposite
-                    groups.members[group] += 1
-            slot = (slot + 1) & mask
-        if side_of_test[test] == INVALID:
-            slots[slot] = count
-            side_of_test[test] = 2 * count
-            groups.first_test[count] = test
-            groups.members[count] = 1
-            count += 1
+    for column in range(len(groups.column_starts) - 1):
+        start = np.uint64(groups.column_starts[column])
+        end = np.uint64(groups.column_starts[column + 1])
+        valid = _mark_valid(packed, whole, start, end, side_of_test)
+        for test in range(start, end):
+            if side_of_test[test] == UNSORTED:
+                side_of_test[test] = _join_group(packed, whole, test, column if valid > 1 else LONE, count, groups)
+                if side_of_test[test] == 2 * count:
+                    groups.rivals[count] = valid
+                    count += 1
 
     for test in range(len(side_of_test)):
         if side_of_test[test] != INVALID:

@@ -17,6 +17,8 @@ WHOLE = -1
 """Where an array by side keeps the entry of the whole cell."""
 INVALID = -1
 """The side of a test that sends all the cell's rows one way."""
+LONE = -1
+"""The column of a group whose tests are each the only valid one of their column."""
 NEVER = -1e300
 """Stands for -inf as a maximum that is then subtracted, where -inf - -inf would be NaN."""
 
@@ -60,11 +62,14 @@ class Packed(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Which tests split the open cell alike."""
+    """Which tests split the open cell alike, and have the same prior in it and in its sides."""
 
     side_of_test: np.ndarray  # By test: the side that passes it, or INVALID.
     first_test: np.ndarray  # By group.
     members: np.ndarray  # By group: its number of tests, as a float.
+    column: np.ndarray  # By group: that of all its tests, or LONE.
+    rivals: np.ndarray  # By group: the valid tests in the column of any one of its tests.
+    column_starts: np.ndarray  # Each column's first test, and then the end. It is the same for every cell.
 
 
 class Statistics(NamedTuple):
@@ -84,13 +89,15 @@ class Running(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """The open cell's log likelihoods, which are the same for every prior."""
+    """The open cell's log likelihoods, which are the same for all the priors that take the same columns."""
 
     leaf: np.ndarray  # By side: as one leaf.
-    splits: np.ndarray  # groups × sides: the side as two leaves, or -inf if the group does not split it.
+    splits: np.ndarray  # groups × sides: the side as two leaves ÷ the column's valid tests, or -inf if invalid.
     best_split: np.ndarray  # By side: the maximum of `splits`, or NEVER.
     splits_over_best: np.ndarray  # By side: Σ_tests exp(split - best_split).
     valid_tests: np.ndarray  # By side, as a float.
+    valid_columns: np.ndarray  # By side, as a float: the columns that have a valid test.
+    in_column: np.ndarray  # By side: room to count one column's valid tests.
 
 
 class Weights(NamedTuple):
@@ -120,7 +127,7 @@ def side_room(width: int) -> int:
     return 2 * width + 3 * LANES
 
 
-def new_scratch(training: Training, tests: int, levels: int) -> Scratch:
+def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> Scratch:
     """Room to work on cells that have this many levels of tests below them."""
     words, width = training.columns.shape
     kinds = len(training.class_starts) - 1
@@ -135,7 +142,14 @@ def new_scratch(training: Training, tests: int, levels: int) -> Scratch:
         hashes=np.empty(width, np.uint64),
         slots=np.empty(1 << (2 * width).bit_length(), np.int32),
     )
-    groups = Groups(np.full(tests, INVALID, np.int64), np.empty(width, np.int64), np.empty(width))
+    groups = Groups(
+        side_of_test=np.full(column_starts[-1], INVALID, np.int64),
+        first_test=np.empty(width, np.int64),
+        members=np.empty(width),
+        column=np.empty(width, np.int64),
+        rivals=np.empty(width, np.uint64),
+        column_starts=column_starts,
+    )
     of_sides = Statistics(np.zeros((kinds, sides), np.uint32), np.zeros(sides, np.uint32), *np.zeros((2, sides)))
     of_pairs = Statistics(
         counts=np.zeros((kinds, paired, paired), np.uint32),
@@ -143,7 +157,7 @@ def new_scratch(training: Training, tests: int, levels: int) -> Scratch:
         total=np.zeros((summed, summed)),
         squares=np.zeros((summed, summed)),
     )
-    scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((3, sides)))
+    scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((5, sides)))
     running = Running(np.zeros(width), np.zeros(width))
     return Scratch(packed, groups, of_sides, of_pairs, running, scores, Weights(*np.zeros((4, sides))))
 

@@ -39,7 +39,7 @@ def fill_chances(
     Kernels open the cell themselves, because each function between them and `open_cell` takes a second to compile.
     """
     members = scratch.groups.members
-    weigh_subtrees(groups, members, scratch.scores, prior, logs, scratch.weights)
+    weigh_subtrees(groups, scratch.groups, scratch.scores, prior, logs, scratch.weights)
     uses_labels = prior[AT_CELL]["uses_labels"]
     log_stop, log_split, log_best, total_over_best = scratch.weights
     reached, leaf, scale, splits = chances
@@ -68,7 +68,7 @@ def fill_log_chances(
 ) -> None:
     """`fill_chances` in logarithms, with the labels. It keeps leaves whose probability a float cannot hold."""
     members = scratch.groups.members
-    weigh_subtrees(groups, members, scratch.scores, prior, logs, scratch.weights)
+    weigh_subtrees(groups, scratch.groups, scratch.scores, prior, logs, scratch.weights)
     log_stop, log_split, log_best, total_over_best = scratch.weights
     reached, leaf, scale, splits = chances
     log_total = log_best[WHOLE] + np.log(total_over_best[WHOLE])
@@ -223,7 +223,8 @@ def expected_choices(
 
         entropy = Σ_nodes P(node) · (the entropy of the choice at the node).
     """
-    side_of_test, _, members = scratch.groups
+    side_of_test = scratch.groups.side_of_test
+    members = scratch.groups.members
     reached, leaf, _, splits = chances
     expected_splits = np.zeros((2, len(side_of_test)))
     expected_stops = np.zeros(2)

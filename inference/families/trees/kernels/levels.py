@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, prefetch, step
+from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, popcount, prefetch, step
 from epicurus.inference.algorithms.ranking import NUDGE
 
 NO_CELL = -1
@@ -150,12 +150,28 @@ def _split_parents(
 
 
 @kernel
+def count_rows(bits: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The number of rows in each of some cells of a level."""
+    counts = np.zeros(len(cells))
+    for i in range(len(cells)):
+        for word in bits[cells[i]]:
+            counts[i] += popcount(word)
+    return counts
+
+
+@kernel
 def solve_level(
-    children: np.ndarray, leaves: np.ndarray, totals_below: np.ndarray, bests_below: np.ndarray, prior: np.void
+    children: np.ndarray,
+    leaves: np.ndarray,
+    totals_below: np.ndarray,
+    bests_below: np.ndarray,
+    prior: np.void,
+    column_starts: np.ndarray,
+    logs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log total and the log best of each cell's subtrees, from its log likelihood as a leaf and the level below.
 
-        Z(cell) = stop · L(cell) + split · Σ_t Z(cell ∧ t) · Z(cell ∧ ¬t)
+        Z(cell) = stop · L(cell) + split · Σ_columns (the mean over its valid tests t of Z(cell ∧ t) · Z(cell ∧ ¬t))
 
     The best has maxima for the sums, and pays NUDGE for each split, so that of tied trees the smallest wins.
     """
@@ -163,19 +179,26 @@ def solve_level(
     log_bests = np.empty(len(children))
     terms = np.empty(children.shape[1])
     for cell in range(len(children)):
-        valid = 0
+        valid = columns = 0
         largest_term = best_below = -np.inf
-        for test in range(children.shape[1]):
-            passing = children[cell, test, 0]
-            failing = children[cell, test, 1]
-            if passing >= 0:
-                terms[valid] = totals_below[passing] + totals_below[failing]
-                largest_term = max(largest_term, terms[valid])
-                best_below = max(best_below, bests_below[passing] + bests_below[failing])
-                valid += 1
+        for column in range(len(column_starts) - 1):
+            tests = range(np.uint64(column_starts[column]), np.uint64(column_starts[column + 1]))
+            rivals = 0
+            for test in tests:
+                rivals += children[cell, test, 0] >= 0
+            columns += rivals > 0
+            log_rivals = logs[np.uint64(rivals)]
+            for test in tests:
+                passing = children[cell, test, 0]
+                failing = children[cell, test, 1]
+                if passing >= 0:
+                    terms[valid] = totals_below[passing] + totals_below[failing] - log_rivals
+                    largest_term = max(largest_term, terms[valid])
+                    best_below = max(best_below, bests_below[passing] + bests_below[failing] - log_rivals)
+                    valid += 1
         fit = leaves[cell] if prior["uses_labels"] else 0.0
         stop = fit + prior["log_stop"] if valid else fit
-        split = prior["log_split"] - (np.log(max(valid, 1)) if prior["shared"] else 0.0)
+        split = prior["log_split"] - (logs[columns] if prior["shared"] else 0.0)
         scale = max(stop, split + largest_term)
         total = fast_exp(stop - scale)
         for i in range(valid):

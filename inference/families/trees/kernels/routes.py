@@ -2,6 +2,8 @@
 
 Paths that select the same training rows end in one cell, but may bring it different new rows. So each cell has its
 own list of the rows that arrive, with the probability that they do.
+
+A row whose value is unknown to a test goes each way with the share of the node's training rows that did.
 """
 
 from typing import NamedTuple
@@ -9,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.machine import LANES, kernel, step
+from epicurus.inference.algorithms.machine import LANES, inline, kernel, step
+from epicurus.models.data.questions import PASSES, UNKNOWN
 
-from .layout import INVALID, Groups
+from .layout import INVALID, WHOLE, Groups, Statistics
 
 BATCH = 256
 """Query rows that are evaluated together, so that their shares stay in the processor's cache."""
@@ -34,13 +37,14 @@ class Edges(NamedTuple):
     parents: np.ndarray  # By edge: a position among the arrivals above.
     branches: np.ndarray  # By edge: 2 · test, plus 1 for the rows that fail it.
     chances: np.ndarray  # By edge: the probability of that test at the parent.
+    unsure_chances: np.ndarray  # The same, times the share of the parent's training rows that take the edge.
 
 
 @kernel
 def follow_edges(
-    edges: Edges, above: Arrivals, passes: np.ndarray, least: float, room: int
+    edges: Edges, above: Arrivals, outcomes: np.ndarray, least: float, room: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The arrays of the cells' `Arrivals` that are heavier than `least`. `passes` is tests × rows.
+    """The arrays of the cells' `Arrivals` that are heavier than `least`. `outcomes` is tests × rows.
 
         mass(cell, row) = Σ over the edges into the cell that the row follows of chance(edge) · mass(parent, row)
 
@@ -51,21 +55,23 @@ def follow_edges(
     starts = np.zeros(cells + 1, np.int64)
     rows = np.empty(room + 1, np.uint32)
     masses = np.empty(room + 1)
-    totals = np.full(passes.shape[1], UNTOUCHED)
-    touched = np.empty(passes.shape[1] + 1, np.uint32)
+    totals = np.full(outcomes.shape[1], UNTOUCHED)
+    touched = np.empty(outcomes.shape[1] + 1, np.uint32)
     filled = 0
     for cell in range(cells):
         count = 0
         for edge in range(edges.starts[cell], edges.starts[cell + 1]):
             parent = edges.parents[edge]
             chance = edges.chances[edge]
-            passed = passes[edges.branches[edge] >> 1]
-            fails = np.uint8(edges.branches[edge] & 1)
+            unsure_chance = edges.unsure_chances[edge]
+            of_test = outcomes[edges.branches[edge] >> 1]
+            other_way = np.uint8(edges.branches[edge] & 1)  # FAILS for the rows that pass, and PASSES for the rest.
             for entry in range(np.uint64(above.starts[parent]), np.uint64(above.starts[parent + 1])):
                 row = above.rows[entry]
-                follows = passed[row] ^ fails
+                follows = of_test[row] != other_way
+                flow = above.masses[entry] * (unsure_chance if of_test[row] == UNKNOWN else chance)
                 so_far = totals[row]
-                totals[row] = so_far + chance * above.masses[entry] if follows else so_far
+                totals[row] = so_far + flow if follows else so_far
                 was_untouched = np.float64(so_far).view(np.int64) < 0
                 touched[np.uint64(count)] = row
                 count += follows & was_untouched
@@ -82,19 +88,23 @@ def follow_edges(
 class Shares(NamedTuple):
     """Where a batch of query rows goes in the open cell. A group's tests agree on the training rows alone."""
 
-    by_group: np.ndarray  # groups × rows: the share of the group's tests that send the row to the group's first side.
+    by_group: np.ndarray  # groups × rows: the probability that a test of the group sends the row to its first side.
     words: np.ndarray  # By test: room for 64 rows as bits.
+    unsure: np.ndarray  # For all the query rows: whether any outcome is UNKNOWN.
+    unknown: np.ndarray  # groups × rows: the share of the group's tests whose outcome is UNKNOWN.
+    in_doubt: np.ndarray  # By group: whether any row has such a share.
 
 
-def new_shares(groups: Groups) -> Shares:
+def new_shares(groups: Groups, unsure: np.ndarray) -> Shares:
     """Room for a batch. The spare cache line in each row of the table spreads the rows over the cache's sets."""
     width = len(groups.members)
-    return Shares(np.zeros((width, BATCH + LANES)), np.empty(width, np.uint64))
+    by_group, unknown = np.zeros((2, width, BATCH + LANES))
+    return Shares(by_group, np.empty(width, np.uint64), unsure, unknown, np.zeros(width, bool))
 
 
 @step
 def find_shares(queries: np.ndarray, rows: np.ndarray, count: int, groups: Groups, shares: Shares) -> None:
-    """Fill `shares` for some `rows` of `queries`, which is rows × tests. The open cell has `count` groups."""
+    """Fill `by_group` for some `rows` of `queries`, which is rows × tests. The open cell has `count` groups."""
     if not count:
         return
     words = shares.words
@@ -107,7 +117,7 @@ def find_shares(queries: np.ndarray, rows: np.ndarray, count: int, groups: Group
             row = rows[i]
             bit = np.uint64(i - start)
             for test in range(tests):
-                words[test] |= np.uint64(queries[row, test]) << bit
+                words[test] |= np.uint64(queries[row, test] & PASSES) << bit
         for test in range(tests):
             side = groups.side_of_test[test]
             if side == INVALID:
@@ -121,3 +131,103 @@ def find_shares(queries: np.ndarray, rows: np.ndarray, count: int, groups: Group
             for i in range(WORD_BITS):
                 so_far = 0.0 if is_first else of_group[i]
                 of_group[i] = so_far + (share if (to_first_side >> np.uint64(i)) & np.uint64(1) else 0.0)
+
+
+@inline
+def passing_within(by_side: np.ndarray, by_pair: np.ndarray, count: int, side: int, group: int) -> float:
+    """One statistic of the rows of a side that are also in a group's first side. The cell has `count` groups."""
+    if side == WHOLE:
+        return float(by_side[group])
+    own = side if side < count else side - count
+    both = float(by_pair[max(own, group), min(own, group)])
+    return both if side < count else by_side[group] - both
+
+
+@inline
+def training_share(sides: Statistics, pairs: Statistics, count: int, side: int, group: int) -> float:
+    """The share of a side's training rows, with a label or without, that are in a group's first side."""
+    passing = passing_within(sides.rows, pairs.rows, count, side, group)
+    unlabelled = sides.counts[-1]
+    if unlabelled[WHOLE]:
+        passing += passing_within(unlabelled, pairs.counts[-1], count, side, group)
+    return passing / (sides.rows[side] + unlabelled[side])
+
+
+@inline
+def shift_within(sides: Statistics, pairs: Statistics, count: int, side: int, group: int) -> float:
+    """How much more of an unknown row a group passes when it splits this side than when it splits the whole cell."""
+    return training_share(sides, pairs, count, side, group) - training_share(sides, pairs, count, WHOLE, group)
+
+
+@step
+def find_unknown(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    count: int,
+    groups: Groups,
+    sides: Statistics,
+    pairs: Statistics,
+    shares: Shares,
+) -> bool:
+    """After `find_shares`, share out the outcomes that are UNKNOWN as the whole cell does. Say if there were any."""
+    found = False
+    for i in range(len(rows)):
+        if not shares.unsure[rows[i]]:
+            continue
+        for test in range(len(groups.side_of_test)):
+            side = groups.side_of_test[test]
+            if queries[rows[i], test] != UNKNOWN or side == INVALID:
+                continue
+            if not found:
+                for group in range(count):
+                    shares.in_doubt[group] = False
+                found = True
+            group = side if side < count else side - count
+            if not shares.in_doubt[group]:
+                for other in range(len(rows)):
+                    shares.unknown[group, other] = 0.0
+                shares.in_doubt[group] = True
+            share = 1 / groups.members[group]
+            shares.unknown[group, i] += share
+            if side >= count:  # `find_shares` took it to fail, which for this test is the first side.
+                shares.by_group[group, i] -= share
+    if not found:
+        return False
+    for group in range(count):
+        if shares.in_doubt[group]:
+            passing = training_share(sides, pairs, count, WHOLE, group)
+            for i in range(len(rows)):
+                shares.by_group[group, i] += passing * shares.unknown[group, i]
+    return True
+
+
+@step
+def correct_quarter(
+    quarter: np.ndarray,
+    count: int,
+    log_splits: np.ndarray,
+    sides: Statistics,
+    pairs: Statistics,
+    shares: Shares,
+    members: np.ndarray,
+    within: np.ndarray,
+) -> None:
+    """Correct `within`, the product of the shares of a leaf's two sides, for the second test's being made in the first.
+
+    Either may come first, so each order counts by its part in the leaf's probability, which `log_splits` has.
+    """
+    if quarter[1] == WHOLE:
+        return
+    for order in range(2):
+        first = quarter[order]
+        second = quarter[1 - order]
+        a = first % count
+        b = second % count
+        if not shares.in_doubt[b] or log_splits[b, first] == -np.inf:
+            continue
+        part = 1 / (1 + np.exp(log_splits[a, second] - log_splits[b, first]))
+        shift = shift_within(sides, pairs, count, first, b)
+        weight = part * (shift if second < count else -shift)
+        for i in members:
+            in_first = shares.by_group[a, i] if first < count else 1 - shares.by_group[a, i]
+            within[i] += weight * in_first * shares.unknown[b, i]

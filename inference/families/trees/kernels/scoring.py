@@ -6,24 +6,22 @@ Only the rows that pass both groups of a pair are counted. The other three quart
 import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.machine import LANES, count_shared, fast_exp, inline, lowest_bit, popcount, step
+from epicurus.inference.algorithms.machine import LANES, count_shared, inline, lowest_bit, popcount, step
 from epicurus.models.likelihoods import normal_gamma
 
 from .grouping import group_tests, pack_rows
 from .layout import (
-    NEVER,
     WHOLE,
     NormalPrior,
     Packed,
     Quarters,
     Running,
-    Scores,
     Scratch,
     Statistics,
     Training,
-    padded,
     quarters,
 )
+from .totals import total_splits
 
 _posterior_rate = inline(normal_gamma.posterior_rate)
 _log_fit = inline(normal_gamma.log_fit)
@@ -57,7 +55,7 @@ def open_cell(cell: np.ndarray, training: Training, levels: int, scratch: Scratc
     _score_sides(training, count, sides, scores.leaf)
     if levels > 1:
         _score_pairs(training, packed, count, sides, pairs, scores.splits)
-    _total_splits(groups.members, count, levels, scores)
+    total_splits(groups, count, levels, training.logs, scores)
     return count
 
 
@@ -266,26 +264,3 @@ def _fill_splits(
             splits[b, size + a] = scores.only_b + scores.neither
             splits[a, b] = scores.both + scores.only_b
             splits[a, size + b] = scores.only_a + scores.neither
-
-
-@inline
-def _total_splits(members: np.ndarray, groups: int, levels: int, scores: Scores) -> None:
-    """For each side: its best split, its number of valid tests, and Σ_tests exp(split - best)."""
-    _, splits, best_split, splits_over_best, valid_tests = scores
-    sides = padded(2 * groups)
-    for side in range(sides):
-        best_split[side] = NEVER
-        splits_over_best[side] = 0.0
-        valid_tests[side] = 0.0
-    if levels < 2:
-        return
-    for group in range(groups):
-        tests = members[group]
-        for side in range(sides):
-            split = splits[group, side]
-            best_split[side] = split if split > best_split[side] else best_split[side]  # `max` is not vectorised.
-            valid_tests[side] += tests if split > NEVER else 0.0
-    for group in range(groups):
-        tests = members[group]
-        for side in range(sides):
-            splits_over_best[side] += tests * fast_exp(splits[group, side] - best_split[side])

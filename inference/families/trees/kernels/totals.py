@@ -1,0 +1,89 @@
+"""From the open cell's table of splits to each side's total, where the prior picks a column and then a test.
+
+A test's share of a split is 1 / (the valid columns · the valid tests of its column). The second factor differs from
+test to test, so it is put into the table, and every later reader finds it there.
+"""
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import fast_exp, inline
+
+from .layout import LONE, NEVER, WHOLE, Groups, Scores, padded
+
+
+@inline
+def total_splits(groups: Groups, count: int, levels: int, logs: np.ndarray, scores: Scores) -> None:
+    """For each side: its best split, its valid tests and columns, and Σ_tests exp(split - best)."""
+    splits = scores.splits
+    best_split = scores.best_split
+    splits_over_best = scores.splits_over_best
+    valid_tests = scores.valid_tests
+    valid_columns = scores.valid_columns
+    sides = padded(2 * count)
+    for side in range(sides):
+        best_split[side] = NEVER
+        splits_over_best[side] = 0.0
+        valid_tests[side] = 0.0
+        valid_columns[side] = 0.0
+    valid_columns[WHOLE] = 0.0
+
+    first = 0
+    while first < count:
+        end = first + 1
+        if groups.column[first] == LONE:
+            valid_columns[WHOLE] += groups.members[first]
+            if levels > 1:
+                _add_lone_tests(groups.members[first], splits[first], sides, scores)
+        else:
+            while end < count and groups.column[end] == groups.column[first]:
+                end += 1
+            valid_columns[WHOLE] += 1
+            if levels > 1:
+                _add_column(groups.members, first, end, sides, logs, scores)
+        first = end
+    if levels < 2:
+        return
+
+    # Till now `valid_columns` has had only what a column of several tests takes off their count.
+    for side in range(sides):
+        valid_columns[side] += valid_tests[side]
+    for group in range(count):
+        tests = groups.members[group]
+        for side in range(sides):
+            splits_over_best[side] += tests * fast_exp(splits[group, side] - best_split[side])
+
+
+@inline
+def _add_lone_tests(tests: float, splits: np.ndarray, sides: int, scores: Scores) -> None:
+    """Count a group of tests that are each their column's only one. `splits` is its row of the table."""
+    best_split = scores.best_split
+    valid_tests = scores.valid_tests
+    for side in range(sides):
+        split = splits[side]
+        best_split[side] = split if split > best_split[side] else best_split[side]  # `max` is not vectorised.
+        valid_tests[side] += tests if split > NEVER else 0.0
+
+
+@inline
+def _add_column(members: np.ndarray, first: int, end: int, sides: int, logs: np.ndarray, scores: Scores) -> None:
+    """Count the groups of one column, and divide their splits by the number of its tests that are valid."""
+    splits = scores.splits
+    best_split = scores.best_split
+    in_column = scores.in_column
+    for side in range(sides):
+        in_column[side] = 0.0
+    for group in range(np.uint64(first), np.uint64(end)):
+        tests = members[group]
+        for side in range(sides):
+            in_column[side] += tests if splits[group, side] > NEVER else 0.0
+    for side in range(sides):
+        valid = in_column[side]
+        scores.valid_tests[side] += valid
+        scores.valid_columns[side] -= valid - 1 if valid > 0 else 0.0
+    for side in range(sides):
+        in_column[side] = logs[np.uint32(np.int32(in_column[side]))]
+    for group in range(np.uint64(first), np.uint64(end)):
+        for side in range(sides):
+            split = splits[group, side] - in_column[side]
+            splits[group, side] = split
+            best_split[side] = split if split > best_split[side] else best_split[side]
