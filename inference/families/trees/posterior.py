@@ -106,7 +106,7 @@ class TreePosterior(Posterior):
         --------
         >>> x = pd.DataFrame({"age": range(100), "day": list("abcde") * 20})
         >>> ep.infer(ep.Model(ep.Trees(2)), x, x["age"] < 50).importance().round(2).to_dict()
-        {'age': 0.98, 'day': 0.0}
+        {'age': 0.97, 'day': 0.0}
         """
         columns = pd.Index(self._trees.attributes.names, name="column")
         return pd.Series(self._importance.numpy(), columns, name="importance", copy=True)

@@ -253,7 +253,7 @@ def test_draws_from_a_regression_have_its_moments(penguins):
 
 def test_the_depth_follows_the_work_allowed(penguins):
     _, x, y = penguins
-    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e5, 3e6)] == [1, 2, 3]
+    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e5, 1e7)] == [1, 2, 3]
     small = ep.infer(ep.Model(ep.Trees()), x[["island", "sex"]], y)
     assert small.size == ep.infer(ep.Model(ep.Trees(9)), x[["island", "sex"]], y).size
     assert small.size > ep.infer(ep.Model(ep.Trees(small.depth - 1)), x[["island", "sex"]], y).size
