@@ -19,6 +19,7 @@ from epicurus.models.problem import Inputs, Problem
 from epicurus.models.settings import narrow
 
 from .algorithms.averaging import draw
+from .algorithms.gradients import refusing_gradients
 from .algorithms.ranking import ranked, tolerance
 from .algorithms.tasks import run_tasks
 from .engine import Engine
@@ -46,9 +47,19 @@ class Range(Unrefused[Inputs]):
         return super().codes(index + self.start)
 
     def summary(self) -> list[float]:
-        """The log total of the joint and of the prior, the best log joint and log likelihood, and the entropy."""
+        """The log total of the joint and of the prior, the best log joint and log likelihood, and the entropy.
+
+        Last comes 1 if the range depends on a tensor that requires a gradient.
+        """
         entropy = self.entropy() if self.log_total > -math.inf else 0.0
-        return [self.log_total, self.log_prior_total, self.best.max(), self.likeliest.max(), entropy]
+        return [
+            self.log_total,
+            self.log_prior_total,
+            self.best.max(),
+            self.likeliest.max(),
+            entropy,
+            self.log_evidence.requires_grad,
+        ]
 
     def numbers(self, inputs: Inputs) -> Distribution:
         """`predict`, for numeric labels."""
@@ -58,7 +69,10 @@ class Range(Unrefused[Inputs]):
 def _ask(problem: Problem, resources: Resources, task: tuple[Span, Callable[[Range], Answer]]) -> Answer:
     """One task. It keeps nothing, so it can be run again if its worker is lost."""
     span, question = task
-    return question(Range(problem, resources, span))
+    with torch.enable_grad():  # Only so that the summary can say whether a gradient is being lost.
+        part = Range(problem, resources, span)
+    with torch.no_grad():
+        return question(part)
 
 
 class Distributed(Engine[Inputs]):
@@ -72,7 +86,8 @@ class Distributed(Engine[Inputs]):
         operations = self.size * math.ceil(problem.operations)
         resources.check(f"enumerating {amount(self.size)} hypotheses", "use a smaller space", operations)
         self.spans = spans(self.size, -(-self.size // TASKS))
-        self.totals, prior_totals, self.best, self.likeliest, self.entropies = double(self._on(Range.summary)).T
+        summaries = double(self._on(Range.summary))
+        self.totals, prior_totals, self.best, self.likeliest, self.entropies, tracked = summaries.T
         if prior_totals.isneginf().all():
             raise EpicurusError("the prior gives every hypothesis weight zero")
         self.log_total = self.totals.logsumexp(0).item()
@@ -80,6 +95,11 @@ class Distributed(Engine[Inputs]):
             raise failure(problem, max(self._on(Range.survived)))
         self.log_normaliser = 0.0 if problem.normalised else prior_totals.logsumexp(0).item()
         self.log_evidence = double(self.log_total - self.log_normaliser)
+        if tracked.any() and self.records:
+            start, _ = self.spans[int(tracked.argmax())]
+            source = torch.add(*self.log_terms(self.hypotheses.decode(torch.tensor([start]))))
+            complaint = "enumeration on an executor has no gradient: leave out the executor"
+            self.log_evidence = refusing_gradients(self.log_evidence, source, complaint)
         self.alive = self.totals > -math.inf
         self.log_shares = self.totals[self.alive] - self.log_total
 

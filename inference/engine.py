@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import ClassVar, Generic, Protocol, Self
 
 import numpy as np
@@ -16,12 +17,14 @@ from epicurus.models.distributions import Predictive
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import Inputs, LogWeight, Problem
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow, redefined
 
 from .algorithms.averaging import generator_from_torch
+from .algorithms.gradients import Answer, refusing_gradients
 from .resources import Resources
 
 SMALLEST_FOOTPRINT = 1e5
@@ -48,12 +51,16 @@ class Engine(ABC, Generic[Inputs]):
     `priors` and `likelihoods` declare the classes that it accepts, where None is any. Its constructor may still raise
     `Declined`, for a reason that lies in the data. A class that sets `takes_baseline` also solves a problem that
     `Problem.less` has made; `algorithms/baseline.py` says why.
+
+    A `differentiable` engine calls `set_totals`, and keeps the whole gradient in `predict`, `log_evidence_without` and
+    `log_terms`. Any other runs those with autograd off, and its answers refuse a backward pass.
     """
 
     name: str
     priors: ClassVar[tuple[type[Prior], ...] | None] = None
     likelihoods: ClassVar[tuple[type[Likelihood], ...] | None] = None
     takes_baseline: ClassVar[bool] = False
+    differentiable = False
 
     log_evidence: Tensor
     log_normaliser: float
@@ -64,6 +71,8 @@ class Engine(ABC, Generic[Inputs]):
         if "name" not in vars(cls):
             cls.name = cls.__name__
         cls.takes_baseline = vars(cls).get("takes_baseline", False)  # A subclass's own sums would ignore it.
+        if "differentiable" not in vars(cls) and not {"predict", "log_evidence_without"}.isdisjoint(vars(cls)):
+            cls.differentiable = False  # What its base class promised was about other methods.
         for declared in (cls.priors, cls.likelihoods):
             if not isinstance(declared, tuple | list | None):
                 raise EpicurusError(
@@ -74,6 +83,56 @@ class Engine(ABC, Generic[Inputs]):
         self.problem = problem
         self.hypotheses = problem.hypotheses
         self.resources = resources
+        self.records = torch.is_grad_enabled()
+
+    def set_totals(self, log_total: Tensor, log_normaliser: Tensor) -> None:
+        """Keep the evidence, given log Σ weight(h) · P(y | x, h) and log Σ weight(h)."""
+        self.log_evidence = log_total - log_normaliser
+        self.log_normaliser = log_normaliser.item()
+        self._tracked_normaliser = log_normaliser
+
+    @property
+    def tracked_normaliser(self) -> Tensor:
+        """`log_normaliser`, with its gradient if the engine is `differentiable`."""
+        return self._tracked_normaliser if self.differentiable else double(self.log_normaliser)
+
+    def recording(self) -> AbstractContextManager[None]:
+        """Autograd as it was when the engine was made. What is kept for later queries must be computed so."""
+        return torch.set_grad_enabled(self.records)
+
+    @property
+    def tracking(self) -> bool:
+        """Whether the posterior depends on a tensor by which the caller may want a gradient."""
+        return torch.is_grad_enabled() and self.records and self.log_evidence.requires_grad
+
+    def tracked(self, query: Callable[[], Answer]) -> Answer:
+        """The answer to a query with its whole gradient, or else with none."""
+        return query() if self.differentiable and self.records else self.untracked(query)
+
+    def untracked(self, query: Callable[[], Answer]) -> Answer:
+        """The answer to a query that autograd cannot follow."""
+        with torch.no_grad():
+            answer = query()
+        if not self.tracking:
+            return answer
+        complaint = (
+            f"predict, loo and score have no gradient here (engine: {self.name}): fit by log_evidence or Marginal, "
+            "or pass engine='enumerate' if the space is small"
+        )
+        return refusing_gradients(answer, self.log_evidence, complaint)
+
+    def tracked_terms(self, codes: Tensor) -> Tensor:
+        """`relative_terms` with the prior normalised, as `tracked` gives them: 2 × hypotheses."""
+
+        def both() -> Tensor:
+            log_weights, log_likelihoods = self.relative_terms(codes)
+            return torch.stack([log_weights - self.tracked_normaliser, log_likelihoods])
+
+        return self.tracked(both)
+
+    def tracked_loo(self) -> Tensor:
+        """log P(y_i | the other labels), as `tracked` gives it."""
+        return self.tracked(lambda: self.baseline + (self.relative_evidence - double(self.relative_without())))
 
     @classmethod
     def objection(cls, model: ModelParts) -> str | None:
@@ -107,7 +166,8 @@ class Engine(ABC, Generic[Inputs]):
     @once
     def log_prior_weights(self) -> LogWeight:
         """The prior, from codes to log weights that are not normalised."""
-        return self.problem.bind_prior()
+        with self.recording():
+            return self.problem.bind_prior()
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior weights, relative to `log_normaliser`, and the log likelihoods."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from epicurus.models.distributions import Predictive
 from epicurus.models.errors import EpicurusError, ImpossibleData, amount
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import double, entropy_of, log_sum
+from epicurus.models.logspace import double, entropy_of, log_add, log_sum
 from epicurus.models.problem import Inputs, Problem
 
 from .algorithms.averaging import average, draw
@@ -27,6 +27,8 @@ MOST_KEPT = 1 << 24
 """Up to this many hypotheses, each one's score is kept."""
 OPERATIONS_A_CELL = 10
 """For a number in a prediction, which goes through a logarithm and an exponential."""
+BYTES_A_TRACKED_CELL = 40
+"""What autograd keeps of a number in a prediction until the backward pass."""
 WORTH_COUNTING = 1e9
 """Numbers in a prediction from which it pays to count the hypotheses that matter before starting."""
 
@@ -60,6 +62,7 @@ class Enumeration(Engine[Inputs]):
     """
 
     name = "enumerate"
+    differentiable = True
     keeps_scores = True
     takes_baseline = True
 
@@ -71,14 +74,14 @@ class Enumeration(Engine[Inputs]):
         self.blocks = self.plan()
         keep = self.keeps_scores and self.size <= MOST_KEPT
         self.scores = torch.empty(self.size, dtype=torch.float64) if keep else None
+        self.tracked_joints: dict[int, Tensor] = {}
         masses, prior_masses, best, likeliest = self._score_blocks()
         log_total = log_sum(masses)
         log_prior_total = log_sum(prior_masses)
         self.log_total = log_total.item()
         self.log_prior_total = log_prior_total.item()
         self.refuse_if_empty()
-        self.log_evidence = log_total if problem.normalised else log_total - log_prior_total
-        self.log_normaliser = 0.0 if problem.normalised else self.log_prior_total
+        self.set_totals(log_total, double(0.0) if problem.normalised else log_prior_total)
         self.masses = masses.detach().numpy()
         self.best = best.detach().numpy()
         self.likeliest = likeliest.detach().numpy()
@@ -93,6 +96,8 @@ class Enumeration(Engine[Inputs]):
             summary[row] = torch.stack([log_sum(joint), log_sum(log_weight), joint.max(), log_likelihood.max()]).cpu()
             if self.scores is not None:
                 self.scores[start:stop] = joint.detach()
+            if joint.requires_grad:  # The evidence's gradient holds on to it in any case.
+                self.tracked_joints[start] = joint
         return self.checked(summary)
 
     @staticmethod
@@ -116,6 +121,12 @@ class Enumeration(Engine[Inputs]):
         job = f"{job} {amount(hypotheses)} hypotheses"
         self.resources.check(job, "use a smaller space or fewer rows", hypotheses * math.ceil(operations_each))
 
+    def afford_gradient(self, job: str, cells_each: int) -> None:
+        """Refuse a job on all the hypotheses if autograd would have to keep too much of it."""
+        if self.tracking:
+            memory = self.size * cells_each * BYTES_A_TRACKED_CELL
+            self.resources.check(f"keeping the gradient of {job}", "use fewer rows or torch.no_grad()", memory=memory)
+
     def codes(self, index: Tensor) -> Tensor:
         """The codes of the hypotheses with these numbers, on the device."""
         return self.hypotheses.decode(index.to(self.resources.device))
@@ -136,6 +147,8 @@ class Enumeration(Engine[Inputs]):
 
     def joint(self, start: int, stop: int) -> Tensor:
         """The log prior weight plus the log likelihood of a block."""
+        if start in self.tracked_joints and torch.is_grad_enabled():
+            return self.tracked_joints[start].cpu()
         return torch.add(*self.terms(start, stop)).cpu() if self.scores is None else self.scores[start:stop]
 
     def rows_of(self, index: Tensor) -> tuple[Problem, Tensor]:
@@ -154,8 +167,9 @@ class Enumeration(Engine[Inputs]):
 
     def _above(self, floor: float, what: str) -> Iterator[tuple[Tensor, Tensor]]:
         """The numbers and log posteriors of the hypotheses whose log posterior is above `floor`."""
+        log_total = self.log_evidence + self.tracked_normaliser if self.tracking else self.log_total
         for start, stop in self.heavy_blocks(what, floor):
-            log_posterior = self.joint(start, stop) - self.log_total
+            log_posterior = self.joint(start, stop) - log_total
             kept = (log_posterior > floor).nonzero()[:, 0]
             yield kept + start, log_posterior[kept]
 
@@ -258,6 +272,7 @@ class Enumeration(Engine[Inputs]):
         cells = self.problem.cells + len(inputs) * (1 if classes is None else len(classes))
         if self.size * cells > WORTH_COUNTING:
             self.afford(f"predicting {len(inputs):,} rows with", self.heavy_count(floor), OPERATIONS_A_CELL * cells)
+        self.afford_gradient(f"predicting {len(inputs):,} rows", cells)
         for index, log_posterior in self.weighted(floor, cells, "Predicting"):
             yield log_posterior[:, None], *self.rows_of(index)
 
@@ -266,7 +281,9 @@ class Enumeration(Engine[Inputs]):
             yield log_posterior, problem.predictive(codes, inputs)
 
     def predict(self, inputs: Inputs) -> Predictive:
-        return average(self.problem.labels, len(inputs), lambda floor: self._predictives(inputs, floor), self.floor)
+        # A light hypothesis can have a steep gradient, as it has by a prior weight near zero.
+        floor = -math.inf if self.tracking else self.floor
+        return average(self.problem.labels, len(inputs), lambda least: self._predictives(inputs, least), floor)
 
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
         """The log posterior mean of exp(log_values(codes)), which is hypotheses × `cells`."""
@@ -284,19 +301,20 @@ class Enumeration(Engine[Inputs]):
         return total
 
     def log_evidence_without(self) -> Tensor:
-        return self.log_total_without() - self.log_normaliser
+        return self.log_total_without() - self.tracked_normaliser
 
     def log_total_without(self) -> Tensor:
         """The same before the prior is normalised. No hypothesis is skipped: a light one may fit all but one row."""
         self.afford(
             "leave-one-out over", self.size, self.problem.operations + 2 * OPERATIONS_A_CELL * self.problem.rows
         )
+        self.afford_gradient("leave-one-out", self.problem.cells + self.problem.rows)
         total = double(-math.inf)
         for start, stop in self.resources.track(self._blocks_by_row(), "Leave-one-out"):
             index = torch.arange(start, stop)
             problem, codes = self.rows_of(index)
             terms = self.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
-            total = total.logaddexp(terms.logsumexp(0).cpu())
+            total = log_add(total, log_sum(terms, 0).cpu())
         return total
 
 

@@ -13,21 +13,20 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.bound import BoundModel, ModelParts
+from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import as_model
 from epicurus.models.data.frames import Data, append_rows, snapshot, take_rows
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, entropy_of
 from epicurus.models.priors.base import Prior
-from epicurus.models.priors.penalties import DescriptionLength
 from epicurus.models.problem import Hypothesis, Problem
-from epicurus.models.runtime import computing, once
+from epicurus.models.runtime import computing, deferred, once
 from epicurus.models.settings import Settings, check_count, narrow
 from epicurus.models.specification import Learnable, with_prior
 
 from .engine import Engine, Solves
-from .score import Score
+from .score import Score, log_evidence_if_known, score_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -271,7 +270,7 @@ class Posterior:
             resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=min(k, self.size) * each)
         return self._wrap(self._engine.top(k)) if k else []
 
-    @computing()
+    @computing(gradients=True)
     def score(self, h: object) -> Score:
         """The log likelihood, the log prior and the posterior probability of one hypothesis.
 
@@ -282,6 +281,7 @@ class Posterior:
         Returns
         -------
         Score
+            Of floats; or of tensors, if a setting requires a gradient.
 
         Examples
         --------
@@ -289,22 +289,9 @@ class Posterior:
         >>> round(posterior.score("fair").probability, 3)
         0.2
         """
-        engine = self._engine
-        codes = self.hypothesis(h).codes.to(engine.resources.device)
-        log_weight, log_likelihood = engine.relative_terms(codes)
-        log_prior = log_weight.item() - _unless_over_budget(lambda: engine.log_normaliser)
-        log_evidence = _unless_over_budget(lambda: engine.relative_evidence.item())
-        log_probability = min(log_likelihood.item() + log_prior - log_evidence, 0.0)
-        if engine.baseline.any():  # Adding it back would round the likelihood of a hypothesis that fits the wild rows.
-            log_likelihood = self._problem.log_likelihood(codes)
-        model = self._problem.model
-        in_bits = isinstance(model, ModelParts) and isinstance(model.prior, DescriptionLength)
-        return Score(log_likelihood.item(), log_prior, log_probability, in_bits)
+        return score_of(self._engine, self.hypothesis(h).codes)
 
-    def _log_evidence_if_known(self) -> float:
-        return _unless_over_budget(lambda: self._engine.log_evidence.item())
-
-    @computing()
+    @computing(gradients=True)
     def predict(
         self, x: Data, rule: Literal["average", "map", "gibbs"] = "average", *, seed: int | None = None
     ) -> Distribution:
@@ -332,12 +319,18 @@ class Posterior:
         array([[0.1, 0.9]])
         """
         if rule == "average":
-            return self._problem.prediction(x, computing()(self._engine.predict))
+            return self._average_prediction(x)
         if rule == "map":
             return self.map().predict(x)
         if rule == "gibbs":
             return self.sample(1, seed=seed)[0].predict(x)
         raise EpicurusError(f"rule must be 'average', 'map' or 'gibbs', not {rule!r}")
+
+    def _average_prediction(self, x: Data) -> Distribution:
+        engine = self._engine
+        if self._problem.labels.predicted == "row":  # A column is read off the rows' densities outside torch.
+            return engine.untracked(lambda: self._problem.prediction(x, deferred(engine.predict)))
+        return self._problem.prediction(x, deferred(lambda inputs: engine.tracked(lambda: engine.predict(inputs))))
 
     @computing()
     def information(self, x: Data) -> Tensor:
@@ -445,7 +438,7 @@ class Posterior:
         """
         return max(self._engine.entropy(), 0.0)
 
-    @computing()
+    @computing(gradients=True)
     def loo(self) -> Tensor:
         """Leave-one-out: how well each label is predicted from all the others, with H held fixed.
 
@@ -461,8 +454,7 @@ class Posterior:
         """
         if not self.rows:
             return torch.zeros(0, dtype=torch.float64)
-        engine = self._engine
-        return engine.baseline + (engine.relative_evidence - double(engine.relative_without()))
+        return self._engine.tracked_loo()
 
     def update(self, x: Data | None, y: Data | None = None) -> Self:
         """The posterior given more rows as well. It is `infer` on all the rows, so H may grow.
@@ -578,6 +570,7 @@ class Posterior:
         resources.check(f"keeping {self.rows + 1:,} posteriors", "use after(rows)", memory=memory)
         return [self.after(rows) for rows in resources.track(range(self.rows + 1), "Replaying")]
 
+    @computing()
     def table(self, k: int = 10) -> pd.DataFrame:
         """The most probable hypotheses with their scores.
 
@@ -636,7 +629,7 @@ class Posterior:
         >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).summary()[-1]
         '6 hypotheses tie for the MAP'
         """
-        log_evidence = self._log_evidence_if_known()
+        log_evidence = log_evidence_if_known(self._engine)
         evidence = "log evidence over budget" if math.isnan(log_evidence) else f"log evidence {log_evidence:.4f}"
         lines = [
             f"Posterior over {amount(self.size)} hypotheses, given {self.rows:,} rows (engine: {self.engine})",
@@ -671,11 +664,3 @@ def ties_if_countable(posterior: Posterior) -> int | None:
         return posterior.ties()
     except OverBudget:
         return None
-
-
-def _unless_over_budget(total: Callable[[], float]) -> float:
-    """One of an engine's totals, or NaN where only its search is within the budget."""
-    try:
-        return total()
-    except OverBudget:
-        return math.nan

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +14,7 @@ from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
 
+from .algorithms.gradients import Answer
 from .algorithms.ranking import tolerance
 from .engine import Engine
 from .enumeration import Enumeration
@@ -52,14 +54,14 @@ class StructuredEngine(Engine[Tensor]):
     """
 
     problem: BoundModel
+    differentiable = True
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
         log_total, log_normaliser = map(double, self.log_totals())
         if log_total.item() == -math.inf:
             raise ImpossibleData()
-        self.log_evidence = log_total - log_normaliser
-        self.log_normaliser = log_normaliser.item()
+        self.set_totals(log_total, log_normaliser)
 
     @abstractmethod
     def log_totals(self) -> tuple[Tensor | float, Tensor | float]:
@@ -76,7 +78,8 @@ class StructuredEngine(Engine[Tensor]):
     @once
     def _listed(self) -> Enumeration[Tensor]:
         try:
-            listed = Enumeration(self.problem, self.resources)
+            with self.recording():
+                listed = Enumeration(self.problem, self.resources)
         except OverBudget as error:
             raise OverBudget(f"{self.name} has no method of its own for this query, and {error}") from None
         ours = (self.log_evidence.item(), self.log_normaliser)
@@ -87,6 +90,10 @@ class StructuredEngine(Engine[Tensor]):
                 "correct its log_totals, or declare the priors and likelihoods that it is right for"
             )
         return listed
+
+    def tracked(self, query: Callable[[], Answer]) -> Answer:
+        """Where `log_totals` gives no gradient, that of the enumerated part of an answer alone would be wrong."""
+        return super().tracked(query) if self.log_evidence.requires_grad else self.untracked(query)
 
     def top(self, k: int) -> list[Code]:
         return self._listed.top(k)

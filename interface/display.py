@@ -11,6 +11,7 @@ import pandas as pd
 from .inference.posterior import Posterior
 from .models.data.printing import show_number
 from .models.errors import OverBudget
+from .models.runtime import computing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,8 @@ class Display:
         """The picture of a posterior, a comparison or a penalty path."""
         from .plots.pictures import draw  # matplotlib takes a while to import.
 
-        return draw(subject, ax)
+        with computing():
+            return draw(subject, ax)
 
     def html(self, posterior: Posterior) -> str:
         """A posterior's summary and its best hypotheses."""

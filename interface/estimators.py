@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
@@ -93,6 +94,7 @@ class _Estimator(BaseEstimator, ABC):
         self.posterior_ = infer(self._model(), inputs, labels, progress=False)
         return self
 
+    @torch.no_grad()
     def _predict(self, X: Data) -> Distribution:
         check_is_fitted(self)
         return self.posterior_.predict(self._new_rows(X), self.rule)

@@ -15,8 +15,8 @@ from torch.distributions import Categorical, Distribution, Gamma, constraints
 
 from .data.frames import Data, plain
 from .errors import EpicurusError
-from .logspace import deviance, double, entropy_of, log_gamma_rest, log_poisson
-from .runtime import computing, once
+from .logspace import deviance, double, entropy_of, log_gamma_rest, log_poisson, log_sum
+from .runtime import computing, deferred, once
 
 Predictive = Tensor | Distribution
 """The labels of some rows: log weights with a last axis of classes, or a distribution of numbers."""
@@ -216,15 +216,22 @@ class Prediction(Distribution):
         sample: Callable[[int], Tensor],
     ) -> None:
         """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows."""
-        self._moments = moments
-        self._log_prob = log_prob
+        self._moments = deferred(moments)
+        self._log_prob = deferred(log_prob)
         self._sample = sample
         super().__init__(torch.Size([rows]), validate_args=False)
 
     @once
-    @computing()
     def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
         return self._moments()
+
+    def _through(self, step: Callable[[Tensor], Tensor]) -> Prediction:
+        """The same prediction, with `step` applied to each moment and log density."""
+        twin = copy.copy(self)
+        vars(twin).pop("_mean_and_variance", None)
+        twin._moments = deferred(lambda: (step(self.mean), step(self.variance)))
+        twin._log_prob = deferred(lambda value: step(self._log_prob(value)))
+        return twin
 
     @property
     def mean(self) -> Tensor:
@@ -236,7 +243,7 @@ class Prediction(Distribution):
         """The variance of each row's label, noise included, of shape (rows,)."""
         return self._mean_and_variance[1]
 
-    @computing()
+    @computing(gradients=True)
     def log_prob(self, value: Data | float) -> Tensor:
         """The log density of labels, or for counts their log probability.
 
@@ -331,22 +338,22 @@ def mixture(
 
 def _moments_by_block(rows: int, blocks: Components) -> tuple[Tensor, Tensor]:
     """Each block is a mixture of its components, and is then mixed with all the blocks before it."""
-    total = 0.0
+    total = double(0.0)
     mean = variance = torch.zeros(rows, dtype=torch.float64)
     for log_weights, part in blocks:
         weights = log_weights.exp().cpu()
-        weight = weights.sum().item()
+        weight = weights.sum()
         if weight > 0:
             own_mean, own_variance = mixture_moments(weights, part.mean.cpu(), part.variance.cpu())
-            both = double([[total], [weight]])
+            both = torch.stack([total, weight])[:, None]
             mean, variance = mixture_moments(both, torch.stack([mean, own_mean]), torch.stack([variance, own_variance]))
-            total += weight
+            total = total + weight
     return mean, variance
 
 
 def _log_prob_by_block(value: Tensor, blocks: Components) -> Tensor:
-    totals = [(weights + part.log_prob(value.to(weights.device))).logsumexp(0).cpu() for weights, part in blocks]
-    return torch.stack(totals).logsumexp(0)
+    totals = [log_sum(weights + part.log_prob(value.to(weights.device)), 0).cpu() for weights, part in blocks]
+    return log_sum(torch.stack(totals), 0)
 
 
 def _sample_by_block(n: int, rows: int, blocks: Components) -> Tensor:

@@ -34,6 +34,13 @@ def log_sum(values: Tensor, dim: int = -1) -> Tensor:
     return values.masked_fill(empty, 0.0).logsumexp(dim).masked_fill(empty.squeeze(dim), -math.inf)
 
 
+def log_add(first: Tensor, second: Tensor) -> Tensor:
+    """`logaddexp`, with a zero gradient where both terms are -inf."""
+    if not (first.requires_grad or second.requires_grad):
+        return first.logaddexp(second)
+    return log_sum(torch.stack(torch.broadcast_tensors(first, second)), 0)
+
+
 def sum_of_others(terms: Tensor) -> Tensor:
     """For each term along the last axis, the sum of the rest. Nothing is subtracted, so -inf is safe."""
     zero = torch.zeros_like(terms[..., :1])

@@ -208,7 +208,7 @@ class Hypothesis:
         size = self.problem.hypotheses.size(self.codes).item()
         return int(size) if size == int(size) else size
 
-    @computing()
+    @computing(gradients=True)
     def predict(self, x: Data) -> Distribution:
         """P(y | x, h), given the training labels too where the likelihood has parameters to learn.
 
@@ -230,6 +230,7 @@ class Hypothesis:
         """
         return self.problem.predict_with(self.code, x)
 
+    @computing()
     def __call__(self, x: Data) -> np.ndarray:
         """The most probable label of each row, or its expected value: an array of shape (rows,)."""
         return self.problem.labels.best_guess(self.predict(x))

@@ -4,10 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import torch
 from pyro import poutine
+
+Work = TypeVar("Work", bound=Callable[..., object])
 
 
 class Lock:
@@ -53,7 +55,7 @@ else:
                 return state[self.name]
 
 
-__all__ = ["Lock", "computing", "once", "private_run"]
+__all__ = ["Lock", "computing", "deferred", "once", "private_run"]
 
 _FIRST_PROCESS = os.getpid()
 _PYRO_STACK = threading.RLock()
@@ -69,6 +71,17 @@ def computing(gradients: bool = False) -> Iterator[None]:
     # Tensors made in inference mode could not take part in autograd later, which some queries use.
     with torch.inference_mode(False), torch.set_grad_enabled(record):
         yield
+
+
+def deferred(work: Work) -> Work:
+    """Work that will be done when it is asked for, but with autograd on or off as it is now."""
+    record = torch.is_grad_enabled()
+
+    def later(*arguments: object) -> object:
+        with computing(), torch.set_grad_enabled(record):
+            return work(*arguments)
+
+    return cast(Work, later)
 
 
 @contextmanager

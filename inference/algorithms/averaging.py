@@ -10,7 +10,7 @@ from torch.distributions import Distribution
 
 from epicurus.models.data.labels import Labels
 from epicurus.models.distributions import Predictive, mixture
-from epicurus.models.logspace import double
+from epicurus.models.logspace import double, log_add, log_sum
 from epicurus.models.settings import narrow
 
 from .cutoffs import RARE_CLASS
@@ -25,7 +25,8 @@ def average(labels: Labels, rows: int, blocks: Blocks, floor: float) -> Predicti
         return _log_average(blocks(-math.inf))
     if labels.predicted == "class":
         total = _log_average(blocks(floor))
-        return total if (total > -RARE_CLASS).all() else _log_average(blocks(-math.inf))
+        complete = floor == -math.inf or (total > -RARE_CLASS).all()
+        return total if complete else _log_average(blocks(-math.inf))
 
     def of_numbers(least: float) -> Iterator[tuple[Tensor, Distribution]]:
         return ((weights, narrow(part, Distribution)) for weights, part in blocks(least))
@@ -37,7 +38,7 @@ def _log_average(blocks: Iterable[tuple[Tensor, Predictive]]) -> Tensor:
     total = double(-math.inf)
     for log_weights, log_classes in blocks:
         terms = log_weights[..., None] + narrow(log_classes, Tensor)
-        total = torch.logaddexp(total, terms.logsumexp(0).cpu())
+        total = log_add(total, log_sum(terms, 0).cpu())
     return total
 
 

@@ -48,8 +48,13 @@ class Rebased(OnBaseline[Inputs]):
         self.inner = inner
         self.name = inner.name
         self.baseline = baseline
+        self.differentiable = inner.differentiable
         self.log_evidence = inner.log_evidence + baseline.sum()
         self.log_normaliser = inner.log_normaliser
+
+    @property
+    def tracked_normaliser(self) -> Tensor:
+        return self.inner.tracked_normaliser
 
     @property
     def footprint(self) -> float:

@@ -15,7 +15,7 @@ from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
-from epicurus.models.logspace import double, entropy_of
+from epicurus.models.logspace import double, entropy_of, log_add
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
@@ -57,7 +57,7 @@ class ErrorCounting(Engine[Tensor]):
         """For each table, log Σ weight(h) · exp(table[errors(h)]) over the h that say no to a row, and that say yes.
 
         Each result is 2 × rows. The weights are the prior's, not normalised. A result need only be right to within
-        1e-16 of exp(log_floor).
+        1e-16 of exp(log_floor). A `differentiable` engine keeps the gradient by the weights and by the tables.
         """
 
     @once
@@ -85,7 +85,7 @@ class ErrorCounting(Engine[Tensor]):
     def _by_label(self, if_right: Tensor, if_wrong: Tensor, x: Tensor, log_floor: float) -> Tensor:
         """Rows × labels: the sum of `if_right` over the h that say that label, and of `if_wrong` over the others."""
         right, wrong = self.split_by_errors([if_right, if_wrong], x, log_floor)
-        return right.logaddexp(wrong.flip(0)).T
+        return log_add(right, wrong.flip(0)).T
 
     def _with_one_more_label(self) -> tuple[Tensor, Tensor]:
         """By errors so far, the log likelihood with a new label that the hypothesis gets right, and gets wrong."""
@@ -98,7 +98,7 @@ class ErrorCounting(Engine[Tensor]):
         # No hypothesis gives a label less than this, so neither does their average.
         log_rarest = (torch.minimum(if_right, if_wrong) - self.by_errors)[possible].min().item()
         log_floor = self.log_joint_total + log_rarest if log_rarest > RAREST_LABEL else -math.inf
-        return self._by_label(if_right, if_wrong, inputs, log_floor) - self.log_joint_total
+        return self._by_label(if_right, if_wrong, inputs, log_floor) - (self.log_evidence + self.tracked_normaliser)
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         """A hypothesis is equally unsure of every row's label, so one row answers for all."""
@@ -115,7 +115,7 @@ class ErrorCounting(Engine[Tensor]):
         if_right = torch.cat([fewer, never])
         if_wrong = torch.cat([never, fewer])
         sums = self._by_label(if_right, if_wrong, self.problem.x, self.log_joint_total)
-        return sums.gather(1, self.problem.y[:, None])[:, 0] - self.log_normaliser
+        return sums.gather(1, self.problem.y[:, None])[:, 0] - self.tracked_normaliser
 
 
 def common_scale(log_largest: float, log_floor: float) -> float:

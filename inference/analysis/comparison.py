@@ -20,6 +20,7 @@ from epicurus.inference.posterior import Posterior
 from epicurus.inference.unions.posterior import UnionPosterior
 from epicurus.models.data.frames import Data
 from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData, NotExact, OverBudget
+from epicurus.models.runtime import computing
 from epicurus.models.specification import Learnable, Model
 
 if TYPE_CHECKING:
@@ -125,6 +126,7 @@ class _Row:
         except (OverBudget, NotExact) as error:
             self.notes.append(f"no {cell}: {error}")
 
+    @computing()
     def fill(self, posterior: Posterior) -> None:
         self.log_evidence = posterior.log_evidence.item()
         self.posterior = posterior

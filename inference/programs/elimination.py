@@ -115,7 +115,7 @@ class Elimination:
             for one, other in ((first, second), (second, first)):
                 absent = [position for position, axis in enumerate(axes) if axis not in _axes(one)]
                 rest = outside[result] + _aligned(other, axes)
-                outside[one] = rest.logsumexp(absent) if absent else rest
+                outside[one] = functools.reduce(log_sum, reversed(absent), rest)
 
         return self._step(result, retrace)
 
@@ -156,7 +156,7 @@ class Elimination:
             leaf = self.leaves[name]
             table = self.tables[name]
             declared = outside[leaf].permute([_axes(leaf).index(axis) for axis in self._declared_axes(table)])
-            totals.append(declared.reshape(len(leaf), -1, table.site.shape.numel()).logsumexp(1))
+            totals.append(log_sum(declared.reshape(len(leaf), -1, table.site.shape.numel()), 1))
         return totals
 
 

@@ -22,6 +22,7 @@ TOLERANCE = 1e-4
 """The function's own float32 arithmetic may round otherwise in a longer tensor."""
 
 
+@torch.no_grad()
 def require_rows_apart(query: Query, training_x: Data) -> None:
     """Refuse to predict labels that have another distribution after the training rows, where `update` puts them."""
     new_x, _ = query.call.arguments

@@ -17,6 +17,7 @@ from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data, plain
 from epicurus.models.distributions import Predictive, Unchecked, mixture_moments
 from epicurus.models.errors import EpicurusError
+from epicurus.models.logspace import log_sum
 from epicurus.models.settings import narrow
 
 from .assignments import Assignments
@@ -184,7 +185,7 @@ class NewLabels(Unchecked):
 def _log_mixture(log_weights: Tensor, log_probs: Tensor) -> Tensor:
     if len(log_weights) == 1:
         return log_probs[0]
-    return (log_weights + log_probs).masked_fill(log_weights.isneginf(), -math.inf).logsumexp(0)
+    return log_sum((log_weights + log_probs).masked_fill(log_weights.isneginf(), -math.inf), 0)
 
 
 def _components(forecast: Forecast, digits: Tensors, count: int, asks: Sequence[Ask], draws: bool) -> list[Tensor]:

@@ -18,7 +18,7 @@ from epicurus.inference.engine import Engine, Solves
 from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget, amount
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import double, entropy_of
+from epicurus.models.logspace import double, entropy_of, log_sum
 from epicurus.models.runtime import once
 
 from .parts import solve_part
@@ -89,7 +89,7 @@ class MixtureEngine(WeightedSum[Tensor]):
 
     def relative_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         log_priors, log_likelihoods = self._log_terms_by_part(codes)
-        return log_priors.logsumexp(0), log_likelihoods
+        return log_sum(log_priors, 0), log_likelihoods
 
     def tally(self) -> Tensor:
         return self.mean(lambda each: each.engine.tally())

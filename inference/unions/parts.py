@@ -37,11 +37,11 @@ class Solved:
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior, normalised within the part, and the log likelihood."""
-        log_weights, log_likelihoods = self.engine.relative_terms(codes)
-        return log_weights - self.engine.log_normaliser, log_likelihoods + self.shift.sum().item()
+        log_priors, log_likelihoods = self.engine.tracked_terms(codes)
+        return log_priors, log_likelihoods + self.shift.sum().item()
 
     def log_evidence_without(self) -> Tensor:
-        return self.engine.relative_without() + sum_of_others(self.shift)
+        return self.engine.tracked(self.engine.relative_without) + sum_of_others(self.shift)
 
 
 class Refuted:
@@ -60,6 +60,7 @@ class Refuted:
         return twin
 
     @once
+    @torch.enable_grad()  # The first query may want no gradients, but a later one may.
     def _prior(self) -> Engine:
         """A solution that knows the part's size and its prior."""
         if self.problem.has_rows:
@@ -72,8 +73,8 @@ class Refuted:
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The log prior, normalised within the part, and the log likelihood."""
-        log_weights, _ = self._prior.log_terms(codes)
-        return log_weights - self._prior.log_normaliser, self.problem.log_likelihood(codes) - self.baseline.sum().item()
+        log_priors, _ = self._prior.tracked_terms(codes)
+        return log_priors, self.problem.log_likelihood(codes) - self.baseline.sum().item()
 
     def log_evidence_without(self) -> Tensor:
         return self._by_halves() - sum_of_others(self.baseline)

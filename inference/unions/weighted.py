@@ -39,7 +39,7 @@ class Weighted(NamedTuple):
 class WeightedSum(OnBaseline[Inputs]):
     """P(D) = Σ_k share_k · P_k(D), and P(h | D) = Σ_k weight_k · P_k(h | D), where weight_k ∝ share_k · P_k(D)."""
 
-    log_normaliser = 0.0
+    differentiable = True
 
     def __init__(
         self, problem: Problem[Inputs], resources: Resources, parts: Sequence[Part], log_shares: Tensor
@@ -47,14 +47,15 @@ class WeightedSum(OnBaseline[Inputs]):
         super().__init__(problem, resources)
         self.baseline = shared_baseline(parts, log_shares, problem.rows)
         self.parts = parts = [part.less(self.baseline) for part in parts]
-        self.log_shares = log_shares.detach().cpu()
+        self.log_shares = log_shares.cpu()
         log_joints = log_shares.cpu() + torch.stack([part.log_evidence for part in parts])
         self._relative_evidence = log_sum(log_joints)
-        self.log_evidence = self._relative_evidence + self.baseline.sum()
+        self.set_totals(self._relative_evidence + self.baseline.sum(), double(0.0))
         if self.log_evidence.isneginf():
             possible = [part for part, share in zip(parts, self.log_shares.tolist()) if share > -math.inf]
             raise longest_lasting(part.failure for part in possible if isinstance(part, Refuted))
-        self.log_weights = log_joints.detach().log_softmax(0)
+        self.tracked_log_weights = log_joints.log_softmax(0)
+        self.log_weights = self.tracked_log_weights.detach()
         self.alive = [
             Weighted(position, log_weight, part.engine)
             for position, (part, log_weight) in enumerate(zip(parts, self.log_weights.tolist()))
@@ -71,7 +72,7 @@ class WeightedSum(OnBaseline[Inputs]):
 
     def part_prediction(self, each: Weighted, inputs: Inputs) -> Predictive:
         """One part's prediction, with the whole's classes."""
-        return each.engine.predict(self.part_inputs(each.part, inputs))
+        return each.engine.tracked(lambda: each.engine.predict(self.part_inputs(each.part, inputs)))
 
     @property
     def relative_evidence(self) -> Tensor:
@@ -113,9 +114,9 @@ class WeightedSum(OnBaseline[Inputs]):
             for each in self.heavy(floor):
                 if each.part not in made:
                     made[each.part] = self.part_prediction(each, inputs)
-                yield double([[each.log_weight]]), made[each.part]
+                yield self.tracked_log_weights[each.part].view(1, 1), made[each.part]
 
-        return average(self.problem.labels, len(inputs), blocks, self.floor)
+        return average(self.problem.labels, len(inputs), blocks, -math.inf if self.tracking else self.floor)
 
     def expected_entropy(self, inputs: Inputs) -> Tensor:
         return self.mean(lambda each: each.engine.expected_entropy(self.part_inputs(each.part, inputs)))
@@ -130,6 +131,6 @@ class WeightedSum(OnBaseline[Inputs]):
 
     def relative_without(self) -> Tensor:
         """No part is skipped: a light one, or even a refuted one, may fit all the rows but one."""
-        pairs = zip(self.parts, self.log_shares.tolist())
+        pairs = zip(self.parts, self.log_shares)
         terms = [share + part.log_evidence_without() for part, share in pairs if share > -math.inf]
-        return torch.stack(terms).logsumexp(0)
+        return log_sum(torch.stack(terms), 0)

@@ -20,7 +20,7 @@ from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.errors import ImpossibleData
 from epicurus.models.families.conjunctions import FREE
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import double
+from epicurus.models.logspace import double, log
 from epicurus.models.priors.penalties import PENALTIES
 
 from .boundaries import emptying_row
@@ -34,6 +34,8 @@ CELLS_A_STEP = 8
 BYTES_A_KEPT_EDGE = 8
 EDGES_AN_OPERATION = 100
 """A row reaches only a small share of the edges, so this many are charged as one operation."""
+BYTES_A_TRACKED_EDGE = 80
+"""What autograd keeps of each edge that leaves a state that a row reaches."""
 ROWS_A_TASK = 2048
 SKIPPED_SHARE = PRECISION / 10
 """The most of a result that all the states that are too light to follow may hold together."""
@@ -69,8 +71,7 @@ class Covers(ConjunctionEngine):
         # But for the empty concept, the prior is a product over the attributes.
         by_attribute = [weights.logsumexp(0) for weights in choice_weights(costs[1:], self.hypotheses.radices)]
         log_normaliser = (-costs[0]).logaddexp(sum(by_attribute, costs.new_zeros(())))
-        self.log_evidence = self.paths.log_total - log_normaliser
-        self.log_normaliser = log_normaliser.item()
+        self.set_totals(self.paths.log_total, log_normaliser)
         if self.log_evidence.isneginf():
             raise ImpossibleData()
 
@@ -182,6 +183,18 @@ class Covers(ConjunctionEngine):
             rejections=torch.cat([rejecting(each).flatten() for each in chances]).numpy(),
         )
 
+    def _lightest(self, log_total: float, log_floor: float) -> float:
+        """The probability under which a state need not be followed."""
+        states = sum(map(len, self.merged.children))
+        return SKIPPED_SHARE * math.exp(min(log_floor - log_total, 0)) / states
+
+    def _matches(self, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """The choice that each different row matches in each layer, and the position among those of each row."""
+        rows, position_of = distinct_rows(x.numpy())
+        matches = np.zeros((len(rows), len(self.entries)), np.int32)  # No row matches the empty concept.
+        matches[:, 1:] = matching_choices(rows[:, self.merged.order], np.array(self._radices[1:], np.int64))
+        return matches, position_of
+
     def split(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
         """Follow each row through the states that are heavy enough to matter."""
         from .kernels import acceptance
@@ -190,16 +203,44 @@ class Covers(ConjunctionEngine):
         log_total = paths.log_total.item()
         if log_total == -math.inf:
             return torch.full((2, len(x)), -math.inf, dtype=torch.float64)
-        states = sum(map(len, self.merged.children))
-        lightest = SKIPPED_SHARE * math.exp(min(log_floor - log_total, 0)) / states
-        edges = self._edges(paths.flows(lightest))
+        edges = self._edges(paths.flows(self._lightest(log_total, log_floor)))
 
-        rows, position_of = distinct_rows(x.numpy())
-        matches = np.zeros((len(rows), len(self.entries)), np.int32)  # No row matches the empty concept.
-        matches[:, 1:] = matching_choices(rows[:, self.merged.order], np.array(self._radices[1:], np.int64))
-        operations = len(rows) * len(edges.children) / EDGES_AN_OPERATION
-        self.resources.check(f"predicting {len(rows):,} rows", "predict fewer", operations)
-        tasks = [matches[start:stop] for start, stop in spans(len(rows), ROWS_A_TASK)]
+        matches, position_of = self._matches(x)
+        operations = len(matches) * len(edges.children) / EDGES_AN_OPERATION
+        self.resources.check(f"predicting {len(matches):,} rows", "predict fewer", operations)
+        tasks = [matches[start:stop] for start, stop in spans(len(matches), ROWS_A_TASK)]
         answers = self.resources.in_threads(lambda some: acceptance(some, *edges), tasks, "Rows")
         chances = np.concatenate([np.zeros((2, 0)), *answers], 1)[:, position_of]
         return torch.from_numpy(chances).log() + common_scale(log_total, log_floor)
+
+    def tracked_split(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        """A *visit* is a row and a state. Its `mass` is the probability of getting there by choices that accept it."""
+        paths = self._weighted(log_table, self.costs)
+        log_total = paths.log_total.item()
+        if log_total == -math.inf:
+            return torch.full((2, len(x)), -math.inf, dtype=torch.float64)
+        common_scale(log_total, log_floor)  # It refuses a sum that would underflow.
+        lightest = self._lightest(log_total, log_floor)
+        matches, position_of = self._matches(x)
+        rows = torch.arange(len(matches))
+        states = torch.zeros_like(rows)
+        mass = torch.ones(len(matches), dtype=torch.float64)
+        rejected = torch.zeros_like(mass)
+        edges = 0
+        for layer, radix in enumerate(self._radices):
+            edges += len(rows) * radix
+            job = f"keeping the gradient of predicting {len(matches):,} rows"
+            self.resources.check(job, "use fewer rows or torch.no_grad()", memory=edges * BYTES_A_TRACKED_EDGE)
+            ahead = paths.sums[layer + 1]
+            weights, children = paths.step(layer, states)
+            moved = mass[:, None] * (weights + ahead[children]).softmax(-1)
+            choices = torch.arange(radix)
+            accepts = (choices == FREE) | (choices == torch.from_numpy(matches[:, layer])[rows, None])
+            rejected = rejected.index_add(0, rows, moved.masked_fill(accepts, 0.0).sum(1))
+            followed = accepts & (moved > lightest)
+            visits, position = (rows[:, None] * len(ahead) + children)[followed].unique(return_inverse=True)
+            mass = mass.new_zeros(len(visits)).index_add(0, position, moved[followed])
+            rows = visits // len(ahead)
+            states = visits % len(ahead)
+        accepted = torch.zeros_like(rejected).index_add(0, rows, mass)
+        return log(torch.stack([rejected, accepted])[:, position_of]) + paths.log_total

@@ -27,13 +27,19 @@ class ConjunctionEngine(ErrorCounting):
     """An engine for conjunctions, which splits one table at a time."""
 
     hypotheses: ConjunctionSet
+    differentiable = True
 
     @abstractmethod
     def split(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
         """`split_by_errors` for one table: 2 × rows."""
 
+    @abstractmethod
+    def tracked_split(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        """The same in steps that autograd can follow, which take more time and memory."""
+
     def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
-        return [self.split(log_table, x, log_floor) for log_table in log_tables]
+        split = self.tracked_split if self.tracking or log_tables[0].requires_grad else self.split
+        return [split(log_table, x, log_floor) for log_table in log_tables]
 
     def part_costs(self) -> Tensor:
         """What a penalty charges for the empty concept, and then for constraining each attribute."""

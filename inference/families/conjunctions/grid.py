@@ -13,6 +13,7 @@ from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.conjunctions import FREE
+from epicurus.models.logspace import log
 from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.runtime import once
 
@@ -21,6 +22,8 @@ from .engine import ConjunctionEngine, choice_weights, grid_fits, matching_choic
 BYTES_A_COUNT = 4
 CELLS_A_CONJUNCTION = 4
 """The numbers that scoring holds for one conjunction, which set the length of a block."""
+TRACKED_CELLS_A_CONJUNCTION = 2
+"""A prediction is two sums, whatever the number of rows."""
 SLOW_EXP = -700
 """Below about here, exp takes a slow path for results that are nearly or wholly zero."""
 EXP_AT_ONCE = 1 << 17
@@ -125,11 +128,8 @@ class ConjunctionGrid(ConjunctionEngine, Enumeration[Tensor]):
         rejected = weights[-1:].clone()
         accepting = weights[:-1].numpy()[None]
         del weights  # So that the largest array is freed after the first attribute.
-        start_of_row = np.zeros(len(x), np.int64)
-        for radix, column in zip(self.hypotheses.radices, x.numpy().T):
-            longer = start_of_row * radix + matching_choices(column, radix)
-            starts, start_of_row = np.unique(longer, return_inverse=True)
-            parent, match = np.divmod(starts, radix)
+        steps, start_of_row = _row_starts(x, self.hypotheses.radices)
+        for radix, parent, match in steps:
             by_choice = accepting.reshape(len(accepting), radix, accepting.shape[1] // radix)
             rejected = rejected[parent] + rejecting(torch.from_numpy(by_choice.sum(-1)))[parent, match]
             accepting = by_choice[parent, FREE]
@@ -139,6 +139,37 @@ class ConjunctionGrid(ConjunctionEngine, Enumeration[Tensor]):
                 accepting[some] += by_choice[parent[some], match[some]] * has_level
         sums = torch.stack([rejected, torch.from_numpy(accepting[:, 0])])[:, start_of_row]
         return sums.log() + common_scale(log_largest, log_floor)
+
+    def tracked_split(self, log_table: Tensor, x: Tensor, log_floor: float) -> Tensor:
+        self.afford_gradient("a sum over the conjunctions", TRACKED_CELLS_A_CONJUNCTION)
+        log_weights = torch.cat([self._log_weights(start, stop) for start, stop in self.blocks])
+        log_terms = log_weights + log_table.index_select(0, self.errors)
+        log_scale = common_scale(log_terms.max().item(), log_floor)
+        weights = (log_terms - log_scale).exp()
+        rejected = weights[-1:]
+        accepting = weights[None, :-1]
+        steps, start_of_row = _row_starts(x, self.hypotheses.radices)
+        for radix, parent, match in steps:
+            by_choice = accepting.unflatten(1, (radix, -1))
+            rejected = rejected[parent] + rejecting(by_choice.sum(-1))[parent, match]
+            has_level = torch.from_numpy(match[:, None] != FREE)
+            accepting = by_choice[parent, FREE] + by_choice[parent, match] * has_level
+        return log(torch.stack([rejected, accepting[:, 0]])[:, start_of_row]) + log_scale
+
+
+def _row_starts(x: Tensor, radices: Sequence[int]) -> tuple[list[tuple[int, np.ndarray, np.ndarray]], np.ndarray]:
+    """The different starts of the rows, one attribute longer at each step; and which of the last each row is.
+
+    A step has the attribute's radix and, for each start, the shorter start that it extends and the choice it matches.
+    """
+    steps = []
+    start_of_row = np.zeros(len(x), np.int64)
+    for radix, column in zip(radices, x.numpy().T):
+        longer = start_of_row * radix + matching_choices(column, radix)
+        starts, start_of_row = np.unique(longer, return_inverse=True)
+        parent, match = np.divmod(starts, radix)
+        steps.append((radix, parent, match))
+    return steps, start_of_row
 
 
 def _constrained_prefixes(radices: Sequence[int]) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.bit_sets import WORD_BITS, pack
 from epicurus.inference.algorithms.cutoffs import margin
 from epicurus.inference.algorithms.error_counts import ErrorCounting, common_scale
+from epicurus.inference.algorithms.gradients import linear_in
 from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
@@ -73,6 +74,7 @@ class LabelTable(ErrorCounting, TableEngine):
     """Hypotheses that say yes or no, as bits."""
 
     name = "table"
+    differentiable = True
 
     def require_kind(self, table: Table, noise: Noise) -> None:
         if not isinstance(table, BitTable):
@@ -102,14 +104,22 @@ class LabelTable(ErrorCounting, TableEngine):
         from .kernels import split_bits
 
         log_scale = common_scale(log_terms.max().item(), log_floor)
-        terms = (log_terms - log_scale).exp().numpy()
+        scaled = (log_terms - log_scale).exp()
+        terms = scaled.numpy(force=True)
         word_of_row, bit_of_row = np.divmod(x.numpy(), WORD_BITS)
         wanted, position_of_row = np.unique(word_of_row, return_inverse=True)
         words = self._words
         sums = np.zeros((2, len(wanted), WORD_BITS))
         for part in self.over_blocks(lambda block: split_bits(words[block], terms[block], wanted), row_blocks(words)):
             sums += part
-        return torch.from_numpy(sums[:, position_of_row, bit_of_row]).log() + log_scale
+        by_row = torch.from_numpy(sums[:, position_of_row, bit_of_row])
+        return log(linear_in(scaled, by_row, lambda outer: self._by_hypothesis(outer, x))) + log_scale
+
+    def _by_hypothesis(self, by_answer: Tensor, x: Tensor) -> Tensor:
+        """For each hypothesis, the sum over the rows of the entry of `by_answer`, 2 × rows, for what it says."""
+        if_no, if_yes = by_answer.new_zeros(2, self.table.shape[1]).index_add(1, x, by_answer)
+        says = (torch.from_numpy(self.table.rows(block)) for block in row_blocks(self.table))
+        return torch.cat([torch.where(each, if_yes, if_no).sum(1) for each in says])
 
 
 def _binary_digits(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,6 +136,7 @@ class ProbabilityTable(TableEngine):
     """Hypotheses that give the probability of the positive label, with a known rate of noise on top."""
 
     name = "table"
+    differentiable = True
 
     def require_kind(self, table: Table, noise: Noise) -> None:
         if not noise.per_row or double(noise.rate).requires_grad or table.dtype not in (np.float32, np.float64):
@@ -157,6 +168,8 @@ class ProbabilityTable(TableEngine):
     def predict(self, inputs: Tensor) -> Tensor:
         from .kernels import split_probabilities
 
+        if self.tracking:
+            return narrow(super().predict(inputs), Tensor)
         weights = (self.joint(0, self.size) - self.log_total).exp().numpy()
         # Noise gives every label at least this probability, so lighter hypotheses add nothing to it, even together.
         rarest = min(self._rate, 1 - self._rate)
