@@ -1,4 +1,4 @@
-"""What every family of concepts shares: how many hypotheses the data leaves, and which label is the positive one."""
+"""What every family of concepts shares: which hypotheses the data leaves, and which label is the positive one."""
 
 from dataclasses import replace
 
@@ -6,15 +6,19 @@ import torch
 from torch import Tensor
 
 from epicurus.models.bound import BoundModel
-from epicurus.models.errors import EpicurusError, ImpossibleData
+from epicurus.models.errors import EpicurusError, ImpossibleData, amount
 from epicurus.models.likelihoods.classes import NoiseFree
 from epicurus.models.priors.penalties import Uniform
+from epicurus.models.problem import Hypothesis
 from epicurus.models.runtime import computing
-from epicurus.models.settings import narrow
+from epicurus.models.settings import check_whole, narrow
 
 from .engine import Engine
+from .enumeration import Enumeration
 from .posterior import Posterior
 
+OPERATIONS_A_SEARCH = 1_000_000
+"""An engine that does not list H takes up to a millisecond to find each next best hypothesis."""
 COMPARED_ROWS = 32
 SAME_PROBABILITY = 1e-9
 
@@ -44,14 +48,53 @@ class ConceptPosterior(Posterior):
         >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).version_space_size()
         6
         """
+        survivors = self._survivors()
+        return 0 if survivors is None else survivors.possible()
+
+    @computing()
+    def version_space(self, k: int | None = None) -> list[Hypothesis]:
+        """The hypotheses that no label refutes, whatever this model's prior and noise.
+
+        Parameters
+        ----------
+        k : int, optional
+            The most to list. By default all of them are listed, or if they are too many, none.
+
+        Returns
+        -------
+        list of Hypothesis
+            Smallest first. Hypotheses that give probabilities come in the order of their fit.
+
+        Raises
+        ------
+        OverBudget
+            If the list would be too long. `version_space_size()` says how long.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).version_space()[:3]
+        [AirTemp = Warm, Sky = Sunny, AirTemp = Warm and Wind = Strong]
+        """
+        check_whole("k", k, 0)
+        survivors = self._survivors()
+        if survivors is None or k == 0:
+            return []
+        count = survivors.possible() if k is None else min(k, survivors.possible())
+        operations = 0 if isinstance(survivors, Enumeration) else count * OPERATIONS_A_SEARCH
+        job = f"listing {amount(count)} hypotheses"
+        survivors.resources.check(job, "ask for the first k", operations, count * self._bytes_to_rank)
+        return self._wrap(survivors.top(count))
+
+    def _survivors(self) -> Engine | None:
+        """The solution in which only the version space has any weight, or None if that is empty."""
         problem = self._problem
         if not gives_labels(problem):
             raise EpicurusError("only hypotheses that give labels have a version space, and these give numbers")
         model = replace(problem.model, prior=Uniform(), likelihood=NoiseFree())
         try:
-            return self._origin.solver.solve(replace(problem, model=model)).possible()
+            return self._origin.solver.solve(replace(problem, model=model))
         except ImpossibleData:
-            return 0
+            return None
 
 
 def gives_labels(problem: BoundModel) -> bool:

@@ -244,6 +244,10 @@ class Posterior:
         """
         return Hypothesis(self._problem, self._engine.maximum_likelihood())
 
+    @property
+    def _bytes_to_rank(self) -> int:
+        return BYTES_A_RANKED_HYPOTHESIS + 3 * BYTES_A_CODE_ENTRY * self._problem.hypotheses.width
+
     @computing()
     def top(self, k: int = 10) -> list[Hypothesis]:
         """The most probable hypotheses.
@@ -264,7 +268,7 @@ class Posterior:
         [AirTemp = Warm, Sky = Sunny]
         """
         check_count("k", k)
-        each = BYTES_A_RANKED_HYPOTHESIS + 3 * BYTES_A_CODE_ENTRY * self._problem.hypotheses.width
+        each = self._bytes_to_rank
         resources = self._engine.resources
         if not resources.allows(memory=k * each):  # Only then is it worth counting H, which may have fewer than k.
             resources.check(f"listing {k:,} hypotheses", "ask for fewer", memory=min(k, self.size) * each)

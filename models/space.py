@@ -20,7 +20,7 @@ from .settings import Settings
 IN_WORDS = {
     "size": "a size for each hypothesis",
     "bits": "a code length for each hypothesis",
-    "extension": "concepts that cover a known number of inputs",
+    "extension": "concepts that cover a known number of inputs (sets do, and so do functions on a declared domain=)",
     "list": "hypotheses that are listed by name",
     "label": "hypotheses that give each row a class",
     "value": "hypotheses that give each row a number (for a curve, list its levels)",
@@ -62,7 +62,7 @@ class Space(Settings, ABC):
         - "size": they have `size`, for `Complexity`;
         - "bits": they have `bits(codes)`, their code lengths, for `DescriptionLength`;
         - "extension": they have `log_extension(codes)`, the log of the number of inputs that each covers, for
-          `SizePrinciple`;
+          `SizePrinciple`. For its `outliers` and for `generate`, they list all the inputs as their `domain`;
         - "negations": with each concept, H has its opposite, so that it does not matter which label is positive.
 
     Examples

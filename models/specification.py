@@ -98,6 +98,8 @@ class Model(ModelParts[SpaceKind]):
         likelihood = self.likelihood.resolve(x, y)
         y = likelihood.complete(x, y)
         hypotheses, labels, inputs, targets = self.space.fix(x, y, self.prior, likelihood, self.positive)
+        if targets is not None:
+            likelihood.check(hypotheses, x, targets)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
         columns = tuple(x.columns) if isinstance(x, pd.DataFrame) else None
         return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets, columns)

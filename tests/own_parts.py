@@ -16,6 +16,7 @@ class RectangleSet(ep.Hypotheses):
     def __init__(self, side):
         spans = list(itertools.combinations_with_replacement(range(side), 2))
         self.corners = torch.tensor([(*across, *up) for across in spans for up in spans])
+        self.domain = list(itertools.product(range(side), repeat=2))
 
     @property
     def count(self):

@@ -17,9 +17,9 @@ from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import BoundUnion, UnionSet
 from epicurus.models.data.frames import Data, as_frame, as_series, plain
 from epicurus.models.data.labels import read_numbers
+from epicurus.models.data.rows import rows_of
 from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData, OverBudget
 from epicurus.models.families.conjunctions import ConjunctionSet
-from epicurus.models.families.explicit.functions import rows_of
 from epicurus.models.families.formulas import FormulaSet
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.likelihoods.base import Likelihood

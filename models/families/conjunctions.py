@@ -1,20 +1,25 @@
 """Conjunctions of attribute values: the space of Find-S and candidate elimination."""
 
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.attributes import Attribute, Attributes
-from epicurus.models.data.frames import Data, as_frame, listing
-from epicurus.models.errors import EpicurusError
+from epicurus.models.data.attributes import MOST_KEYS, Attribute, Attributes
+from epicurus.models.data.frames import Data, as_frame, listing, with_columns
+from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code, Hypotheses, digits
+from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.domain import Domain
 from epicurus.models.logspace import double
+from epicurus.models.priors.base import Prior
 from epicurus.models.settings import check_whole
-from epicurus.models.space import Space
+from epicurus.models.space import Encoded, Space
 
 FREE = 0
 """The choice that leaves an attribute unconstrained. Choice c above it requires level c - 1."""
@@ -55,6 +60,63 @@ class Conjunctions(Space):
         repeated = min(MOST_REPEATED, len(frame) // 2)
         return ConjunctionSet(Attributes.of(frame, self.bins, few=max(self.bins, repeated)))
 
+    def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
+        encoded = super().fix(x, y, prior, likelihood, positive)
+        if "extension" in likelihood.takes and isinstance(encoded.hypotheses, ConjunctionSet):
+            encoded.hypotheses.domain = Combinations.of(encoded.hypotheses.attributes, x, encoded.x)
+        return encoded
+
+
+@dataclass(frozen=True)
+class Combinations(Domain):
+    """Every combination of the attributes' levels. `cells` has, for each attribute, a value at each of its levels."""
+
+    attributes: Attributes
+    cells: Sequence[pd.Series] = field(compare=False)
+
+    @classmethod
+    def of(cls, attributes: Attributes, x: Data, levels: Tensor) -> Self:
+        """An interval is stood for by the first training row in it."""
+        cells = []
+        for attribute, (_, column), own in zip(attributes, with_columns(x, attributes.names).items(), levels.T):
+            if attribute.cuts is None:
+                values = [attribute.value(level) for level in range(attribute.levels)]
+                cells.append(pd.Series(pd.Categorical(values, attribute.values, ordered=attribute.ordered)))
+            else:
+                cells.append(column.iloc[np.unique(own.numpy(), return_index=True)[1]])
+        return cls(attributes, cells)
+
+    @property
+    def size(self) -> int:
+        return math.prod(attribute.levels for attribute in self.attributes)
+
+    def _numbered(self, levels: Tensor) -> Tensor:
+        if self.size >= MOST_KEYS:
+            raise OverBudget(f"the domain has {amount(self.size)} inputs, too many to number: use fewer attributes")
+        numbers = torch.zeros(levels.shape[:-1], dtype=torch.int64)
+        for attribute, own in zip(self.attributes, levels.unbind(-1)):
+            numbers = numbers * attribute.levels + own
+        return numbers
+
+    @property
+    def _levels(self) -> Tensor:
+        return torch.tensor([attribute.levels for attribute in self.attributes])
+
+    def positions(self, x: Data) -> np.ndarray:
+        levels = self.attributes.encode(x)
+        return self._numbered(levels).masked_fill((levels == self._levels).any(1), -1).numpy()
+
+    def take(self, positions: np.ndarray, x: Data) -> pd.DataFrame:
+        levels = digits(torch.from_numpy(positions), self._levels.tolist()).T.numpy()
+        columns = [cells.iloc[own].reset_index(drop=True) for cells, own in zip(self.cells, levels)]
+        return pd.DataFrame(dict(zip(self.attributes.names, columns)))
+
+    def draw_covered(self, hypotheses: Hypotheses, codes: Tensor, n: int, x: Data) -> Tensor:
+        choices = codes[:, None, 1:]
+        any_level = (torch.rand(len(codes), n, len(self.attributes), dtype=torch.float64) * self._levels).long()
+        levels = torch.where(choices == FREE, any_level, choices - 1)
+        return self._numbered(levels).masked_fill(codes[:, :1] > 0, -1)
+
 
 class ConjunctionSet(Hypotheses):
     """A code is a flag for the empty concept, then a choice for each attribute. The empty concept is numbered last.
@@ -66,6 +128,8 @@ class ConjunctionSet(Hypotheses):
     `radices` has each attribute's number of choices. `part_sizes` and `part_bits` have what each entry of a code adds
     when it is not 0.
     """
+
+    domain: Domain | None = None
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes

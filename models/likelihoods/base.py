@@ -59,6 +59,9 @@ class Likelihood(Settings, ABC, Generic[HypothesesKind, LabelsKind]):
         """The labels, where this likelihood lets users leave them out."""
         return y
 
+    def check(self, hypotheses: HypothesesKind, x: Data, y: Tensor) -> None:
+        """Refuse training rows that this likelihood cannot be of, given their encoded labels. By default, none."""
+
     @abstractmethod
     def labels(self, y: Data | None, hypotheses: HypothesesKind, positive: Hashable) -> LabelsKind:
         """The encoding of y, read from the training labels."""

@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from epicurus.models.data.frames import Data, plain
 from epicurus.models.data.labels import Classes, read_classes, read_concept
 from epicurus.models.errors import EpicurusError, OverBudget
@@ -12,6 +14,7 @@ from epicurus.models.settings import Parameter, check_range
 
 from .base import BoundLikelihood, Likelihood
 from .conjugate import ClassShares
+from .domain import Listed, domain_of
 from .noise import Noise, StrongSampling, UnknownNoise
 
 MOST_CLASSES = 100
@@ -76,12 +79,18 @@ class LabelNoise(OfClasses):
         return Noise(hypotheses, labels, self.rate)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SizePrinciple(OfClasses):
     """Each positive example is drawn from the concept, so it has probability 1 / |h| and small concepts gain.
 
     Without y, every row is a positive example. A negative one only refutes the concepts that cover it. A prediction is
     the probability that the concept covers the new input.
+
+    Parameters
+    ----------
+    outliers : float or Tensor
+        The share of the positive examples that are drawn evenly from the space's whole domain instead, so that one odd
+        example does not refute a concept.
 
     Examples
     --------
@@ -90,13 +99,35 @@ class SizePrinciple(OfClasses):
     {'even': 0.2, 'small and even': 0.8}
     """
 
+    outliers: Parameter = 0.0
     takes = ("extension",)
+
+    def __post_init__(self) -> None:
+        check_range("outliers", self.outliers, 0, 1, closed=True)
+
+    @property
+    def _has_outliers(self) -> bool:
+        return isinstance(self.outliers, Tensor) or bool(self.outliers)
 
     def complete(self, x: Data, y: Data | None) -> Data | None:
         return [True] * len(plain(x)) if y is None else y
 
     def bind(self, hypotheses: Hypotheses, labels: Classes) -> BoundLikelihood:
-        return StrongSampling(hypotheses, labels)
+        if not self._has_outliers:
+            return StrongSampling(hypotheses, labels)
+        domain = domain_of(hypotheses)
+        if domain is None:
+            raise EpicurusError(
+                "outliers are drawn from all the inputs that there are: declare them, as in "
+                "Explicit(hypotheses, domain=range(1, 101))"
+            )
+        return StrongSampling(hypotheses, labels, self.outliers, domain.size)
+
+    def check(self, hypotheses: Hypotheses, x: Data, y: Tensor) -> None:
+        """A positive example must be in the domain."""
+        domain = domain_of(hypotheses) if self._has_outliers else getattr(hypotheses, "domain", None)
+        if isinstance(domain, Listed):
+            domain.require(x, y.numpy() == 1)
 
 
 @dataclass(frozen=True)

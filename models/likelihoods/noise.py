@@ -12,7 +12,7 @@ from epicurus.models.data.labels import Classes
 from epicurus.models.distributions import Coupled, NoisyLabel
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import HasExtension
-from epicurus.models.logspace import double, log
+from epicurus.models.logspace import double, log, log_add
 from epicurus.models.settings import Parameter, narrow
 
 from .base import OfOutputs
@@ -124,19 +124,41 @@ class UnknownNoise(Noise):
 
 @dataclass(frozen=True, eq=False)
 class StrongSampling(OfOutputs):
-    """A positive example is drawn evenly from the concept. A negative one only refutes the concepts that cover it."""
+    """A positive example is drawn evenly from the concept. A negative one only refutes the concepts that cover it.
+
+    With `outliers`, that share of the positive examples is drawn evenly from all `domain_size` inputs instead.
+    """
+
+    outliers: Parameter = 0.0
+    domain_size: int | None = None
 
     @property
     def kind(self) -> str:
         return "positive examples"
 
-    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+    def log_example(self, log_size: Tensor) -> tuple[Tensor, Tensor]:
+        """The log probability of one positive example that concepts of these log sizes cover, and that they do not."""
+        log_size = log_size.clamp(min=0)  # The empty concept covers no example, and must not give an infinite term.
+        if self.domain_size is None:
+            return -log_size, double(-math.inf, log_size.device)
+        outliers = double(self.outliers, log_size.device)
+        log_outlier = log(outliers) - math.log(self.domain_size)
+        return log_add(log(1 - outliers) - log_size, log_outlier), log_outlier
+
+    def _covers(self, codes: Tensor, x: Tensor) -> Tensor:
         covers = self.outputs(codes, x)
+        if covers.is_floating_point() or self.hypotheses.classes is not None:
+            raise EpicurusError("SizePrinciple needs hypotheses that say True or False, not probabilities or labels")
+        return covers.bool()
+
+    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
+        covers = self._covers(codes, x)
         concepts = narrow(self.hypotheses, HasExtension)
         log_size = double(concepts.log_extension(codes.reshape(-1, codes.shape[-1]))).reshape(*codes.shape[:-1], 1)
-        log_right = torch.where(covers, -log_size, 0.0)
-        return NoisyLabel(covers, log_right, log_wrong=double(-math.inf, x.device), classes=2)
+        log_covered, log_outlier = self.log_example(log_size)
+        log_wrong = log_outlier if self.domain_size is None else torch.where(covers, -math.inf, log_outlier)
+        return NoisyLabel(covers, torch.where(covers, log_covered, 0.0), log_wrong, classes=2)
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Tensor:
-        covers = self.outputs(codes, x_new)
+        covers = self._covers(codes, x_new)
         return NoisyLabel(covers, double(0.0, x.device), log_wrong=double(-math.inf, x.device), classes=2).logits

@@ -97,6 +97,7 @@ LIKELIHOODS = {
     "known noise": (like.LabelNoise(0.2), "two classes"),
     "unknown noise": (like.LabelNoise(), "two classes"),
     "size principle": (like.SizePrinciple(), "two classes"),
+    "size principle with outliers": (like.SizePrinciple(0.1), "two classes"),
     "custom": (like.Custom(lambda says: 0.7 * says + 0.15), "two classes"),
     "dirichlet": (like.Dirichlet(), "three classes"),
     "bernoulli": (like.Bernoulli(), "two classes"),

@@ -16,7 +16,7 @@ from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.families.explicit.named import TableSet
+from epicurus.models.families.explicit.named import TableSet, TrackedTable
 from epicurus.models.families.explicit.tables import BitTable, Table, row_blocks
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree
 from epicurus.models.likelihoods.noise import Noise
@@ -39,6 +39,8 @@ class TableEngine(Enumeration[Tensor]):
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         if not isinstance(problem.hypotheses, TableSet):
             raise Declined("the hypotheses are not one table")
+        if isinstance(problem.hypotheses, TrackedTable):
+            raise Declined("the table needs its gradient")
         self.table = problem.hypotheses.table
         if math.prod(self.table.shape) < SMALLEST:
             raise Declined("the table is so small that enumeration is quickest")

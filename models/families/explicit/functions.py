@@ -1,10 +1,11 @@
 """Hypotheses that are asked about each row: functions, sets, small tables and constants."""
 
 import copy
+import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set, Sized
 from numbers import Real
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.errors import RowError
-from epicurus.models.data.frames import Data, as_frame, listing, ordered, plain
+from epicurus.models.data.frames import Data, listing, ordered, plain, take_rows
+from epicurus.models.data.rows import as_python, key_of, rows_of
 from epicurus.models.errors import EpicurusError
+from epicurus.models.likelihoods.domain import Listed, require_listable
 from epicurus.models.likelihoods.own import SUM_TOLERANCE
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
@@ -31,6 +34,18 @@ Answers = list[list[object]]
 """What each hypothesis says of each row, as Python objects: hypotheses × rows."""
 
 
+class Tracked(float):
+    """An answer that is a tensor with a gradient. It is checked as the float that it equals."""
+
+    tensor: Tensor
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        number = cls(tensor.item())
+        number.tensor = double(tensor).reshape(())
+        return number
+
+
 class FunctionSet(Named):
     """A row is encoded as what every hypothesis says of it, so the user's functions run once for each row.
 
@@ -45,8 +60,10 @@ class FunctionSet(Named):
         members: Mapping[Hashable, object],
         vectorized: bool,
         x: Data,
+        domain: Listed | None = None,
     ) -> None:
-        super().__init__(names, sizes, gives_numbers)
+        super().__init__(names, sizes, gives_numbers, domain)
+        self.no_rows = None if domain is None else _no_rows(x)
         self.members = members
         self.vectorized = vectorized
         answers = self._ask(x)
@@ -105,7 +122,7 @@ class FunctionSet(Named):
     def _as_numbers(self, answers: Answers) -> Tensor:
         """Numbers or probabilities; or bools, if every probability is 0 or 1."""
         try:
-            values = double(answers)
+            values = _as_tensor(answers)
         except (TypeError, ValueError):
             values = double(math.nan)
         if self.gives_numbers:
@@ -121,13 +138,13 @@ class FunctionSet(Named):
 
         def chances(answer: object) -> list[float]:
             shares = _as_shares(answer) if isinstance(answer, Mapping | Hashable) else {}
-            return [shares.get(label, 0) for label in classes]
+            return [cast(float, _read(shares.get(label, 0))) for label in classes]
 
         def is_wrong(answer: object) -> bool:
             own = chances(answer)
             return not (min(own) >= 0 and abs(sum(own) - 1) < SUM_TOLERANCE)
 
-        values = double([[chances(answer) for answer in own] for own in answers])
+        values = _as_tensor([chances(answer) for own in answers for answer in own])
         values = values.reshape(self.count, len(answers[0]), len(classes))
         if not ((values >= 0).all() and ((values.sum(-1) - 1).abs() < SUM_TOLERANCE).all()):
             self._refuse_first(answers, is_wrong, f"one of {listing(classes)}, or a dict that shares 1 among them,")
@@ -136,13 +153,52 @@ class FunctionSet(Named):
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
         return self.as_outputs(x.transpose(0, 1)[codes[:, 0]])
 
+    def covered(self) -> Listed:
+        """Where every hypothesis is a set, the inputs that are in any of them."""
+        sets = [narrow(member, Collection) for member in self.members.values()]
+        require_listable(max(map(len, sets)))
+        return Listed(ordered(set().union(*sets)))
+
     @once
     def _log_extensions(self) -> Tensor:
-        return double([len(narrow(member, Sized)) for member in self.members.values()]).log()
+        if self.domain is None:
+            return double([len(narrow(member, Sized)) for member in self.members.values()]).log()
+        try:
+            answers = self._ask(self.domain.like(self.no_rows))
+            covers = self._as_numbers(answers)
+            if covers.dtype != torch.bool:
+                self._refuse_first(answers, lambda answer: answer not in (0, 1), "True or False")
+        except RowError as error:
+            example = self.domain.keys[error.position]
+            raise EpicurusError(error.restate(f"the input {example!r} of the domain")) from error
+        return covers.sum(1).double().log()
 
     def log_extension(self, codes: Tensor) -> Tensor:
-        """Where every hypothesis is a set, the log of its number of members."""
+        """The log of the number of inputs of the domain that each covers. With no domain, a set covers its own."""
         return self._log_extensions.to(codes.device)[codes[:, 0]]
+
+
+def _no_rows(x: Data) -> Data:
+    """An empty container of the kind that the user's functions are written for."""
+    return [] if isinstance(x, Set) else take_rows(x if isinstance(x, Tensor) else plain(x), np.zeros(0, np.int64))
+
+
+def _read(answer: object) -> object:
+    """An answer as Python's own object."""
+    if isinstance(answer, Tensor) and answer.requires_grad and answer.numel() == 1:
+        return Tracked.of(answer)
+    return as_python(answer)
+
+
+def _as_tensor(table: Sequence[Sequence[object]]) -> Tensor:
+    """A table of numbers, with the gradients of any that have them."""
+    values = double(table)
+    if Tracked not in set(map(type, itertools.chain.from_iterable(table))):
+        return values
+    cells = itertools.chain.from_iterable(table)
+    tracked = {place: cell.tensor for place, cell in enumerate(cells) if isinstance(cell, Tracked)}
+    places = torch.tensor(list(tracked))
+    return values.flatten().index_copy(0, places, torch.stack(list(tracked.values()))).view(values.shape)
 
 
 def _is_probability(answer: object) -> bool:
@@ -171,7 +227,11 @@ def _names_classes(answer: object) -> bool:
 
 def _ask_at_once(name: Hashable, function: Callable[[Data], object], x: Data, rows: int) -> list[object]:
     try:
-        return np.broadcast_to(plain(function(x)), rows).tolist()
+        answers = function(x)
+        as_numbers = np.broadcast_to(plain(answers), rows).tolist()
+        if isinstance(answers, Tensor) and answers.requires_grad:
+            return [Tracked.of(answer) for answer in answers.expand(rows)]
+        return as_numbers
     except MISTAKES as error:
         raise EpicurusError(f"the hypothesis {name!r} must give one answer for each row, but: {error!r}") from error
 
@@ -180,7 +240,7 @@ def _ask_row_by_row(name: Hashable, member: object, rows: list[object]) -> list[
     answers = []
     try:
         for row in rows:
-            answers.append(_python(_answer(member, row)))
+            answers.append(_read(_answer(member, row)))
     except MISTAKES as error:
         complaint = f"makes the hypothesis {name!r} fail with {error!r}"
         if callable(member):
@@ -189,53 +249,20 @@ def _ask_row_by_row(name: Hashable, member: object, rows: list[object]) -> list[
     return answers
 
 
-class Row(dict[Hashable, object]):
-    """A row of a frame: row["Sky"] or row.Sky."""
-
-    def __getattr__(self, name: str) -> object:
-        if name not in self:
-            raise AttributeError(f"there is no column {name!r}")
-        return self[name]
-
-
-def rows_of(x: Data) -> list[object]:
-    """The inputs one by one, as a user's function of one row gets them."""
-    if isinstance(x, Tensor | np.ndarray) and x.ndim > 1:
-        return list(x)
-    inputs = plain(x)
-    if isinstance(inputs, pd.DataFrame | Mapping):
-        return [Row(row) for row in as_frame(inputs).to_dict("records")]
-    if not pd.api.types.is_list_like(inputs):
-        raise EpicurusError(f"x must be a sequence with one input per example, not {inputs!r}")
-    return inputs.tolist() if isinstance(inputs, np.ndarray) else list(inputs)
-
-
-def _python(value: object) -> object:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray | Tensor) else value
-
-
-def _key(row: object) -> Any:
-    """A row as a member of a set or an index of a table: its one cell, or a tuple of its cells."""
-    cells = list(row.values()) if isinstance(row, Row) else _python(row)
-    if not isinstance(cells, list):
-        return cells
-    return cells[0] if len(cells) == 1 else tuple(cells)
-
-
 def _answer(member: object, row: object) -> object:
     """What one hypothesis says of one row."""
     if callable(member):
         return member(row)
     if isinstance(member, Set | range):
-        return _key(row) in member
-    if isinstance(member, Mapping) and _key(row) is None and None not in member:
+        return key_of(row) in member
+    if isinstance(member, Mapping) and key_of(row) is None and None not in member:
         return member  # Without inputs, a dict can only be label: probability.
     if isinstance(member, Mapping | pd.Series):
-        return member[_key(row)]
+        return member[key_of(row)]
     if isinstance(member, np.ndarray | Tensor) and member.ndim == 0:
         return member
     if isinstance(member, ARRAYS):
-        position = _key(row)
+        position = key_of(row)
         if position < 0:  # Python would count from the end.
             raise IndexError(position)
         return member[position]

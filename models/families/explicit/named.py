@@ -10,14 +10,17 @@ from torch import Tensor
 from epicurus.models.data.frames import Data, as_frame, listing, plain
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses
+from epicurus.models.likelihoods.domain import Listed
+from epicurus.models.runtime import once
 
-from .tables import Table
+from .tables import BitTable, Table
 
 
 class Named(Hypotheses):
     """The members of an `Explicit` space, numbered in order."""
 
-    def __init__(self, names: pd.Index, sizes: Tensor, gives_numbers: bool) -> None:
+    def __init__(self, names: pd.Index, sizes: Tensor, gives_numbers: bool, domain: Listed | None) -> None:
+        self.domain = domain
         self.names = names
         self.sizes = sizes
         self.gives_numbers = gives_numbers
@@ -60,9 +63,15 @@ class TableSet(Named):
     """Hypotheses × inputs, as one table. An input is encoded as the number of its column."""
 
     def __init__(
-        self, names: pd.Index, sizes: Tensor, gives_numbers: bool, table: Table, inputs: pd.Index | None
+        self,
+        names: pd.Index,
+        sizes: Tensor,
+        gives_numbers: bool,
+        table: Table,
+        inputs: pd.Index | None,
+        domain: Listed | None,
     ) -> None:
-        super().__init__(names, sizes, gives_numbers)
+        super().__init__(names, sizes, gives_numbers, domain)
         if not (gives_numbers or table.holds_probabilities):
             raise EpicurusError("a table of hypotheses must hold probabilities, between 0 and 1")
         self.table = table
@@ -91,6 +100,22 @@ class TableSet(Named):
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
         return self.as_outputs(self._each(codes, lambda rows: rows.index_select(1, x)))
 
+    @once
+    def _counted(self) -> Tensor | slice:
+        """The columns of the domain."""
+        return slice(None) if self.domain is None else self.encode(self.domain.keys)
+
     def log_extension(self, codes: Tensor) -> Tensor:
-        """A hypothesis covers the inputs of which it says yes."""
-        return self._each(codes, lambda rows: rows.sum(1).double().log())
+        """A hypothesis covers the inputs of the domain of which it says yes."""
+        if not isinstance(self.table, BitTable):
+            raise EpicurusError("to count the inputs that a hypothesis covers, its table must hold True and False")
+        return self._each(codes, lambda rows: rows[:, self._counted].sum(1).double().log())
+
+
+class TrackedTable(TableSet):
+    """A table that is a tensor with a gradient, which only torch may read."""
+
+    tensor: Tensor
+
+    def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+        return self.as_outputs(self.tensor.to(codes.device)[:, x][codes[:, 0]])

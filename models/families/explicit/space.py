@@ -7,20 +7,23 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from epicurus.models.data.frames import Data, plain
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import NoiseFree
+from epicurus.models.likelihoods.domain import Listed
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Uniform
-from epicurus.models.settings import Settings
+from epicurus.models.settings import Settings, narrow
 from epicurus.models.space import Encoded, Space, encode
 
 from .functions import ARRAYS, FunctionSet
-from .named import Named, TableSet
+from .named import Named, TableSet, TrackedTable
+from .sets import Memberships, SetTable, as_memberships
 from .tables import Table, kept
 
 
@@ -39,11 +42,15 @@ class Explicit(Space):
 
         `infer` copies all of these but the functions, and a table of over 250 MB that is not all zeros and ones. If
         such a table changes afterwards, its posterior refuses any query that would read a changed row.
+        A dict of arrays, or of many sets, is read once, when the space is made.
     sizes : list or dict, optional
         One number for each hypothesis, in order or by name. `Complexity` penalises it, and `DescriptionLength` takes
         it as bits.
     vectorized : bool
         Whether each function takes all of x at once, and gives one answer for each row.
+    domain : sequence or table, optional
+        All the inputs that there are, such as `range(1, 101)`. `SizePrinciple` counts those that a hypothesis covers.
+        By default a set covers its members, and a table's domain is its columns.
 
     Examples
     --------
@@ -56,17 +63,22 @@ class Explicit(Space):
     members: Mapping[Any, object] | Data
     sizes: Sequence[float] | Mapping[Any, float] | np.ndarray | Tensor | None = None
     vectorized: bool = False
+    domain: Data | Set[Hashable] | Listed | None = None
     names: pd.Index = field(init=False)
     _table: np.ndarray | Table | None = field(init=False)
     _inputs: pd.Index | None = field(init=False)
+    _tensor: Tensor | None = field(init=False)
+    _sets: Memberships | None = field(init=False)
     _by_name: dict[Hashable, object] = field(init=False)
     needs_inputs = False
 
     def __post_init__(self) -> None:
         members = plain(self.members)
+        sets = None
         if isinstance(members, Mapping):
             names = pd.Index(list(members), dtype=object, tupleize_cols=False)
             table = _as_one_table(list(members.values()))
+            sets = as_memberships(list(members.values()))
         elif isinstance(members, np.ndarray | pd.DataFrame) and members.ndim == 2:
             table = np.require(members, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
             names = members.index if isinstance(members, pd.DataFrame) else pd.RangeIndex(len(table))
@@ -81,18 +93,21 @@ class Explicit(Space):
             sizes=None if self.sizes is None else _read_sizes(self.sizes, names),
             _table=table,
             _inputs=members.columns if isinstance(members, pd.DataFrame) else None,
-            _by_name=dict(members) if table is None else {},
+            _tensor=None if table is None else _with_gradient(self.members),
+            _sets=sets,
+            _by_name=dict(members) if table is None and sets is None else {},
+            domain=Listed.of(self.domain),
         )
 
     @property
     def supplies(self) -> frozenset[str]:
-        """What priors and likelihoods may ask of the hypotheses. Only sets and tables of bools have an extension."""
+        """What priors and likelihoods may ask of the hypotheses. Functions have an extension only on a `domain`."""
         supplies = {"label", "value", "list"}
         if self._table is None:
             has_extension = all(isinstance(member, Set | range) for member in self._by_name.values())
         else:
             has_extension = self._table.dtype.kind in "biu"
-        if has_extension:
+        if has_extension or self.domain is not None:
             supplies.add("extension")
         if self.sizes is not None:
             supplies |= {"size", "bits"}
@@ -104,12 +119,21 @@ class Explicit(Space):
     def hypotheses(self, x: Data, numbers: bool = False) -> Named:
         """With `numbers`, they give values and not labels."""
         sizes = double(np.zeros(len(self.names)) if self.sizes is None else self.sizes)
+        domain = Listed.of(self.domain)
+        if self._sets is not None:
+            return SetTable(self.names, sizes, numbers, self._sets, domain)
         if self._table is None:
-            return FunctionSet(self.names, sizes, numbers, self._by_name, self.vectorized, x)
-        return TableSet(self.names, sizes, numbers, kept(self._table), self._inputs)
+            return FunctionSet(self.names, sizes, numbers, self._by_name, self.vectorized, x, domain)
+        if self._tensor is None:
+            return TableSet(self.names, sizes, numbers, kept(self._table), self._inputs, domain)
+        tracked = TrackedTable(self.names, sizes, numbers, kept(self._table), self._inputs, domain)
+        tracked.tensor = self._tensor
+        return tracked
 
     def fix(self, x: Data, y: Data | None, prior: Prior, likelihood: Likelihood, positive: Hashable) -> Encoded:
         hypotheses = self.hypotheses(x, numbers=True) if likelihood.takes[0] == "value" else self.hypotheses(x)
+        if "extension" in likelihood.takes and self._table is not None and self.domain is None:
+            hypotheses.domain = Listed(narrow(hypotheses, TableSet).inputs.tolist())
         labels = likelihood.labels(y, hypotheses, positive)
         if isinstance(hypotheses, FunctionSet) and hypotheses.classes and labels.classes:
             hypotheses = hypotheses.among(labels.classes)
@@ -124,7 +148,7 @@ class Explicit(Space):
             vars(twin).update(members=None, _table=kept(self._table))
         twin = Settings.snapshot(twin)
         # Left out until now, so that it was not copied a second time.
-        vars(twin)["members"] = twin._by_name if twin._table is None else twin._table
+        vars(twin)["members"] = twin._sets or (twin._by_name if twin._table is None else twin._table)
         return twin
 
     def __repr__(self) -> str:
@@ -135,10 +159,22 @@ def _as_one_table(members: list[object]) -> np.ndarray | None:
     """The hypotheses as the rows of a table, if they are all arrays of numbers of one length."""
     if not all(isinstance(member, ARRAYS) for member in members):
         return None
+    if any(isinstance(member, list | tuple) and Tensor in set(map(type, member)) for member in members):
+        return None  # Asked one by one, such cells keep their gradients.
     rows = [np.asarray(plain(member)) for member in members]
     if len({row.shape for row in rows}) != 1 or not all(row.ndim == 1 and row.dtype.kind in "biuf" for row in rows):
         return None
     return np.array(rows)
+
+
+def _with_gradient(table: object) -> Tensor | None:
+    """A table, or a dict of its rows, as one tensor, if any of it requires a gradient."""
+    if isinstance(table, Tensor):
+        return table if table.requires_grad else None
+    rows = list(table.values()) if isinstance(table, Mapping) else []
+    if any(isinstance(row, Tensor) and row.requires_grad for row in rows):
+        return torch.stack([double(row) for row in rows])
+    return None
 
 
 def _as_builtin(member: object) -> object:

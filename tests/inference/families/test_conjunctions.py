@@ -184,3 +184,21 @@ def test_no_shortcut_ignores_a_redefined_penalty(prior, space, monkeypatch):
     for query in (lambda p: p.log_evidence, lambda p: p.predict(x).probs, ep.Posterior.loo, ep.Posterior.marginals):
         np.testing.assert_allclose(query(ours), query(theirs), atol=1e-12)
         np.testing.assert_allclose(query(related), query(theirs), atol=1e-12)
+
+
+def test_the_version_space_is_listed_whatever_the_prior_and_the_noise():
+    x, y = ep.example("enjoysport")
+    posterior = ep.infer(ep.Model(ep.Conjunctions(), priors.Complexity(-3.0), like.LabelNoise(0.3)), x, y)
+    consistent = [h for h in posterior.top(973) if h(x).tolist() == list(y)]
+    listed = posterior.version_space()
+    assert set(listed) == set(consistent)
+    assert [h.size for h in listed] == [1, 1, 2, 2, 2, 3]
+    assert posterior.version_space(2) == listed[:2]
+    assert ep.infer(ep.Model(ep.Conjunctions()), ["red", "red"], [True, False]).version_space() == []
+
+
+def test_a_huge_version_space_is_listed_in_part():
+    posterior = ep.infer(ep.Model(ep.Conjunctions()), np.array([[0] * 70, [1] * 70]), [True, False])
+    with pytest.raises(ep.OverBudget, match="first k"):
+        posterior.version_space()
+    assert [h.size for h in posterior.version_space(3)] == [1, 1, 1]
