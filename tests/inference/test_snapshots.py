@@ -84,6 +84,7 @@ MODELS = {
 }
 
 
+@torch.no_grad()
 def answers(posterior):
     return [*posterior.table(3)["probability"], *posterior.loo(), posterior.after(2).log_evidence.item()]
 
