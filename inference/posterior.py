@@ -15,7 +15,7 @@ from torch.distributions import Distribution
 
 from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import as_model
-from epicurus.models.data.frames import Data, append_rows, snapshot, take_rows
+from epicurus.models.data.frames import Data, append_rows, left_out_note, snapshot, take_rows
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, entropy_of
@@ -136,8 +136,18 @@ class Posterior:
 
     @property
     def rows(self) -> int:
-        """The number of examples."""
+        """The number of examples that were learnt from."""
         return self._problem.rows
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The rows that were not learnt from because they lack a value. Only a network leaves any out.
+
+        It is indexed by their positions in the data, and is True for each value that is missing. So its `len` counts
+        the rows, and its `sum()` counts them by column.
+        """
+        left_out = self._problem.left_out
+        return pd.DataFrame(index=pd.RangeIndex(0, name="position")) if left_out is None else left_out.copy()
 
     @property
     def data(self) -> tuple[Any, Any]:
@@ -550,8 +560,8 @@ class Posterior:
         """
         check_count("rows", rows, 0, self.rows)
         origin = self._origin
-        first = slice(rows)
-        problem = self._problem.select(first)
+        problem = self._problem.select(slice(rows))
+        first = slice(rows if problem.left_out is None else rows + len(problem.left_out))
         seen = Origin(origin.model, take_rows(origin.x, first), take_rows(origin.y, first), origin.solver.afresh())
         return self._related(seen.solver.solve(problem), seen)
 
@@ -639,6 +649,8 @@ class Posterior:
             f"Posterior over {amount(self.size)} hypotheses, given {self.rows:,} rows (engine: {self.engine})",
             f"{evidence}; classes {self.classes}" if self.classes else evidence,
         ]
+        if self._problem.left_out is not None:
+            lines.append(left_out_note(self._problem.left_out, self.rows))
         if self.evidence_kind != "labels":
             lines.append(f"this evidence is not a probability of labels given inputs (its kind: {self.evidence_kind})")
         if self.directions:

@@ -65,6 +65,7 @@ class BoundModel(Problem[Tensor]):
     """The names of the training columns, if x was a pandas frame."""
     baseline: Tensor | None = field(default=None, kw_only=True)
     """What `less` has taken off each row."""
+    left_out: pd.DataFrame | None = None
     bound_likelihood: BoundLikelihood = field(init=False)
 
     def __post_init__(self) -> None:
@@ -84,7 +85,11 @@ class BoundModel(Problem[Tensor]):
 
     @property
     def measure(self) -> Measure:
-        return self.bound_likelihood.measure(self.x)
+        measure = self.bound_likelihood.measure(self.x)
+        if self.left_out is None:
+            return measure
+        subject = f"{measure.subject}, less the rows that lack a value"
+        return replace(measure, detail=(measure.detail, tuple(self.left_out.index)), subject=subject)
 
     @property
     def cells(self) -> int:
@@ -191,7 +196,7 @@ class BoundModel(Problem[Tensor]):
         return self.bound_likelihood.uncertainty(codes, *self._training(codes.device), inputs.to(codes.device))
 
     def prediction(self, x: Data, average: Callable[[Tensor], Predictive]) -> Distribution:
-        return self.bound_likelihood.prediction(self._as_in_training(x), self.targets, average)
+        return self.bound_likelihood.prediction(self.x, self.targets, self._as_in_training(x), average)
 
     def emptied_at(self, row: int) -> EmptyVersionSpace:
         same_inputs = (self.x[:row] == self.x[row]).reshape(row, self.x[row].numel()).all(1)
@@ -212,7 +217,17 @@ class BoundModel(Problem[Tensor]):
         return True
 
     def select(self, rows: slice | Tensor) -> Self:
-        return replace(self, x=self.x[rows], targets=self.y[rows])
+        is_prefix = isinstance(rows, slice) and rows == slice(rows.stop)
+        left_out = self._left_out_before(len(self.x[rows])) if is_prefix else None
+        return replace(self, x=self.x[rows], targets=self.y[rows], left_out=left_out)
+
+    def _left_out_before(self, row: int) -> pd.DataFrame | None:
+        """The part of `left_out` that comes before one of the rows that were kept."""
+        if self.left_out is None:
+            return None
+        kept_before = self.left_out.index - pd.RangeIndex(len(self.left_out))
+        earlier = self.left_out[kept_before <= row]
+        return earlier.loc[:, earlier.any()] if len(earlier) else None
 
     def observing(self, y: Tensor) -> Self:
         """The same H and prior, with these encoded labels for the first rows."""

@@ -139,6 +139,10 @@ class BoundUnion(Problem[PartInputs]):
         return self.parts[0].rows
 
     @property
+    def left_out(self) -> pd.DataFrame | None:
+        return self.parts[0].left_out
+
+    @property
     def measure(self) -> Measure:
         return self.parts[0].measure
 

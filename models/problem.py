@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyro
 import torch
 from torch import Tensor
@@ -67,6 +68,11 @@ class Problem(ABC, Generic[Inputs]):
     @abstractmethod
     def rows(self) -> int:
         """The number of training labels."""
+
+    @property
+    def left_out(self) -> pd.DataFrame | None:
+        """Any rows of the data that lack a value and so are not among the `rows`, as `Posterior.left_out` has them."""
+        return None
 
     @property
     def measure(self) -> Measure:

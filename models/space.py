@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import pandas as pd
 from torch import Tensor
 
 from .data.frames import Data
@@ -40,12 +41,13 @@ _METHODS = {"bits": (HasBits, "bits"), "extension": (HasExtension, "log_extensio
 
 
 class Encoded(NamedTuple):
-    """H, and the data as numbers. y is None if no labels were given."""
+    """H, and the data as numbers. y is None if no labels were given. `left_out` is as in `Problem`."""
 
     hypotheses: Catalogue
     labels: Labels
     x: Tensor
     y: Tensor | None
+    left_out: pd.DataFrame | None = None
 
 
 class Space(Settings, ABC):

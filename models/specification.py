@@ -97,12 +97,12 @@ class Model(ModelParts[SpaceKind]):
             x = [None] * (0 if y is None else len(as_series(y)))
         likelihood = self.likelihood.resolve(x, y)
         y = likelihood.complete(x, y)
-        hypotheses, labels, inputs, targets = self.space.fix(x, y, self.prior, likelihood, self.positive)
+        hypotheses, labels, inputs, targets, left_out = self.space.fix(x, y, self.prior, likelihood, self.positive)
         if targets is not None:
             likelihood.check(hypotheses, x, targets)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
         columns = tuple(x.columns) if isinstance(x, pd.DataFrame) else None
-        return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets, columns)
+        return BoundModel(model, self.space.under(self.prior, hypotheses), labels, inputs, targets, columns, left_out)
 
     def __call__(
         self, x: Data | None, y: Data | None = None, x_query: Data | None = None, y_query: Data | None = None

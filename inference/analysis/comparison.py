@@ -18,7 +18,7 @@ from epicurus.inference.algorithms.tasks import run_tasks
 from epicurus.inference.infer import Inference
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.unions.posterior import UnionPosterior
-from epicurus.models.data.frames import Data
+from epicurus.models.data.frames import Data, left_out_note
 from epicurus.models.errors import EmptyVersionSpace, EpicurusError, ImpossibleData, NotExact, OverBudget
 from epicurus.models.runtime import computing
 from epicurus.models.specification import Learnable, Model
@@ -130,6 +130,8 @@ class _Row:
     def fill(self, posterior: Posterior) -> None:
         self.log_evidence = posterior.log_evidence.item()
         self.posterior = posterior
+        if len(posterior.left_out):
+            self.notes.append(left_out_note(posterior.left_out, posterior.rows))
         with self.if_possible("map"):
             score = posterior.score(posterior.map())
             self.map = posterior.map().brief

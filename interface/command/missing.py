@@ -24,7 +24,12 @@ def complete_examples(examples: Examples, required: Sequence[Hashable]) -> Examp
             "fill them in, or leave a column out with --ignore"
         )
     y = None if examples.y is None else examples.y[is_complete]
-    return Examples(examples.x[is_complete], y, (*examples.notes, *_notes("Set aside the rows", needed)))
+    return Examples(examples.x[is_complete], y, (*examples.notes, *set_aside_notes(needed)))
+
+
+def set_aside_notes(needed: pd.DataFrame) -> list[str]:
+    """For each column that has missing values, the lines that are set aside for it."""
+    return _notes("Set aside the rows", needed)
 
 
 def complete_new_rows(new: pd.DataFrame, required: Sequence[Hashable]) -> tuple[pd.DataFrame, list[str]]:

@@ -17,7 +17,7 @@ from .predictions import Prediction, no_prediction
 
 def predict_new_rows(recipe: Recipe[Solved], posterior: Solved, new: FileTable) -> tuple[list[Prediction], list[str]]:
     """A prediction for every new row, which is empty where the family cannot use the row, and the notes."""
-    usable, notes_on_missing = complete_new_rows(new.frame, recipe.required_to_predict(posterior, new.frame))
+    usable, notes_on_missing = complete_new_rows(new.frame, recipe.required(recipe.examples.x))
     with recipe.wording.for_new_rows(usable).restating():
         made = recipe.predict(posterior, usable) if len(usable) else []
     by_line = {prediction.line: prediction for prediction in made}

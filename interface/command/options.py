@@ -117,6 +117,15 @@ class LearnOptions(Options):
     ess: Annotated[
         float | None, Option("Networks: BDeu's equivalent sample size.  [default: 1]", families=NETWORKS)
     ] = None
+    missing: Annotated[
+        str | None,
+        Option(
+            "Networks: learn from the complete rows if they seem a fair sample, or in any case; or take a blank for a "
+            "state.  [default: check]",
+            accepts=_choice("check", "drop", "state"),
+            families=NETWORKS,
+        ),
+    ] = None
     require: Annotated[
         tuple[str, ...], Option("Networks: an edge that must be there.", "'A->B'", families=NETWORKS)
     ] = ()

@@ -222,15 +222,20 @@ def _as_rows(x: Data, names: list[Hashable]) -> Data:
 
 def as_series(y: Data | None) -> pd.Series:
     """One label per row, none of them missing."""
+    series = as_column(y)
+    if series.hasnans:
+        raise RowError(series.isna().to_numpy().argmax(), "has no label: fill it in or drop the row", series.name)
+    return series
+
+
+def as_column(y: Data | None) -> pd.Series:
+    """One label per row, of which some may be missing."""
     labels = plain(y)
     if isinstance(labels, pd.DataFrame | np.ndarray) and labels.shape[1:] == (1,):
         labels = pd.DataFrame(labels).iloc[:, 0]
     if not is_list_like(labels) or isinstance(labels, set) or _is_table(labels):
         raise EpicurusError("y must be a sequence with one label per row")
-    series = labels if isinstance(labels, pd.Series) else pd.Series(_without_tensors(labels))
-    if series.hasnans:
-        raise RowError(series.isna().to_numpy().argmax(), "has no label: fill it in or drop the row", series.name)
-    return series
+    return labels if isinstance(labels, pd.Series) else pd.Series(_without_tensors(labels))
 
 
 def _is_table(data: Data) -> bool:
@@ -251,6 +256,19 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     values = list(values)
     shown = ", ".join(map(repr, values[:most]))
     return f"{shown} and {len(values) - most} more" if len(values) > most else shown
+
+
+def missing_counts(is_missing: pd.DataFrame, most: int = 8) -> str:
+    """How many rows lack each column, the commonest first, for a message: "no 'age' in 12, no 'sex' in 1"."""
+    counts = is_missing.sum().sort_values(ascending=False, kind="stable")
+    shown = ", ".join(f"no {name!r} in {count:,}" for name, count in counts.iloc[:most].items())
+    return f"{shown}, and more columns" if len(counts) > most else shown
+
+
+def left_out_note(left_out: pd.DataFrame, kept: int) -> str:
+    """How many rows were left out for a missing value, and for which columns."""
+    total = kept + len(left_out)
+    return f"{len(left_out):,} of {total:,} rows left out for a missing value ({missing_counts(left_out)})"
 
 
 def snapshot(data: Container) -> Container:

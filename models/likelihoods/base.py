@@ -143,9 +143,11 @@ class BoundLikelihood(ABC):
         """The entropy or the variance that each new row's label still has once h is known."""
         return uncertainty_of(self.predictive(codes, x, y, x_new))
 
-    def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
-        """What users get for their new rows x, from the training labels and an average of `predictive`."""
-        return as_distribution(average(self.encode(x)))
+    def prediction(
+        self, x: Tensor, y: Tensor | None, x_new: Data, average: Callable[[Tensor], Predictive]
+    ) -> Distribution:
+        """What users get for their new rows, from the training data and an average of `predictive`."""
+        return as_distribution(average(self.encode(x_new)))
 
     def summary(self, code: Code, x: Tensor, y: Tensor) -> Summary | None:
         """What each group of rows has learnt from the labels, if the hypothesis groups them."""

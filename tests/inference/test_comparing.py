@@ -53,7 +53,7 @@ def test_models_with_other_trials_do_not_share_counts():
 
 
 def test_a_cell_over_budget_is_empty_with_its_reason():
-    table = ep.compare({"graphs": ep.Model(ep.Networks())}, MEASURED, budget=1e5)
+    table = ep.compare({"graphs": ep.Model(ep.Networks())}, MEASURED, budget=2e3)
     assert np.isfinite(table.loc["graphs", "log_evidence"])
     assert np.isnan(table.loc["graphs", "loo"])
     assert "no loo" in table.loc["graphs", "note"]

@@ -31,7 +31,6 @@ def in_a_folder(tmp_path, monkeypatch):
         (["subsets"], ep.Model(ep.Subsets())),
         (["monotone", "--top", 1], ep.Model(ep.Monotone(direction="either"))),
         (["segments"], ep.Model(ep.Segments())),
-        (["networks", "--score", "bge"], ep.Model(ep.Networks(), None, ep.likelihoods.BGe())),
     ],
 )
 def test_rows_with_a_missing_value_are_set_aside_by_line(learn, arguments, model):

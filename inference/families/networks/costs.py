@@ -29,6 +29,11 @@ SUM_A_TERM = 2.5
 """A term of the sum over graphs: an exponential in a vector register, and a scattered addition."""
 SUM_OVERHEAD = 2e4
 """Python's part in the sum for one new or left-out row."""
+RATIO_A_TERM = 0.5
+RATIO_A_SCORE = 10
+"""For a row that shares its sum with others: a term, and changing a score and averaging its factor."""
+MATCHING_A_ROW = 2
+"""Comparing a new row with one distinct training row."""
 DRAW_OVERHEAD = 1e5
 """Python's part in drawing one graph."""
 SEARCH_OVERHEAD = 2e5
@@ -61,6 +66,12 @@ def counting(levels: list[int], largest: int, distinct_rows: int, rows: int, pri
 def sum_for_a_row(variables: int, terms: float) -> float:
     """The operations to change every score for one row, add up the parent sets inside each set, and sum again."""
     return SUM_OVERHEAD + 2 * terms + 2 * variables**2 * 2**variables
+
+
+def ratio_for_a_row(variables: int, sets: int) -> float:
+    """The same for a row that shares the sum with others, which extends so many sets."""
+    terms = min(3**variables, sets * 2**variables)
+    return RATIO_A_TERM * terms + RATIO_A_SCORE * variables * 2 ** (variables - 1)
 
 
 def listing(variables: int, graphs: int) -> float:

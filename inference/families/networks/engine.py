@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import decimal
 import math
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ from epicurus.inference.algorithms.subset_tables import additive, sizes
 from epicurus.inference.engine import Engine
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
+from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.families.networks.edges import Edges, edge_weights
 from epicurus.models.families.networks.graphs import NetworkSet, sum_over_graphs
 from epicurus.models.families.networks.scores import K2, BDeu, BGe
@@ -30,11 +33,14 @@ from .parent_sets import Scores
 from .scoring import scoring_of
 
 if TYPE_CHECKING:  # These load numba, so they are imported when they are first needed.
+    from .ratios import Ratios
     from .search import NetworkSearch
     from .sums import NetworkSum
 
 SCORES_AT_ONCE = 1 << 20
 """The sums for several rows are done together, up to this many parent sets in all, to spare Python's overhead."""
+MOST_FOR_RATIOS = 14
+"""With more variables, too few rows fit in memory together to gain from sharing a sum, and each gets its own."""
 DIGITS = 120
 NUDGED_BY = Decimal("1e-40")
 """The prior's normaliser is an alternating sum, taken to 120 digits. A difference over this step is then its slope to
@@ -87,17 +93,23 @@ class NetworkEngine(Engine[Tensor]):
     def _too_many_parents(self) -> Tensor:
         return sizes(self.variables - 1) > self.hypotheses.max_parents
 
-    def _within_max_parents(self, scores: Tensor) -> Tensor:
-        if self.hypotheses.max_parents == self.variables - 1:
+    def _within_space(self, scores: Tensor, child: int) -> Tensor:
+        """A variable's scores, with -inf for the parent sets that no graph has."""
+        graphs = self.hypotheses
+        if graphs.max_parents < self.variables - 1:
+            scores = scores.masked_fill(self._too_many_parents, -math.inf)
+        if not graphs.isolated:
             return scores
-        return scores.masked_fill(self._too_many_parents, -math.inf)
+        others = [i for i in range(self.variables) if i != child]
+        bans = double([0.0 if graphs.isolated.isdisjoint((i, child)) else -math.inf for i in others])
+        return scores + additive(torch.zeros_like(bans), bans)
 
     def _prior_scores(self, child: int) -> Tensor:
         others = [i for i in range(self.variables) if i != child]
-        return self._within_max_parents(additive(self.edges.absent[others, child], self.edges.present[others, child]))
+        return self._within_space(additive(self.edges.absent[others, child], self.edges.present[others, child]), child)
 
     def _likelihood_scores(self, child: int) -> Tensor:
-        return self._within_max_parents(self.scoring.local(child))
+        return self._within_space(self.scoring.local(child), child)
 
     def _joint_scores(self, child: int) -> Tensor:
         if self._is_uniform:
@@ -178,28 +190,53 @@ class NetworkEngine(Engine[Tensor]):
         self.resources.check(f"drawing {n:,} graphs", "ask for fewer", n * (costs.DRAW_OVERHEAD + 2.0**self.variables))
         return self._joint_sum.sample(n, generator)
 
+    @once
+    def _ratios(self) -> Ratios:
+        from .ratios import Ratios
+
+        return Ratios(self._joint_sum, self.resources)
+
     def _log_ratios(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
-        """log(Z with one row added / Z), for each row; or removed, given which of its cells were set by hand.
+        """log(Z with one row added / Z), for each row; or removed, given which of its cells were set by hand."""
+        if was_set is None and rows.is_floating_point():  # The points of a grid all differ.
+            position = np.arange(len(rows))
+        else:
+            keys = (rows if was_set is None else torch.cat([rows, was_set], 1)).numpy()
+            if rows.is_floating_point():
+                keys = np.column_stack([pd.factorize(column)[0] for column in keys.T])
+            _, position = distinct_rows(keys)
+            _, first = np.unique(position, return_index=True)
+            rows = rows[first]
+            was_set = None if was_set is None else was_set[first]
 
-        It takes one whole sum for each different row.
-        """
-        keys = rows if was_set is None else torch.cat([rows, was_set], 1)
-        _, distinct, position = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
+        def changes(batch: np.ndarray) -> Tensor:
+            return self.scoring.changes(rows[batch], None if was_set is None else was_set[batch])
+
+        log_ratios = np.full(len(rows), math.nan)
+        if self.variables <= MOST_FOR_RATIOS:
+            each = costs.ratio_for_a_row(self.variables, len(self._ratios.sources)) + self.scoring.operations_a_row
+            for batch in self._batches(np.arange(len(rows)), each):
+                log_ratios[batch] = self._ratios.of(changes(batch))
+        remaining = np.flatnonzero(np.isnan(log_ratios))
+        if len(remaining):
+            from .sums import log_totals
+
+            each = costs.sum_for_a_row(self.variables, self._joint_sum.terms) + self.scoring.operations_a_row
+            scores = torch.stack([self._joint_scores(child) for child in range(self.variables)])
+            for batch in self._batches(remaining, each):
+                log_ratios[batch] = log_totals(changes(batch).add_(scores), self.resources.quiet())
+            log_ratios[remaining] -= self._joint_sum.log_total
+        return double(log_ratios[position])
+
+    def _batches(self, rows: np.ndarray, operations_each: float) -> Iterable[np.ndarray]:
+        """Some rows' positions, as many at a time as are summed together, unless they are over the budget."""
         self.resources.check(
-            f"one sum over graphs for each of {len(distinct):,} rows",
+            f"one sum over graphs for each of {len(rows):,} rows",
             "average over exact draws with posterior.monte_carlo(samples)",
-            len(distinct) * costs.sum_for_a_row(self.variables, self._joint_sum.terms),
+            len(rows) * operations_each,
         )
-        from .sums import log_totals
-
-        scores = torch.stack([self._joint_scores(child) for child in range(self.variables)])
-        totals = np.empty(len(distinct))
-        batches = spans(len(distinct), SCORES_AT_ONCE // scores.numel())
-        for start, stop in self.resources.track(batches, "Summing for each row"):
-            batch = distinct[start:stop]
-            changes = self.scoring.changes(rows[batch], None if was_set is None else was_set[batch])
-            totals[start:stop] = log_totals(changes.add_(scores), self.resources.quiet())
-        return double(totals[position.ravel()] - self._joint_sum.log_total)
+        batches = spans(len(rows), SCORES_AT_ONCE // (self.variables << (self.variables - 1)))
+        return self.resources.track([rows[start:stop] for start, stop in batches], "Summing for each row")
 
     def log_evidence_without(self) -> Tensor:
         return self.log_evidence + self._log_ratios(self.problem.y, self.problem.x)
@@ -218,7 +255,7 @@ def _log_total_under(edge_cost: Tensor, graphs: NetworkSet) -> Tensor:
 
     def shifted_by(step: Decimal) -> Decimal:
         edge = (-Decimal(edge_cost.item()) - step).exp()
-        return sum_over_graphs(graphs.width, graphs.max_parents, edge).ln()
+        return sum_over_graphs(len(graphs.linkable), graphs.max_parents, edge).ln()
 
     with decimal.localcontext(prec=DIGITS, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN):
         log_total = shifted_by(Decimal(0))

@@ -48,11 +48,11 @@ def equivalence_class(graphs: NetworkSet, code: Code, was_set: Tensor) -> Equiva
     while loose := {edge for edge in arrows - shown if not _is_protected(edge, arrows, linked)}:
         arrows -= loose
 
-    found = EquivalenceClass([], [])
-    for parent, child in edges:
-        kind = found.directed if (parent, child) in arrows else found.undirected
-        kind.append((graphs.names[parent], graphs.names[child]))
-    return found
+    # A line's ends are in the order of the columns, whichever of the tied graphs it came from.
+    lines = sorted(sorted(edge) for edge in edges if edge not in arrows)
+    names = graphs.names
+    directed = [(names[parent], names[child]) for parent, child in sorted(arrows)]
+    return EquivalenceClass(directed, [(names[one], names[other]) for one, other in lines])
 
 
 def _is_protected(arrow: Pair, arrows: set[Pair], linked: set[Pair]) -> bool:

@@ -1,6 +1,7 @@
 """Predictions and leave-one-out from exact draws of graphs, for where one sum a row is over the budget."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
-from epicurus.models.families.networks.variables import Fillings, Variables
+from epicurus.models.families.networks.fillings import Fillings
+from epicurus.models.families.networks.local_scores import NetworkScore
+from epicurus.models.families.networks.variables import Variables
 from epicurus.models.runtime import computing
 from epicurus.models.settings import narrow
 
@@ -62,7 +65,7 @@ class MonteCarlo:
 
     @computing()
     def predict(self, x: Data) -> Estimate:
-        """Estimate the column that some new rows lack, or else the last.
+        """Estimate the column that some new rows lack, or else the last. Their missing values are summed out.
 
         Parameters
         ----------
@@ -79,24 +82,48 @@ class MonteCarlo:
         >>> posterior.monte_carlo(seed=0).predict({"rain": [1]}).value.numpy().round(2)
         array([[0.02, 0.98]])
         """
-        fillings = narrow(self.problem.labels, Variables).fillings(x, self.problem.y)
-        length = max(1, FILLINGS_AT_ONCE // (len(self.codes) * fillings.rows.shape[1]))
-        parts = [self._predict(fillings._replace(rows=rows)) for rows in fillings.rows.split(length)]
-        return Estimate(torch.cat([part.value for part in parts]), torch.cat([part.standard_error for part in parts]))
+        problem = self.problem
+        score = narrow(problem.bound_likelihood, NetworkScore)
+        new = score.labels.new_rows(x)
+        states = score.labels.states(new.column)
+        shape = () if states is None else (len(states),)
+        values, errors = torch.empty(2, len(new.values), *shape, dtype=torch.float64)
+        for fillings, _ in score.fill(problem.x, problem.y, new, self._log_mean_row):
+            length = max(1, FILLINGS_AT_ONCE // (len(self.codes) * fillings.rows.shape[1]))
+            log_widths = fillings.log_widths.expand(fillings.rows.shape[:2])
+            pieces = (fillings.positions.split(length), fillings.rows.split(length), log_widths.split(length))
+            for some in map(Fillings, *pieces):
+                values[some.positions], errors[some.positions] = self._predict(new.column, some)
+        return Estimate(values, errors)
 
-    def _predict(self, fillings: Fillings) -> Estimate:
+    def _log_rows(self, rows: Tensor) -> Iterator[Tensor]:
+        """The log probability of whole rows under a few graphs at a time: graphs × rows."""
+        for codes in self.codes.split(max(1, FILLINGS_AT_ONCE // len(rows))):
+            yield narrow(self.problem.predictive(codes, rows), Tensor)[..., 0]
+
+    def _log_mean_row(self, rows: Tensor) -> Tensor:
+        """The log probability of whole rows, averaged over the draws."""
+        log_shares = (self.counts / self.counts.sum()).log()[:, None]
+        parts = rows.split(max(1, FILLINGS_AT_ONCE // len(self.codes)))
+        return torch.cat([(log_shares + torch.cat(list(self._log_rows(part)))).logsumexp(0) for part in parts])
+
+    def _predict(self, column: int, fillings: Fillings) -> tuple[Tensor, Tensor]:
         """Each graph is weighted by how probable it makes the rest of the row. The error is the delta method's."""
-        log_rows = narrow(self.problem.predictive(self.codes, fillings.rows.flatten(0, 1)), Tensor)
-        log_masses = log_rows.view(len(self.codes), *fillings.rows.shape[:2]) + fillings.log_widths
-        values = narrow(self.problem.labels, Variables).expectation(fillings, log_masses.softmax(-1))
+        variables = narrow(self.problem.labels, Variables)
+        log_totals, expectations = [], []
+        for log_rows in self._log_rows(fillings.rows.flatten(0, 1)):
+            log_masses = log_rows.view(-1, *fillings.rows.shape[:2]) + fillings.log_widths
+            log_totals.append(log_masses.logsumexp(-1))
+            expectations.append(variables.expectation(column, fillings, log_masses.softmax(-1)))
+        values = torch.cat(expectations)
         counts = self.counts[:, None]
-        weights = (log_masses.logsumexp(-1) + counts.log()).softmax(0)
+        weights = (torch.cat(log_totals) + counts.log()).softmax(0)
 
         def over_graphs(factors: Tensor, terms: Tensor) -> Tensor:
             return torch.einsum("gr,gr...->r...", factors, terms)
 
         mean = over_graphs(weights, values)
-        return Estimate(mean, over_graphs(weights**2 / counts, (values - mean) ** 2).sqrt())
+        return mean, over_graphs(weights**2 / counts, (values - mean) ** 2).sqrt()
 
     @computing()
     def loo(self) -> Estimate:

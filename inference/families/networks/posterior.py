@@ -11,7 +11,7 @@ from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.drawing import Arrow, Drawing
 from epicurus.models.families.networks.graphs import Graph, NetworkSet
-from epicurus.models.families.networks.variables import States
+from epicurus.models.families.networks.variables import Variables
 from epicurus.models.logspace import double
 from epicurus.models.problem import Hypothesis
 from epicurus.models.runtime import computing
@@ -30,7 +30,8 @@ FAINTEST_EDGE = 0.05
 class NetworkPosterior(Posterior):
     """A posterior over graphs. Its evidence is that of the whole table, and `loo` scores whole rows.
 
-    `marginals` is parent × child, and `predict` gives the column that the new rows lack, or else the last.
+    `marginals` is parent × child, and `predict` gives the column that the new rows lack, or else the last. Any other
+    value that is missing in them, or that is none of its column's states, is summed out.
 
     Examples
     --------
@@ -45,6 +46,30 @@ class NetworkPosterior(Posterior):
     def _graphs(self) -> NetworkSet:
         return narrow(self._problem.hypotheses, NetworkSet)
 
+    @property
+    def _variables(self) -> Variables:
+        return narrow(self._problem.labels, Variables)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that name the columns that were cut into bins, and those that are constant and so have no edges."""
+        return self._variables.notes
+
+    def summary(self) -> list[str]:
+        """What the posterior is over, its evidence, and the columns that were cut into bins or are constant.
+
+        Returns
+        -------
+        list of str
+            The lines that head it when it is printed.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Networks()), {"dose": [0.5, 1.5, 2.5], "site": [7, 7, 7]}).summary()[-1]
+        "constant, and so without edges: 'site'"
+        """
+        return [*super().summary(), *self.notes]
+
     def states(self, variable: Hashable) -> list[Hashable] | None:
         """The values of a discrete variable, in the order of a prediction's `probs`.
 
@@ -56,15 +81,15 @@ class NetworkPosterior(Posterior):
         Returns
         -------
         list or None
-            An interval is text, and "missing" is None. A continuous variable has no list.
+            An interval is text, and under `missing="state"` a blank is None. A continuous variable has no list.
 
         Examples
         --------
-        >>> ep.infer(ep.Model(ep.Networks()), {"sky": ["sun", "rain", None], "wet": [0, 1, 1]}).states("sky")
+        >>> table = {"sky": ["sun", "rain", None], "wet": [0, 1, 1]}
+        >>> ep.infer(ep.Model(ep.Networks(missing="state")), table).states("sky")
         ['rain', 'sun', None]
         """
-        variables = self._problem.labels
-        return variables.states(self._graphs.position(variable)) if isinstance(variables, States) else None
+        return self._variables.states(self._graphs.position(variable))
 
     @property
     def classes(self) -> list[Hashable] | None:

@@ -56,6 +56,11 @@ class Scoring(ABC):
     def bytes(self) -> float:
         """About how many the tables take."""
 
+    @property
+    def operations_a_row(self) -> float:
+        """The part of the work for one row's `changes` that grows with the training rows."""
+        return 0
+
     @abstractmethod
     def local(self, child: int) -> Tensor:
         """The log likelihood of each parent set. Those over `max_parents` hold anything finite."""
@@ -72,13 +77,16 @@ class Scoring(ABC):
 
         For training rows, `was_set` says which of their cells were set by hand, and each row is removed.
         """
-        changes = torch.zeros(len(rows), self.variables, 1 << (self.variables - 1), dtype=torch.float64)
+        changes = torch.empty(len(rows), self.variables, 1 << (self.variables - 1), dtype=torch.float64)
         for group in self.observed:
-            counted = torch.arange(len(rows)) if was_set is None else (~was_set[:, group]).nonzero()[:, 0]
-            if not len(counted):
-                continue
-            tables = self._changes(group, rows[counted], 1 if was_set is None else -1)
-            for child, table in zip(self._members(group), tables):
+            members = self._members(group)
+            counted: slice | Tensor = slice(None)
+            if was_set is not None and was_set[:, group].any():
+                counted = ~was_set[:, group]
+                changes[:, members] = 0
+                if not counted.any():
+                    continue
+            for child, table in zip(members, self._changes(group, rows[counted], 1 if was_set is None else -1)):
                 changes[counted, child] = table
         return changes
 
@@ -125,6 +133,10 @@ class Counting(Scoring):
     @property
     def bytes(self) -> float:
         return costs.FLOAT_BYTES * len(self.observed) * len(self.alphas) * 2**self.variables
+
+    @property
+    def operations_a_row(self) -> float:
+        return costs.MATCHING_A_ROW * sum(len(distinct.weights) for distinct in self._distinct.values())
 
     def _prefix_bits(self, group: int) -> int:
         """A task counts the sets that agree on this many of the last variables."""
@@ -178,12 +190,10 @@ class Counting(Scoring):
 
     def _matches(self, group: int, rows: Tensor) -> Tensor:
         """How many of a group's rows agree with each of these on each set of variables: rows × sets."""
-        columns, weights = self._distinct[group]
-        bits = 1 << np.arange(self.variables)
-        exactly = torch.empty(len(rows), 1 << self.variables, dtype=torch.float64)
-        for counts, row in zip(exactly.numpy(), rows.numpy()):
-            agreements = bits @ (columns == row[:, None])
-            counts[:] = np.bincount(agreements, weights, len(counts))
+        from .ratio_kernels import count_agreements
+
+        exactly = torch.zeros(len(rows), 1 << self.variables, dtype=torch.float64)
+        count_agreements(*self._distinct[group], rows.contiguous().numpy(), exactly.numpy())
         return zeta(exactly, torch.add, supersets=True)
 
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
@@ -219,28 +229,59 @@ class Determinants(Scoring):
         return sizes(self.variables - 1).int()
 
     @once
+    def _scatters(self) -> dict[int, Tensor]:
+        with torch.enable_grad():
+            return {group: self.score.scatter(rows) for group, rows in self.observed.items()}
+
+    @once
     def _tables(self) -> dict[int, Tensor]:
         with torch.enable_grad():
-            return {group: log_determinants(self.score.scatter(rows)) for group, rows in self.observed.items()}
+            return {group: log_determinants(scatter) for group, scatter in self._scatters.items()}
 
-    def _local_from(self, determinants: Tensor, child: int, rows: int) -> Tensor:
-        """`GaussianScore.local` for every parent set. The log determinants may have an axis in front."""
-        margin, joint = (half.flatten(-2) for half in halves(determinants, child))
-        constants = self.score.log_constant(child, double(range(self.variables)), rows)
-        degrees = double(self.score.extra_degrees) + rows + self._sizes.double()
-        return constants[self._sizes] - (degrees * (joint - margin) + joint) / 2
+    def _constants(self, child: int, rows: int) -> Tensor:
+        return self.score.log_constant(child, double(range(self.variables)), rows)[self._sizes]
+
+    def _degrees(self, rows: int) -> Tensor:
+        return double(self.score.extra_degrees) + rows + self._sizes.double()
 
     def local(self, child: int) -> Tensor:
+        """`GaussianScore.local` for every parent set."""
         group = self.group_of[child]
-        return self._local_from(self._tables[group], child, len(self.observed[group]))
+        rows = len(self.observed[group])
+        margin, joint = (half.flatten() for half in halves(self._tables[group], child))
+        return self._constants(child, rows) - (self._degrees(rows) * (joint - margin) + joint) / 2
 
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
-        observed = self.observed[group]
-        factor, deviations = self.score.rank_one_change(observed, rows, change)
-        scatters = self.score.scatter(observed) + factor * deviations[:, :, None] * deviations[:, None, :]
-        determinants = torch.vmap(log_determinants)(scatters)
+        """`GaussianScore.local_of_rows` for every parent set, with no difference of two large scores."""
+        count = len(self.observed[group])
+        factor, deviations = self.score.rank_one_change(self.observed[group], rows, change)
+        log_ratios = _squared_distances(self._scatters[group], deviations).mul_(factor).log1p_()
+        degrees = self._degrees(count + change)
         for child in self._members(group):
-            yield self._local_from(determinants, child, len(observed) + change) - self.local(child)
+            margin, joint = halves(self._tables[group], child)
+            constants = self._constants(child, count + change) - self._constants(child, count)
+            constants = constants.view_as(margin) - change * (joint - margin) / 2
+            margin, joint = halves(log_ratios, child)
+            of_margin = degrees.view_as(constants) / 2
+            yield constants.addcmul(of_margin, margin).addcmul_(of_margin + 0.5, joint, value=-1).flatten(-2)
+
+
+def _squared_distances(matrix: Tensor, deviations: Tensor) -> Tensor:
+    """table[r, S] = dᵀ matrix[S, S]⁻¹ d, where d is deviations[r, S].
+
+    As in `log_determinants`, taking in an item leaves a Schur complement, and the others' residuals given that item.
+    """
+    remaining = matrix[..., None]
+    residuals = deviations[..., None]  # rows × undecided items × subsets of the decided ones
+    table = deviations.new_zeros(len(deviations), 1)
+    for _ in range(len(matrix)):
+        pivot = remaining[0, 0]
+        column = remaining[1:, 0]
+        others = remaining[1:, 1:]
+        table = torch.cat([table, table + residuals[:, 0].square() / pivot], -1)
+        residuals = torch.cat([residuals[:, 1:], residuals[:, 1:] - residuals[:, :1] * (column / pivot)], -1)
+        remaining = torch.cat([others, others - column[:, None] * (column / pivot)], -1)
+    return table
 
 
 def scoring_of(problem: BoundModel, resources: Resources) -> Scoring:

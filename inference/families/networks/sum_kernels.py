@@ -26,14 +26,14 @@ class Extensions(NamedTuple):
 
 
 @kernel
-def _room_for_extensions(variables: int, members: int) -> Extensions:
+def room_for_extensions(variables: int, members: int) -> Extensions:
     """Enough for any set that is as large as this one."""
     length = 1 << (variables - np.int64(popcount(np.uint64(members))))
     return Extensions(np.empty(length, np.uint32), np.empty(length), np.empty(length), np.empty(variables, np.int64))
 
 
 @step
-def _extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Extensions) -> int:
+def extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Extensions) -> int:
     """List each U + T, with the term (-1)^(|T| + 1) · Π_{j in T} A_j(U) · exp(scale(U) - scale(U + T)).
 
     No term is above 1, and that of the empty T is 0. Returns the number of variables that can be added.
@@ -74,7 +74,7 @@ def _extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Ext
 def _add_terms(
     tables: np.ndarray, scale: np.ndarray, members: int, total: float, extensions: Extensions, out: np.ndarray
 ) -> None:
-    count = _extend(tables, scale, members, extensions)
+    count = extend(tables, scale, members, extensions)
     for i in range(1 << count):
         out[extensions.sets[i]] += total * extensions.terms[i]
 
@@ -87,7 +87,7 @@ def add_extensions(
 
     H(U + T) += (-1)^(|T| + 1) · H(U) · Π_{j in T} A_j(U)
     """
-    extensions = _room_for_extensions(len(tables), sources[0])
+    extensions = room_for_extensions(len(tables), sources[0])
     for members in sources:
         _add_terms(tables, scale, members, totals[members], extensions, out)
 
@@ -103,7 +103,7 @@ def log_sum_over_graphs(tables: np.ndarray, margin: float) -> float:
     scale = np.where(starts > -np.inf, starts, 0.0)
     totals = np.zeros(len(starts))
     totals[0] = 1.0
-    extensions = _room_for_extensions(len(tables), 0)
+    extensions = room_for_extensions(len(tables), 0)
     # A set's subsets have smaller numbers, so its total is complete when it is reached.
     for members in range(len(totals) - 1):
         if starts[members] + endings[members] > starts[-1] - margin:
@@ -125,10 +125,10 @@ def find_adjoints(
     adjoints(U) = ∂ log Z / ∂ H(U) = Σ_T term(U, T) · adjoints(U + T)
     chances[j](U) = ∂ log Z / ∂ log A_j(U) = H(U) · Σ_{T with j} term(U, T) · adjoints(U + T)
     """
-    extensions = _room_for_extensions(len(tables), sources[0])
+    extensions = room_for_extensions(len(tables), sources[0])
     sets, terms, _, added = extensions
     for members in sources:
-        count = _extend(tables, scale, members, extensions)
+        count = extend(tables, scale, members, extensions)
         for i in range(1 << count):
             terms[i] *= adjoints[sets[i]]
         # The upper half has the last variable. Folding it onto the lower half sums that variable out.
@@ -152,9 +152,9 @@ def weigh_next_layers(
 
         Π_{j in T} (1 - A_j(earlier) / A_j(U)) · Σ_{T' ⊇ T} (-1)^(|T'| - |T|) · |term(U, T')| · adjoints(U + T')
     """
-    extensions = _room_for_extensions(len(tables), members)
+    extensions = room_for_extensions(len(tables), members)
     sets, terms, signs, added = extensions
-    count = _extend(tables, scale, members, extensions)
+    count = extend(tables, scale, members, extensions)
     for i in range(1 << count):
         terms[i] *= signs[i] * adjoints[sets[i]]
     for place in range(count):

@@ -77,6 +77,7 @@ class NetworkSum:
         self.tables = tables.numpy()
 
         starts = best_starts(self.tables)
+        self.starts = starts
         kept = np.flatnonzero(starts + best_endings(self.tables) > starts[-1] - order_margin(variables))
         kept_sizes = sizes(variables).numpy()[kept]
         self.sources = [kept[kept_sizes == size] for size in range(variables)]
@@ -146,20 +147,21 @@ class NetworkSum:
                 edges[parent, child] = chances[sets] @ -log_share_without.expm1()
         return edges.clamp(0, 1) + 0.0  # Adding zero turns -0.0 into 0.0.
 
-    def _relative_scores(self, child: int) -> Tensor:
+    def relative_scores(self, child: int) -> Tensor:
+        """A variable's scores, less their best."""
         return self.scores(child).detach() - self.offsets[child]
 
     def parent_chances(self, child: int) -> Tensor:
         """The probability of each parent set P: its weight times Σ_{U ⊇ P} P(the non-descendants are U) / A(U)."""
         chances = self._backward.chances[child]
         log_shares = torch.where(chances > 0, chances.log() - torch.from_numpy(self.tables[child]), -math.inf)
-        return (self._relative_scores(child) + zeta(log_shares, torch.logaddexp, supersets=True)).exp()
+        return (self.relative_scores(child) + zeta(log_shares, torch.logaddexp, supersets=True)).exp()
 
     def entropy(self) -> float:
         """log Z less the mean score, both without the offsets, which cancel."""
         mean_score = 0.0
         for child in range(self.variables):
-            scores = self._relative_scores(child).nan_to_num(neginf=0.0)
+            scores = self.relative_scores(child).nan_to_num(neginf=0.0)
             mean_score += (self.parent_chances(child) @ scores).item()
         return self.scale[-1] + math.log(self.totals[-1]) - mean_score
 
@@ -171,7 +173,7 @@ class NetworkSum:
             chances = self.parent_chances(child).numpy()
             candidates = np.flatnonzero(chances > PRECISION / len(chances))
             candidates = candidates[np.argsort(-chances[candidates], kind="stable")]
-            scores = self._relative_scores(child).numpy()[candidates]
+            scores = self.relative_scores(child).numpy()[candidates]
             drawn: np.ndarray = sum_kernels.draw_parents(
                 child, self.tables[child], candidates, scores, before[child], earlier[child], generator.random(n)
             )

@@ -5,12 +5,15 @@ from collections.abc import Hashable
 import pandas as pd
 
 from epicurus.command.inputs import Examples, chosen_prior
+from epicurus.command.missing import set_aside_notes
 from epicurus.command.predictions import Estimate, Guess, Prediction, class_guesses, guesses
 from epicurus.command.results import Details
 from epicurus.inference.families.networks import NetworkPosterior
+from epicurus.models.data.frames import left_out_note
 from epicurus.models.data.units import Units
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.networks.edges import Edges
+from epicurus.models.families.networks.missing import incomplete_rows
 from epicurus.models.families.networks.scores import K2, BDeu, BGe
 from epicurus.models.families.networks.space import Networks
 from epicurus.models.likelihoods.base import Likelihood
@@ -39,19 +42,19 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
         # A target is put last, where `predict` looks by default.
         last = [self.table.column(name) for name in (options.target, options.interventions) if name is not None]
         table = self.table.without(options.ignore, [*options.keep, *last])
-        return Examples(table.frame[[*table.frame.columns.drop(last), *last]], None, table.notes)
-
-    def required(self, x: pd.DataFrame) -> list[Hashable]:
-        """For the discrete scores, being missing is one more state."""
-        return self._variables(x) if self.options.score == "bge" else []
-
-    def required_to_predict(self, posterior: NetworkPosterior, new: pd.DataFrame) -> list[Hashable]:
-        if not isinstance(posterior.model.likelihood, BGe):  # The columns may have chosen it, and not --score.
-            return []
-        return [name for name in self._variables(self.examples.x) if name != self._predicted(new)]
+        x = table.frame[[*table.frame.columns.drop(last), *last]]
+        # The library leaves these rows out itself, as it must see them to judge whether that is right.
+        variables = x[self._variables(x)]
+        incomplete = incomplete_rows(variables)
+        if options.missing == "state" or incomplete.empty:
+            return Examples(x, None, table.notes)
+        count = left_out_note(incomplete, len(x) - len(incomplete))
+        return Examples(x, None, (*table.notes, count, *set_aside_notes(variables)))
 
     def model(self) -> Model:
-        return Model(Networks(self.options.max_parents, self._interventions), self._prior(), self._likelihood())
+        options = self.options
+        space = Networks(options.max_parents, self._interventions, missing=options.missing or Networks.missing)
+        return Model(space, self._prior(), self._likelihood())
 
     def _prior(self) -> Prior | None:
         options = self.options
@@ -83,7 +86,12 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
     def details(self, posterior: NetworkPosterior) -> Details:
         equivalent = posterior.equivalence_class()
         edges = {"directed": equivalent.directed, "undirected": equivalent.undirected}
-        return Details({"equivalence_class": edges}, [f"Equivalence class of the MAP: {equivalent}"])
+        left_out = posterior.left_out
+        lines = self.examples.x.index[left_out.index].tolist()
+        missing = {"rows": len(left_out), "columns": left_out.sum().to_dict(), "lines": lines}
+        notes = [note[0].upper() + note[1:] for note in posterior.notes]
+        fields: dict[str, object] = {"equivalence_class": edges, "left_out": missing}
+        return Details(fields, [f"Equivalence class of the MAP: {equivalent}", *notes])
 
     def marginals(self, posterior: NetworkPosterior) -> pd.DataFrame:
         edges = posterior.marginals().stack()

@@ -46,10 +46,6 @@ class Recipe(ABC, Generic[Solved]):
         """The inputs in which the family cannot use a missing value."""
         return []
 
-    def required_to_predict(self, posterior: Solved, new: pd.DataFrame) -> list[Hashable]:
-        """The inputs that a new row must have a value for."""
-        return self.required(self.examples.x)
-
     @abstractmethod
     def model(self) -> Model:
         """The model that the options ask for."""

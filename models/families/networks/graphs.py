@@ -88,9 +88,14 @@ def sum_over_graphs(variables: int, max_parents: int, edge: Exact) -> Exact:
 
 
 class NetworkSet(Catalogue):
-    """A code is each variable's set of parents, as bits. The size is the number of edges."""
+    """A code is each variable's set of parents, as bits. The size is the number of edges.
 
-    def __init__(self, names: list[Hashable], max_parents: int | None, bins: int) -> None:
+    The `isolated` variables have no edge in any graph.
+    """
+
+    def __init__(
+        self, names: list[Hashable], max_parents: int | None, bins: int, isolated: frozenset[int] = frozenset()
+    ) -> None:
         if not names:
             raise EpicurusError("the table has no variables: give it at least one column")
         if len(names) > MOST_VARIABLES:
@@ -101,11 +106,13 @@ class NetworkSet(Catalogue):
         self.names = names
         self.width = len(names)
         self.bins = bins
+        self.isolated = isolated
+        self.linkable = [j for j in range(self.width) if j not in isolated]
         self.max_parents = self.width - 1 if max_parents is None else min(max_parents, self.width - 1)
 
     @property
     def count(self) -> int:
-        return sum_over_graphs(self.width, self.max_parents, 1)
+        return sum_over_graphs(len(self.linkable), self.max_parents, 1)
 
     def position(self, name: Hashable) -> int:
         """The number of the variable with this name."""
@@ -116,8 +123,8 @@ class NetworkSet(Catalogue):
     @once
     def _listed(self) -> Tensor:
         """Every graph's code: all choices of parents, less those with a cycle."""
-        choices = sum(math.comb(self.width - 1, size) for size in range(self.max_parents + 1))
-        if choices**self.width > MOST_CANDIDATES:
+        choices = sum(math.comb(max(len(self.linkable) - 1, 0), size) for size in range(self.max_parents + 1))
+        if choices ** len(self.linkable) > MOST_CANDIDATES:
             raise OverBudget("there are too many graphs to list: use at most 5 variables, or engine='auto'")
         parent_sets = [self._parent_sets(child) for child in range(self.width)]
         codes = torch.cartesian_prod(*parent_sets).reshape(-1, self.width)
@@ -125,7 +132,7 @@ class NetworkSet(Catalogue):
 
     def _parent_sets(self, child: int) -> Tensor:
         """A variable's possible sets of parents, as bits, smallest first."""
-        others = [1 << i for i in range(self.width) if i != child]
+        others = [1 << i for i in self.linkable if i != child and child in self.linkable]
         sizes = range(self.max_parents + 1)
         return torch.tensor([sum(chosen) for size in sizes for chosen in itertools.combinations(others, size)])
 
@@ -152,6 +159,9 @@ class NetworkSet(Catalogue):
     def find(self, definition: object) -> Code:
         code = [0] * self.width
         for parent, child in edge_list(definition):
+            for name in (parent, child):
+                if self.position(name) in self.isolated:
+                    raise EpicurusError(f"{name} is constant, so it has no edges")
             code[self.position(child)] |= 1 << self.position(parent)
         try:
             parents_first(code)

@@ -21,7 +21,9 @@ from epicurus.models.likelihoods.base import BoundLikelihood
 from epicurus.models.logspace import double, log_rising
 from epicurus.models.settings import Parameter, narrow
 
+from .fillings import LogRow, NewRows, Scored, every_state, scored
 from .graphs import NetworkSet, members_of, parents_first
+from .quadrature import Start, integrated
 from .variables import Measurements, States, Variables
 
 CELLS_A_PAIR = 4
@@ -113,10 +115,19 @@ class NetworkScore(BoundLikelihood):
 
         return self._summed(codes, of_new_rows)[..., None]
 
-    def prediction(self, x: Data, y: Tensor | None, average: Callable[[Tensor], Predictive]) -> Distribution:
-        """The distribution of the column that the rows of x lack, from the probability of each way to fill it."""
-        fillings = self.labels.fillings(x, narrow(y, Tensor))
-        return self.labels.prediction(fillings, lambda rows: narrow(average(rows), Tensor)[:, 0])
+    @abstractmethod
+    def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
+        """Every new row with the ways to fill it in, whose probabilities add up to that of what is known of it."""
+
+    def prediction(
+        self, x: Tensor, y: Tensor | None, x_new: Data, average: Callable[[Tensor], Predictive]
+    ) -> Distribution:
+        """The distribution of the column that the new rows lack, with their missing values summed out."""
+
+        def fill(new: NewRows) -> Scored:
+            return self.fill(x, narrow(y, Tensor), new, lambda rows: narrow(average(rows), Tensor)[:, 0])
+
+        return self.labels.prediction(self.labels.new_rows(x_new), fill)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +173,9 @@ class DiscreteScore(NetworkScore):
         joint = matches([*parents, child]) + alpha
         margin = matches(parents) + alpha * self.labels.levels[child]
         return (joint / margin).log()
+
+    def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
+        return scored(every_state(new, self.labels.levels), log_row)
 
     def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
         """Pólya's urn: a row copies an earlier one with the same parents, or else takes any state with equal chance."""
@@ -240,6 +254,14 @@ class GaussianScore(NetworkScore):
         log_residual = scatter.logdet() - scatter[:-1, :-1].logdet()
         spread = (degrees + 1) * log_joint_ratio - degrees * log_margin_ratio + change * log_residual
         return change * (constant - spread / 2)
+
+    def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
+        weight = double(self.mean_weight).item() + len(y)
+        prior_degrees = double(self.extra_degrees).item() + 1
+        degrees = prior_degrees + len(y)
+        scale = self.scatter(y).detach() * (weight + 1) / (weight * degrees)
+        start = Start(y.sum(0) / weight, scale, degrees, (prior_degrees + double((~x).sum(0))).tolist())
+        return integrated(new, start, log_row)
 
     def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
         """Draw the regression's variance, then its intercept and slopes, and then the noise."""

@@ -26,7 +26,7 @@ class OfStates(Likelihood[NetworkSet, States]):
 class BDeu(OfStates):
     """Discrete variables, with imaginary rows spread evenly over each table. Markov-equivalent graphs score the same.
 
-    A continuous column is cut into the space's `bins` states. A missing value is a state of its own.
+    A continuous column is cut into the space's `bins` states.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ class BDeu(OfStates):
 class K2(OfStates):
     """Discrete variables, with a uniform prior on each row of each conditional table.
 
-    A continuous column is cut into the space's `bins` states. A missing value is a state of its own.
+    A continuous column is cut into the space's `bins` states.
 
     Examples
     --------
@@ -70,7 +70,7 @@ class K2(OfStates):
 class BGe(Likelihood[NetworkSet, Measurements]):
     """Jointly Gaussian variables. The prior expects each column's own mean and variance, and no correlation.
 
-    Markov-equivalent graphs score the same. Dates and other times count as numbers. A missing value is an error.
+    Markov-equivalent graphs score the same. Dates and other times count as numbers. A constant column has no edges.
 
     Parameters
     ----------

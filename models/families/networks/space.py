@@ -11,16 +11,18 @@ from torch import Tensor
 
 from epicurus.models.data.attributes import is_continuous
 from epicurus.models.data.errors import RowError
-from epicurus.models.data.frames import Data, as_frame, as_series, listing
+from epicurus.models.data.frames import Data, as_column, as_frame, listing
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Uniform
-from epicurus.models.settings import check_whole
+from epicurus.models.settings import check_whole, narrow
 from epicurus.models.space import Encoded, Space
 
 from .graphs import NetworkSet
+from .missing import incomplete_rows, require_fair_sample, require_some_complete
 from .scores import BDeu, BGe
+from .variables import Variables, is_constant
 
 MOST_BINS = 100
 NOTHING_SET = ("", "none", "-", "na")
@@ -32,7 +34,7 @@ class Networks(Space):
     """Every directed acyclic graph over the columns of a table. The size of a graph is its number of edges.
 
     The data is one table, with no separate y. The default prior is `Uniform()`. The default likelihood is `BGe()` if
-    every column is continuous and has no missing value, and otherwise `BDeu()`.
+    the columns are continuous, but for any that are constant, and otherwise `BDeu()`.
 
     Parameters
     ----------
@@ -43,6 +45,10 @@ class Networks(Space):
         joined by "+" or ";", or "none".
     bins : int
         For the discrete likelihoods, a continuous column is cut into this many states.
+    missing : {"check", "drop", "state"}
+        By default the complete rows are learnt from, unless they are under half of all, or the observed values clearly
+        predict which rows are incomplete: then it is an error. "drop" learns from them without that check. With
+        "state", a blank is an answer: it is one more state of its column, and every row is used.
 
     Examples
     --------
@@ -54,23 +60,30 @@ class Networks(Space):
     max_parents: int | None = None
     interventions: Hashable | None = None
     bins: int = 3
+    missing: str = "check"
     supplies = frozenset({"graph", "size"})
 
     def __post_init__(self) -> None:
         check_whole("max_parents", self.max_parents, 0)
         check_whole("bins", self.bins, 2, MOST_BINS)
+        if self.missing not in ("check", "drop", "state"):
+            raise EpicurusError(f"missing must be 'check', 'drop' or 'state', not {self.missing!r}")
 
     def defaults(self) -> tuple[Prior, Automatic]:
         return Uniform(), Automatic(("graph",), self._likelihood_for)
 
     def _likelihood_for(self, x: Data, y: Data | None) -> Likelihood:
         table, _ = self._split(x, y)
-        are_gaussian = [is_continuous(column) and not column.hasnans for _, column in table.items()]
-        return BGe() if are_gaussian and all(are_gaussian) else BDeu()
+        complete = table.dropna()
+        if self.missing == "state" and len(complete) < len(table):
+            return BDeu()
+        others = [name for name in table if not (is_continuous(table[name]) or is_continuous(complete[name]))]
+        is_gaussian = len(others) < table.shape[1] and all(is_constant(complete[name]) for name in others)
+        return BGe() if is_gaussian else BDeu()
 
     def _split(self, x: Data, y: Data | None) -> tuple[pd.DataFrame, pd.Series | None]:
         """The variables, with y as the last if it is given, and the column of interventions."""
-        table = as_frame(x) if y is None else _with_last_column(as_frame(x), as_series(y))
+        table = as_frame(x) if y is None else _with_last_column(as_frame(x), y)
         if self.interventions is None:
             return table, None
         if self.interventions not in table:
@@ -84,15 +97,44 @@ class Networks(Space):
         """The model's input is which cells were set by hand, and its label is the whole row."""
         table, interventions = self._split(x, y)
         graphs = self.hypotheses(table)
-        variables = likelihood.labels(table, graphs, positive)
         if interventions is None:
             was_set = torch.zeros(table.shape, dtype=torch.bool)
         else:
             was_set = _read_interventions(interventions, graphs)
-        return Encoded(graphs, variables, was_set, variables.encode(table))
+        left_out = self._left_out(table, likelihood)
+        kept = np.arange(len(table))
+        if left_out is not None:
+            kept = np.delete(kept, left_out.index)
+            table = table.iloc[kept]
+            was_set = was_set[kept]
+        try:
+            variables = narrow(likelihood.labels(table, graphs, positive), Variables)
+            rows = variables.encode(table)
+        except RowError as error:
+            raise type(error)(kept[error.position], error.complaint, error.column) from None
+        graphs = NetworkSet(graphs.names, graphs.max_parents, graphs.bins, variables.isolated)
+        return Encoded(graphs, variables, was_set, rows, left_out)
+
+    def _left_out(self, table: pd.DataFrame, likelihood: Likelihood) -> pd.DataFrame | None:
+        """The incomplete rows, if there are any and a blank is no state."""
+        if not any(column.hasnans for _, column in table.items()):
+            return None
+        incomplete = incomplete_rows(table)
+        if self.missing == "state":
+            if isinstance(likelihood, BGe):
+                raise EpicurusError(
+                    f"BGe has no states, so a blank in {listing(incomplete.columns)} cannot be one: "
+                    'use BDeu(), or do not use missing="state"'
+                )
+            return None
+        require_some_complete(table, incomplete)
+        if self.missing == "check":
+            require_fair_sample(table, incomplete)
+        return incomplete
 
 
-def _with_last_column(table: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+def _with_last_column(table: pd.DataFrame, y: Data) -> pd.DataFrame:
+    labels = as_column(y)
     name = "y" if labels.name is None else labels.name
     if len(labels) != len(table) or name in table:
         raise EpicurusError(f"y would be the variable {name!r}, so it needs one value per row and a new name")

@@ -1,111 +1,37 @@
 """The columns of a network's table, and the prediction of one of them from the others."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution
+from torch.distributions import Distribution
 
 from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_continuous, read_attribute
-from epicurus.models.data.frames import Data, as_frame, labelled_like, listing, plain, with_columns
+from epicurus.models.data.cells import python_value
+from epicurus.models.data.columns import NUMBERS, scale_of
+from epicurus.models.data.frames import Data, as_frame, labelled_like, listing, with_columns
 from epicurus.models.data.labels import Labels, Measure, read_numbers
 from epicurus.models.data.numeric import numeric_scale, origin_of
 from epicurus.models.data.scales import Scale
 from epicurus.models.distributions import Prediction, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
-from epicurus.models.settings import narrow
 
-LogRow = Callable[[Tensor], Tensor]
-"""From whole encoded rows to the log probability of each as one more row."""
+from .fillings import Fillings, NewRows, Scored
+from .predictions import StatePrediction, TimePrediction
 
-NODES_A_SIDE = 120
-NODE_SPACING = 0.075
-"""A continuous value is integrated out at sinh(k · spacing) standard deviations, for k up to 120 on either side: out to
-4,000 of them, in steps that leave an error far below 1e-7."""
-
-ON_MISSING = "BGe cannot use that, so fill it in, drop the row, or use BDeu(), for which it is a state of its own"
+ON_UNUSABLE = "BGe cannot use that, so correct it, drop the row, or use BDeu(), which cuts a column into bins"
 
 
-class Fillings(NamedTuple):
-    """New rows, completed with each value of the column to predict.
-
-    `rows` is rows × values × variables. `log_widths` is the log of the stretch that each value stands for.
-    """
-
-    column: int
-    rows: Tensor
-    log_widths: Tensor
-
-    def log_masses(self, log_row: LogRow) -> Tensor:
-        """The log probability of each value together with the rest of its row: rows × values."""
-        if not len(self.rows):
-            return double(self.rows[..., 0])
-        return log_row(self.rows.flatten(0, 1)).view(self.rows.shape[:2]) + self.log_widths
-
-
-class StatePrediction(Categorical):
-    """The distribution of a discrete variable in each row: a torch `Categorical` that knows the variable's states.
-
-    Attributes
-    ----------
-    probs : Tensor
-        Of shape (rows, states).
-    classes : list
-        The states, in that order.
-
-    Examples
-    --------
-    >>> table = pd.DataFrame({"sky": ["sun", "rain"] * 10, "road": ["dry", "wet"] * 10})
-    >>> prediction = ep.infer(ep.Model(ep.Networks()), table).predict({"road": ["wet"]})
-    >>> prediction.classes, prediction.probs.numpy().round(2)
-    (['rain', 'sun'], array([[0.98, 0.02]]))
-    """
-
-    def __init__(self, logits: Tensor, classes: list[Hashable]) -> None:
-        super().__init__(logits=logits, validate_args=False)
-        self.classes = classes
-
-    def expand(self, batch_shape: Sequence[int], _instance: Distribution | None = None) -> "StatePrediction":
-        return StatePrediction(self.logits.expand(*batch_shape, -1), self.classes)
-
-
-class TimePrediction(Prediction):
-    """The distribution of a date, a duration, a time of day or a period in each row.
-
-    `mean` and `stddev` are in seconds, counted from 1970 for dates and from midnight for times of day; for periods
-    they count periods since 1970. `log_prob` takes such numbers, or one value of the column's own kind for each row.
-
-    Examples
-    --------
-    >>> table = pd.DataFrame({"km": [1.0, 2.1, 2.9], "time": pd.to_timedelta([10, 20, 30], "min")})
-    >>> prediction = ep.infer(ep.Model(ep.Networks()), table).predict({"km": [2.0]})
-    >>> prediction.mean.round().tolist(), str(prediction.expected[0])
-    ([1200.0], '0 days 00:20:00')
-    """
-
-    def __init__(self, of_numbers: Prediction, scale: Scale) -> None:
-        (rows,) = of_numbers.batch_shape
-        super().__init__(
-            rows, lambda: (of_numbers.mean, of_numbers.variance), of_numbers.log_prob, lambda n: of_numbers.sample((n,))
-        )
-        self._scale = scale
-
-    @property
-    def expected(self) -> pd.Index:
-        """Each row's `mean` as a value of the column's own kind."""
-        return self._scale.decode(self.mean.numpy() - origin_of(self._scale))
-
-    def log_prob(self, value: Data | float) -> Tensor:
-        values = np.asarray(plain(value))
-        if values.dtype.kind not in "iuf":
-            values = origin_of(self._scale) + self._scale.encode_finite(pd.Series(values, name="value"))
-        return super().log_prob(values)
+def is_constant(column: pd.Series) -> bool:
+    """Whether a column has several rows, and the same value in all."""
+    return len(column) > 1 and not column.hasnans and bool((column == column.iloc[0]).all())
 
 
 class Variables(Labels):
@@ -122,47 +48,74 @@ class Variables(Labels):
     def predicted(self) -> Literal["row"]:
         return "row"
 
+    @property
+    def isolated(self) -> frozenset[int]:
+        """The variables that can have no edge."""
+        return frozenset()
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What a user should know of how the columns were read."""
+
+    @abstractmethod
+    def states(self, variable: int) -> list[Hashable] | None:
+        """A variable's states in the user's terms, or None if it is continuous."""
+
     @abstractmethod
     def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
         """One variable's cells as numbers."""
 
-    def _encode_columns(self, frame: pd.DataFrame) -> Tensor:
-        """Rows × variables, with zeros for a variable that the frame lacks."""
+    @abstractmethod
+    def _encode_new(self, variable: int, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The same for new rows, with whether each value is unknown."""
+
+    def encode(self, y: Data) -> Tensor:
+        frame = with_columns(y, self.names)
         columns = torch.zeros(len(self.names), len(frame), dtype=self.dtype)
-        for name, column in frame.items():
-            variable = self.names.index(name)
+        for variable, (_, column) in enumerate(frame.items()):
             columns.numpy()[variable] = self._encode_column(variable, column)
         return columns.T
 
-    def encode(self, y: Data) -> Tensor:
-        return self._encode_columns(with_columns(y, self.names))
-
-    def _encode_others(self, x: Data) -> tuple[int, Tensor]:
-        """The column to predict, which is the one that x lacks or else the last; and x with zeros in that column."""
+    def new_rows(self, x: Data) -> NewRows:
+        """Rows in which to predict the column that they lack, or else the last."""
         labelled = labelled_like(x, self.names)
         frame = as_frame(x) if labelled is None else labelled
         absent = [j for j, name in enumerate(self.names) if name not in frame.columns]
-        column = absent[0] if len(absent) == 1 else len(self.names) - 1
-        others = [name for j, name in enumerate(self.names) if j != column]
-        has_names = len(absent) <= 1
-        return column, self._encode_columns(frame[others] if has_names else with_columns(x, others))
+        if labelled is not None and len(absent) > 1 and len(frame.columns):
+            raise EpicurusError(
+                f"the new rows lack the columns {listing(self.names[j] for j in absent)}: leave out only the one to "
+                "predict, and give the others with empty cells, which are summed out"
+            )
+        predicted = absent[0] if len(absent) == 1 else len(self.names) - 1
+        others = [name for j, name in enumerate(self.names) if j != predicted]
+        frame = frame[others] if len(absent) <= 1 else with_columns(x, others)
+        values = torch.zeros(len(frame), len(self.names), dtype=self.dtype)
+        is_unknown = torch.ones(values.shape, dtype=torch.bool)
+        for name, column in frame.items():
+            variable = self.names.index(name)
+            values.numpy()[:, variable], is_unknown.numpy()[:, variable] = self._encode_new(variable, column)
+        return NewRows(predicted, values.masked_fill(is_unknown, 0), is_unknown, self.names)
 
     @abstractmethod
-    def fillings(self, x: Data, y: Tensor) -> Fillings:
-        """The ways to complete the new rows x, given the training table."""
+    def prediction(self, new: NewRows, fill: Callable[[NewRows], Scored]) -> Distribution:
+        """The distribution of the column to predict, given what is known of each row."""
 
     @abstractmethod
-    def prediction(self, fillings: Fillings, log_row: LogRow) -> Distribution:
-        """The distribution of the filled column, given the rest of each row."""
+    def expectation(self, column: int, fillings: Fillings, chances: Tensor) -> Tensor:
+        """From probabilities over the fillings, ... × rows × ways, to those of a column's states or to its mean."""
 
-    @abstractmethod
-    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
-        """What is reported of probabilities over the fillings, ... × rows × values: themselves, or their mean."""
+    def best_guess(self, prediction: Distribution) -> np.ndarray:
+        if isinstance(prediction, StatePrediction):
+            return pd.Series(prediction.classes).to_numpy()[prediction.probs.argmax(-1).numpy()]
+        if isinstance(prediction, TimePrediction):
+            return prediction.expected.to_numpy()
+        return super().best_guess(prediction)
 
 
 @dataclass(frozen=True, eq=False)
 class States(Variables):
-    """Discrete variables. "Missing" is a state of any column that has missing values."""
+    """Discrete variables. "Missing" is a state of any column that has missing values in the rows to learn from."""
 
     attributes: Attributes
     dtype = torch.int32
@@ -190,48 +143,70 @@ class States(Variables):
         """The number of states of each variable. A table with no rows has one."""
         return [max(attribute.levels, 1) for attribute in self.attributes]
 
+    @property
+    def notes(self) -> list[str]:
+        binned = [attribute.name for attribute in self.attributes if attribute.cuts]
+        return [f"cut into bins, as the likelihood is discrete: {listing(binned)}"] if binned else []
+
     def states(self, variable: int) -> list[Hashable]:
-        """A variable's states in the user's terms."""
         attribute = self.attributes[variable]
         return [attribute.value(level) for level in range(attribute.levels)]
 
     def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
         return self.attributes[variable].encode(column)
 
-    def fillings(self, x: Data, y: Tensor) -> Fillings:
-        column, others = self._encode_others(x)
-        states = torch.arange(self.levels[column])
-        rows = others[:, None].repeat(1, len(states), 1)
-        rows[..., column] = states
-        return Fillings(column, rows, double(0.0))
+    def _encode_new(self, variable: int, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """A value that is none of the states says nothing of which state the row is in."""
+        levels = self._encode_column(variable, column)
+        return levels, levels >= self.attributes[variable].levels
 
-    def prediction(self, fillings: Fillings, log_row: LogRow) -> StatePrediction:
-        return StatePrediction(fillings.log_masses(log_row), self.states(fillings.column))
+    def prediction(self, new: NewRows, fill: Callable[[NewRows], Scored]) -> StatePrediction:
+        logits = torch.empty(len(new.values), self.levels[new.column], dtype=torch.float64)
+        for fillings, log_masses in fill(new):
+            logits[fillings.positions] = self._by_state(new.column, log_masses).logsumexp(-2)
+        return StatePrediction(logits, self.states(new.column))
 
-    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
-        return chances
+    def expectation(self, column: int, fillings: Fillings, chances: Tensor) -> Tensor:
+        return self._by_state(column, chances).sum(-2)
 
-    def best_guess(self, prediction: Distribution) -> np.ndarray:
-        of_states = narrow(prediction, StatePrediction)
-        return pd.Series(of_states.classes).to_numpy()[of_states.probs.argmax(-1).numpy()]
+    def _by_state(self, column: int, of_ways: Tensor) -> Tensor:
+        """... × ways as ... × the ways to fill in the other variables × the column's states."""
+        return of_ways.unflatten(-1, (-1, self.levels[column]))
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements(Variables):
-    """Continuous variables, each encoded as (its number on its scale - centre) / spread."""
+    """Continuous variables, each encoded as (its number on its scale - centre) / spread.
+
+    A constant column is all zeros. It has no edges, so it may be of any kind. `constants` has each one's value.
+    """
 
     columns: list[Hashable]
     scales: list[Scale]
     centres: list[float]
     spreads: list[float]
+    constants: dict[int, Hashable] = field(default_factory=dict)
+    of_categories: frozenset[int] = frozenset()
+    """The constant columns that hold no number or time."""
     dtype = torch.float64
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
         """The means and standard deviations of a training table."""
-        scales = [numeric_scale(column) for _, column in table.items()]
-        units = [read_numbers(scale.encode_finite(table[name], ON_MISSING)) for name, scale in zip(table, scales)]
-        return cls(list(table.columns), scales, [each.location for each in units], [each.scale for each in units])
+        columns = [column for _, column in table.items()]
+        constants = {j: python_value(column.iloc[0]) for j, column in enumerate(columns) if is_constant(column)}
+        of_categories = frozenset(j for j in constants if scale_of(columns[j]) is None)
+        scales = [numeric_scale(column) for column in columns]
+        centres = [0.0] * len(columns)
+        spreads = [1.0] * len(columns)
+        for j in set(range(len(columns))) - of_categories:
+            numbers = scales[j].encode_finite(columns[j], ON_UNUSABLE)
+            # Taking out a large offset first keeps the digits of the spread.
+            offset = np.sort(numbers)[len(numbers) // 2].item() if len(numbers) > 1 and j not in constants else 0.0
+            units = read_numbers(numbers - offset)
+            centres[j] = offset + units.location
+            spreads[j] = units.scale
+        return cls(list(table.columns), scales, centres, spreads, constants, of_categories)
 
     @property
     def names(self) -> list[Hashable]:
@@ -243,62 +218,71 @@ class Measurements(Variables):
         units = tuple(zip(self.columns, self.scales, self.centres, self.spreads))
         return Measure(density=True, detail=units, subject=f"the columns {listing(self.columns)} in their own units")
 
+    @property
+    def isolated(self) -> frozenset[int]:
+        """A constant tells nothing of any variable, but the score would take it for one with no noise."""
+        return frozenset(self.constants)
+
+    @property
+    def notes(self) -> list[str]:
+        constant = [self.columns[j] for j in self.constants]
+        return [f"constant, and so without edges: {listing(constant)}"] if constant else []
+
+    def states(self, variable: int) -> list[Hashable] | None:
+        return [self.constants[variable]] if variable in self.of_categories else None
+
     def _encode_column(self, variable: int, column: pd.Series) -> np.ndarray:
-        numbers = self.scales[variable].encode_finite(column, ON_MISSING)
+        if variable in self.constants:
+            return np.zeros(len(column))
+        numbers = self.scales[variable].encode_finite(column, ON_UNUSABLE)
         return (numbers - self.centres[variable]) / self.spreads[variable]
+
+    def _encode_new(self, variable: int, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        if variable in self.constants:
+            return np.zeros(len(column)), np.zeros(len(column), bool)
+        numbers = self.scales[variable].encode(column)
+        is_missing = np.isnan(numbers)
+        numbers = NUMBERS.encode_finite(pd.Series(np.where(is_missing, 0, numbers), name=column.name), ON_UNUSABLE)
+        return (numbers - self.centres[variable]) / self.spreads[variable], is_missing
 
     def _location(self, variable: int) -> float:
         """The user's number for a variable's centre."""
         return origin_of(self.scales[variable]) + self.centres[variable]
 
-    def fillings(self, x: Data, y: Tensor) -> Fillings:
-        """Nodes of the trapezoid rule, close together around the regression on all other columns and far apart beyond.
-
-        No graph predicts more sharply than that regression, and the rule converges geometrically.
-        """
-        column, others = self._encode_others(x)
-        # The regression is that of the complete graph under the default BGe().
-        deviations = y - y.sum(0) / (len(y) + 1)
-        precision = (deviations.T @ deviations + torch.eye(y.shape[1]) / 2).inverse()[column]
-        means = -(others @ precision) / precision[column]
-        sd = (precision[column] * (len(y) + 2)).rsqrt()
-
-        # With few rows, Student's tails are heavy, so the nodes reach up to three times as far in their logarithm.
-        spacing = NODE_SPACING * (1 + 8 / (len(y) + 4))
-        steps = torch.arange(-NODES_A_SIDE, NODES_A_SIDE + 1, dtype=torch.float64) * spacing
-        rows = others[:, None].repeat(1, len(steps), 1)
-        rows[..., column] = means[:, None] + sd * steps.sinh()
-        widths = self.spreads[column] * sd * spacing * steps.cosh()
-        return Fillings(column, rows, widths.log())
-
-    def _values(self, fillings: Fillings) -> Tensor:
-        """The filled values in the user's units: rows × values."""
-        column = fillings.column
-        return self._location(column) + self.spreads[column] * fillings.rows[..., column]
-
-    def prediction(self, fillings: Fillings, log_row: LogRow) -> Prediction:
-        column = fillings.column
-        log_masses = fillings.log_masses(log_row)
+    def prediction(self, new: NewRows, fill: Callable[[NewRows], Scored]) -> Distribution:
+        column = new.column
+        rows = len(new.values)
+        states = self.states(column)
+        if states is not None:
+            return StatePrediction(new.values.new_zeros(rows, 1), states)
+        spread = self.spreads[column]
+        log_totals, means, variances = new.values.new_empty(3, rows)
+        for fillings, log_masses in fill(new):
+            here = fillings.positions
+            log_totals[here] = log_masses.logsumexp(-1)
+            values = fillings.rows[..., column]
+            means[here], variances[here] = mixture_moments(log_masses.softmax(-1).T, values.T, double(0.0))
 
         def moments() -> tuple[Tensor, Tensor]:
-            return mixture_moments(log_masses.softmax(-1).T, self._values(fillings).T, double(0.0))
+            return self._location(column) + spread * means, spread**2 * variances
 
         def log_prob(value: Tensor) -> Tensor:
-            rows = fillings.rows[:, 0].clone()
-            rows[:, column] = (value - self._location(column)) / self.spreads[column]
-            return log_row(rows) - log_masses.logsumexp(-1)
+            known = new._replace(values=new.values.clone(), is_unknown=new.is_unknown.clone())
+            known.values[:, column] = torch.where(value.isfinite(), (value - self._location(column)) / spread, 0.0)
+            known.is_unknown[:, column] = False
+            log_joints = torch.empty_like(log_totals)
+            for fillings, log_masses in fill(known):
+                log_joints[fillings.positions] = log_masses.logsumexp(-1)
+            return torch.where(value.isfinite(), log_joints - log_totals - math.log(spread), -value.abs())
 
         def sample(n: int) -> Tensor:
             raise EpicurusError("a continuous variable's prediction has a mean, a variance and a density, but no draws")
 
-        of_numbers = Prediction(len(fillings.rows), moments, log_prob, sample)
+        of_numbers = Prediction(rows, moments, log_prob, sample)
         scale = self.scales[column]
         return of_numbers if scale.kind == "numbers" else TimePrediction(of_numbers, scale)
 
-    def expectation(self, fillings: Fillings, chances: Tensor) -> Tensor:
-        return (chances * self._values(fillings)).sum(-1)
-
-    def best_guess(self, prediction: Distribution) -> np.ndarray:
-        if isinstance(prediction, TimePrediction):
-            return prediction.expected.to_numpy()
-        return super().best_guess(prediction)
+    def expectation(self, column: int, fillings: Fillings, chances: Tensor) -> Tensor:
+        if column in self.of_categories:
+            return chances.sum(-1, keepdim=True)
+        return self._location(column) + self.spreads[column] * (chances * fillings.rows[..., column]).sum(-1)

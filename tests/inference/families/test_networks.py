@@ -118,8 +118,9 @@ def test_rows_summed_together_or_one_by_one_match_enumeration(likelihood, monkey
     fast, slow = (solve(table, prior, likelihood, e, max_parents=2, interventions="set") for e in ("auto", "enumerate"))
     expected = slow.loo()
     np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
-    monkeypatch.setattr("epicurus.inference.families.networks.engine.SCORES_AT_ONCE", 1)
-    np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
+    for name, value in (("MOST_FOR_RATIOS", 0), ("SCORES_AT_ONCE", 1), ("MOST_FOR_RATIOS", 4)):
+        monkeypatch.setattr(f"epicurus.inference.families.networks.engine.{name}", value)
+        np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
 
 
 def test_many_rows_and_many_states():
@@ -213,19 +214,11 @@ def test_the_evidence_is_differentiable():
         )
 
 
-def test_missing_values_are_states_or_an_error():
-    table = XOR.astype(float)
-    table.loc[3, "a"] = np.nan
-    assert (solve(table).rows, solve(table).states("a")) == (20, [0, 1, None])
-    with pytest.raises(ep.EpicurusError, match="row 4 has a missing value .* for 'a'"):
-        solve(table, None, like.BGe())
-
-
 @pytest.mark.parametrize("likelihood", [like.BDeu(), like.BGe()])
 def test_over_budget_the_monte_carlo_estimate_has_honest_errors(likelihood):
     table = chain(25, 4, flip=0.25)
     exact = solve(table, None, likelihood, "enumerate")
-    limited = ep.infer(exact.model, table, budget=5e4)
+    limited = ep.infer(exact.model, table, budget=3e3)
     with pytest.raises(ep.OverBudget, match="monte_carlo"):
         limited.loo()
     draws, new = ep.infer(exact.model, table).monte_carlo(3000, seed=0), table[:6].drop(columns="b")
@@ -301,16 +294,14 @@ def test_times_are_numbers_whatever_their_unit(kind):
     assert shifts.tolist() == approx([-math.log(unit)] * 2, abs=1e-9)
     assert training[3] < pd.Series(posterior.map()(heights))[0] < training[7]
 
-    with pytest.raises(RowError, match="row 2 has a missing value .* for 'when'"):
-        posterior.predict({"when": [new[0], pd.NaT]})
+    by_date = posterior.predict({"when": [new[0], pd.NaT]})
+    np.testing.assert_allclose(by_date.mean, by_number.predict({"when": [DAYS[0], np.nan]}).mean)
 
 
 def test_a_missing_date_is_a_missing_value():
     table = pd.DataFrame({"when": DATES.where(DAYS != 4), "height": HEIGHTS})
-    assert solve(table).states("when")[-1] is None
-    with pytest.raises(RowError, match="BDeu") as error:
-        solve(table, None, like.BGe())
-    assert (error.value.position, error.value.column) == (2, "when")
+    assert solve(table, missing="state").states("when")[-1] is None
+    assert solve(table).left_out.to_dict() == {"when": {2: True}}
 
 
 def test_a_constant_date_is_predicted():
@@ -349,7 +340,7 @@ def test_only_networks_that_encode_rows_alike_are_compared():
         def labels(self, y, hypotheses, positive):
             return dataclasses.replace(super().labels(y, hypotheses, positive), centres=[0.0, 0.0])
 
-    table = pd.DataFrame({"days": DAYS + 0.5, "height": HEIGHTS, "set": ["days"] + [None] * 7})
+    table = pd.DataFrame({"days": DAYS + 0.5, "height": HEIGHTS, "set": ["days"] + ["none"] * 7})
 
     def union(first, second, columns=("days", "height")):
         return ep.infer(ep.Union({"first": first, "second": second}), table[list(columns)])
