@@ -36,6 +36,18 @@ def ours(variables, rows, states=3, everything=True):
     return work
 
 
+def prediction(variables, rows, new_rows, missing=0):
+    """Of one Gaussian variable from the others, of which some are missing. Learning is not timed."""
+    import epicurus as ep
+
+    values = np.random.default_rng(0).normal(size=(rows + new_rows, variables)).cumsum(1)
+    posterior = ep.infer(ep.Model(ep.Networks()), values[:rows], progress=False)
+    posterior.marginals()
+    new = values[rows:, :-1]
+    new[:, :missing] = np.nan
+    return lambda: posterior.predict(new).mean.numpy()
+
+
 def sumu(variables, rows):
     """Only the sum is timed. It is fed our scores, since its own scorer fails in this release."""
     import sumu
@@ -84,6 +96,9 @@ def sachs(folder):
 
 
 if __name__ == "__main__":
+    for new_rows, missing in ((200, 0), (20, 1), (5, 2), (1, 3)):
+        seconds = measure(prediction, 8, 500, new_rows, missing).seconds / new_rows
+        print(f"Prediction among 8 Gaussian variables, {missing} missing: {1000 * seconds:.3g} ms a row")
     for rows in (5000, 50):
         mine = measure(ours, 16, rows)
         peer = measure(sumu, 16, rows, repeats=1)
