@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from epicurus.models.bound import BoundModel
+from epicurus.models.bound import BoundModel, ModelParts
 from epicurus.models.errors import EpicurusError
 
 from .engine import Engine
@@ -53,3 +53,7 @@ class Family:
     def engines(self) -> Sequence[type[Engine]]:
         """The engines, in the order in which they are tried."""
         return self.engine if isinstance(self.engine, Sequence) else [self.engine]
+
+    def _engines_for(self, model: ModelParts) -> Sequence[type[Engine]]:
+        """Those to try for one model. Trees have another for a model that is a sum of parts."""
+        return self.engines

@@ -83,7 +83,7 @@ class Solver:
         prior = problem.model.prior
         priors = [part for _, part in prior.parts(problem.hypotheses)] if _by_parts(problem) else [prior]
         models = [replace(problem.model, prior=each) for each in priors]
-        listed = any(all(engine.objection(model) for engine in family.engines) for model in models)
+        listed = any(all(engine.objection(model) for engine in family._engines_for(model)) for model in models)
         return family.settle(problem, self.resources, listed)
 
     def solve(self, problem: Problem) -> Engine:
@@ -105,7 +105,7 @@ class Solver:
             return self._enumerate(problem, "a Pyro function has no engine of its own")
         family, no_engine = family_of(problem.model.space)
         reasons = []
-        for engine in family.engines:
+        for engine in family._engines_for(problem.model):
             try:
                 reason = engine.objection(problem.model)
                 if reason is None:

@@ -14,6 +14,7 @@ from epicurus.models.likelihoods.numeric import Bernoulli as Bernoulli
 from epicurus.models.likelihoods.numeric import Binomial as Binomial
 from epicurus.models.likelihoods.numeric import Normal as Normal
 from epicurus.models.likelihoods.numeric import Poisson as Poisson
+from epicurus.models.likelihoods.one_of import OneOf as OneOf
 from epicurus.models.likelihoods.own import Custom as Custom
 
 __all__ = [name for name in dir() if not name.startswith("_")]

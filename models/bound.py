@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
@@ -23,7 +25,7 @@ from .likelihoods.base import Automatic, BoundLikelihood, Likelihood
 from .logspace import sum_of_others
 from .model import bayes_net
 from .priors.base import CheckedWeights, Prior
-from .problem import LogWeight, Pairs, Problem
+from .problem import Hypothesis, LogWeight, Pairs, Problem
 from .runtime import private_run
 from .settings import Settings, narrow
 from .space import Space
@@ -39,6 +41,24 @@ class ModelParts(Settings, Generic[SpaceKind]):
     prior: Prior
     likelihood: Likelihood | Automatic
     positive: Hashable
+
+
+class Overlapping(Catalogue):
+    """An H made of parts that may share hypotheses, each of which has the sum of its prior weights in those parts."""
+
+    @abstractmethod
+    def copies(self, codes: Tensor) -> Tensor:
+        """How many parts have each hypothesis."""
+
+    @abstractmethod
+    def bind_prior(self, problem: BoundModel) -> LogWeight:
+        """A problem's prior on this H."""
+
+
+def log_copies(h: Hypothesis) -> float:
+    """The log of how many times a hypothesis's prior weight counts."""
+    hypotheses = h.problem.hypotheses
+    return math.log(hypotheses.copies(h.codes).item()) if isinstance(hypotheses, Overlapping) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +120,8 @@ class BoundModel(Problem[Tensor]):
         return self.bound_likelihood.operations(self.rows)
 
     def bind_prior(self) -> LogWeight:
+        if isinstance(self.hypotheses, Overlapping):
+            return self.hypotheses.bind_prior(self)
         return CheckedWeights(self.model.prior, self)
 
     def pairs(self, code_of: Callable[[Tensor], Tensor]) -> Pairs:

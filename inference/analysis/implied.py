@@ -20,7 +20,7 @@ from scipy.sparse import coo_array
 from torch import Tensor
 
 from epicurus.inference.infer import Inference
-from epicurus.models.bound import BoundModel
+from epicurus.models.bound import BoundModel, log_copies
 from epicurus.models.bound_union import BoundUnion
 from epicurus.models.data.frames import append_rows
 from epicurus.models.data.printing import show_number
@@ -124,7 +124,8 @@ class ImpliedPrior:
 def _weighted(problem: Problem, log_weights: dict[Code, float]) -> Model | Union:
     """A problem's model under these log weights. Each part of a union gets the total of its hypotheses' weights."""
     if not isinstance(problem, BoundUnion):
-        by_hypothesis = {Hypothesis(problem, code): weight for code, weight in log_weights.items()}
+        members = [Hypothesis(problem, code) for code in log_weights]
+        by_hypothesis = {h: log_weights[h.code] - log_copies(h) for h in members}
         return with_prior(problem.model, Custom(partial(_look_up, by_hypothesis)))
     by_part: list[dict[Code, float]] = [{} for _ in problem.parts]
     for code, weight in log_weights.items():

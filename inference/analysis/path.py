@@ -13,6 +13,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.ranking import tolerance
 from epicurus.inference.posterior import Posterior
 from epicurus.inference.unions.posterior import UnionPosterior
+from epicurus.models.bound import log_copies
 from epicurus.models.logspace import double
 from epicurus.models.priors.penalties import Complexity
 from epicurus.models.problem import Hypothesis
@@ -36,11 +37,12 @@ class Line(NamedTuple):
     log_likelihood: float
 
     def at(self, nats: float) -> float:
-        return self.log_likelihood - nats * self.size
+        """The score. A tree that lies in several parts has the prior weight of each."""
+        return self.log_likelihood + log_copies(self.hypothesis) - nats * self.size
 
     def crossing(self, smaller: Line) -> float:
         """The λ from which a smaller hypothesis scores higher."""
-        return (self.log_likelihood - smaller.log_likelihood) / (self.size - smaller.size)
+        return (self.at(0) - smaller.at(0)) / (self.size - smaller.size)
 
 
 class PenaltyPath:

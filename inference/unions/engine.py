@@ -10,7 +10,6 @@ from epicurus.inference.resources import Resources
 from epicurus.models.bound_union import BoundUnion, PartInputs, UnionSet
 from epicurus.models.distributions import Predictive
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import double, entropy_of
 
 from .parts import Part
 from .weighted import Weighted, WeightedSum
@@ -71,7 +70,3 @@ class UnionEngine(WeightedSum[PartInputs]):
 
     def tally(self) -> Tensor:
         return self.log_weights.exp()
-
-    def entropy(self) -> float:
-        within = self.mean(lambda each: double(each.engine.entropy()))
-        return (within + entropy_of(self.log_weights)).item()

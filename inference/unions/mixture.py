@@ -79,9 +79,6 @@ class MixtureEngine(WeightedSum[Tensor]):
     def part_inputs(self, part: int, inputs: Tensor) -> Sized:
         return inputs
 
-    def components(self) -> list[tuple[float, Engine]]:
-        return [(each.weight, each.engine) for each in self.heavy()]
-
     def _log_terms_by_part(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """log(share · prior), parts × hypotheses; and the log likelihoods, on which the parts agree."""
         log_priors, log_likelihoods = zip(*(part.log_terms(codes) for part in self.parts))

@@ -18,7 +18,7 @@ from epicurus.inference.resources import Resources
 from epicurus.models.distributions import Predictive
 from epicurus.models.errors import longest_lasting
 from epicurus.models.hypotheses import Code
-from epicurus.models.logspace import double, log_sum
+from epicurus.models.logspace import double, entropy_of, log_sum
 from epicurus.models.problem import Inputs, Problem
 
 from .parts import Part, Refuted, Solved, shared_baseline
@@ -120,6 +120,14 @@ class WeightedSum(OnBaseline[Inputs]):
 
     def expected_entropy(self, inputs: Inputs) -> Tensor:
         return self.mean(lambda each: each.engine.expected_entropy(self.part_inputs(each.part, inputs)))
+
+    def entropy(self) -> float:
+        """That of the part and the hypothesis together, which is the hypothesis's if no two parts share one."""
+        within = self.mean(lambda each: double(each.engine.entropy()))
+        return (within + entropy_of(self.log_weights)).item()
+
+    def components(self) -> list[tuple[float, Engine]]:
+        return [(each.weight * share, engine) for each in self.heavy() for share, engine in each.engine.components()]
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         drawn = draw(self.log_weights.numpy(), n, generator)

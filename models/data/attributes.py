@@ -12,7 +12,7 @@ from epicurus.models.errors import OverBudget
 
 from .cells import MISSING, distinct_cells, find_categories, python_values, widen
 from .columns import NUMBERS, scale_of
-from .cuts import quantile_cuts, rises_of
+from .cuts import cuts_at, quantile_rises, rises_of
 from .frames import Data, as_frame, ordered, with_columns
 from .printing import show_value
 from .scales import Scale
@@ -33,7 +33,8 @@ class Attribute:
     """A column's levels: its `values`, or the intervals between its `cuts`, which are values of its `scale`.
 
     If the training rows had missing values, "missing" is one more level. A value that has no level gets the code
-    `levels`, which equals none of them and is above them all.
+    `levels`, which equals none of them and is above them all. The levels in `untested` are too rare for a tree to ask
+    about.
     """
 
     name: Hashable
@@ -42,6 +43,7 @@ class Attribute:
     ordered: bool = False
     has_missing: bool = False
     scale: Scale = NUMBERS
+    untested: frozenset[int] = frozenset()
 
     @property
     def known(self) -> int:
@@ -131,12 +133,12 @@ def read_attribute(column: pd.Series, bins: int, few: int = 0) -> Attribute:
     """
     scale = scale_of(column)
     if scale is None:
-        return _read_categories(column)
+        return read_categories(column)
     values = scale.sort(column)
     rises = rises_of(values)
     has_missing = len(values) < len(column)
     if len(rises) >= few or scale.kind != "numbers":
-        cuts = quantile_cuts(scale, values, rises, bins)
+        cuts = cuts_at(scale, values, quantile_rises(scale, values, rises, bins))
         return Attribute(column.name, cuts=cuts, ordered=True, has_missing=has_missing, scale=scale)
     distinct = np.concatenate([values[:1], values[rises]])
     return Attribute(column.name, _as_codes(distinct), ordered=True, has_missing=has_missing)
@@ -149,7 +151,8 @@ def _as_codes(numbers: np.ndarray) -> tuple[Hashable, ...]:
     return tuple(int(number) if number.is_integer() else number for number in widen(numbers).tolist())
 
 
-def _read_categories(column: pd.Series) -> Attribute:
+def read_categories(column: pd.Series) -> Attribute:
+    """The attribute of a training column that has no scale."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         declared = tuple(python_values(dtype.categories))

@@ -16,20 +16,38 @@ def rises_of(values: np.ndarray) -> np.ndarray:
     return np.asarray(values[1:] != values[:-1], bool).nonzero()[0] + 1
 
 
-def quantile_cuts(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: int) -> tuple[Hashable, ...]:
-    """At most `bins` - 1 thresholds that share out sorted values evenly. Negating the values mirrors them."""
-    if len(rises) >= bins:
-        rises = rises[_nearest_to_quantiles(scale, values, rises, bins)]
+def cuts_at(scale: Scale, values: np.ndarray, rises: np.ndarray) -> tuple[Hashable, ...]:
+    """A threshold just under each of some rises."""
     return scale.thresholds(values[rises - 1], values[rises])
 
 
-def _nearest_to_quantiles(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: int) -> list[int]:
-    """Which rises are nearest to the quantiles. Of two that are equally near, the one towards the median is taken."""
-    # Places are counted in units of 1 / (2 · bins) rows, so that they are integers and ties are exact.
-    halfway = (rises[1:] + rises[:-1]) * bins
-    quantiles = 2 * len(values) * np.arange(1, bins)
-    lower = halfway.searchsorted(quantiles, "left").tolist()
-    upper = halfway.searchsorted(quantiles, "right").tolist()
+def quantile_rises(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: int) -> np.ndarray:
+    """At most `bins` - 1 rises that share out sorted values evenly. Negating the values mirrors them."""
+    return _evenly_placed(scale, values, rises, rises, len(values), bins)
+
+
+def spread_rises(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: int) -> np.ndarray:
+    """The same, but half by the rows and half by the different values, so that a common value cannot take them all.
+
+    Those for any multiple of `bins` include them.
+    """
+    rows = len(values)
+    different = len(rises) + 1
+    places = rises * different + np.arange(1, different) * rows
+    return _evenly_placed(scale, values, rises, places, 2 * rows * different, bins)
+
+
+def _evenly_placed(
+    scale: Scale, values: np.ndarray, rises: np.ndarray, places: np.ndarray, length: int, bins: int
+) -> np.ndarray:
+    """The rises whose places are nearest to cutting a length into equal bins; of two as near, the one further in."""
+    if len(rises) < bins:
+        return rises
+    # Both sides are multiplied by 2 · bins, so that they are integers and ties are exact.
+    halfway = (places[1:] + places[:-1]) * bins
+    targets = 2 * length * np.arange(1, bins)
+    lower = halfway.searchsorted(targets, "left").tolist()
+    upper = halfway.searchsorted(targets, "right").tolist()
     below_median = (bins - 1) // 2
     chosen = upper[:below_median] + lower[below_median:]
 
@@ -39,7 +57,7 @@ def _nearest_to_quantiles(scale: Scale, values: np.ndarray, rises: np.ndarray, b
         second = rises[upper[below_median]]
         if _cuts_above_median(scale, values[[first - 1, first, second]]):
             chosen[below_median] = upper[below_median]
-    return sorted(set(chosen))
+    return rises[sorted(set(chosen))]
 
 
 def _cuts_above_median(scale: Scale, around_median: np.ndarray) -> bool:

@@ -35,7 +35,7 @@ def _questions_of(attribute: Attribute) -> list[Question]:
     elif attribute.levels == 2:  # Either level's test is the other's negation.
         return [Question(1, 1)]
     else:
-        splits = [Question(level, level) for level in range(known)]
+        splits = [Question(level, level) for level in range(known) if level not in attribute.untested]
     if not attribute.has_missing:
         return splits
     # Of two categories, "the first or missing" is the negation of "the second".

@@ -28,9 +28,15 @@ class Cost(NamedTuple):
         """Whether neither is over its limit."""
         return self.operations <= limit.operations and self.memory <= limit.memory
 
+    def over(self, parts: float) -> "Cost":
+        """The share of each of so many parts."""
+        return Cost(self.operations / parts, self.memory / parts)
+
 
 # A fit by the tree engine. These choose the default depth.
 
+OUTCOME = 2
+"""For a test and a row: finding the outcome, and moving it to the row's bit."""
 STORED_TEST = 60
 STORED_TEST_WORD = 2
 """For a cell above the fringe and a test: looking up both pieces, and hashing and comparing each word of them."""
@@ -86,9 +92,18 @@ def _forecast(cells: Cells, fringe: int) -> tuple[list[float], list[float]]:
     return counts, splits
 
 
+def _words(cells: Cells) -> int:
+    """The most words that a cell can take. How many it does take depends on the labels, and H must not."""
+    return math.ceil(len(cells.places) / WORD_BITS) + cells.classes - 1
+
+
 def _splitting_operations(cells: Cells, parents: float) -> float:
-    tests, words = cells.tests.shape
-    return parents * tests * (STORED_TEST + STORED_TEST_WORD * words)
+    return parents * len(cells.tests) * (STORED_TEST + STORED_TEST_WORD * _words(cells))
+
+
+def outcomes_cost(tests: int, rows: int) -> Cost:
+    """What it takes to make the root, which has each test's outcome for each row."""
+    return Cost(OUTCOME * tests * rows, OUTCOME_BYTES * tests * rows)
 
 
 def next_level_operations(cells: Cells) -> float:
@@ -98,14 +113,16 @@ def next_level_operations(cells: Cells) -> float:
 
 def fit_cost(cells: Cells, depth: int) -> Cost:
     """What it takes to build the cells for trees of a depth, and to sum over those trees."""
-    tests, words = cells.tests.shape
+    tests = len(cells.tests)
+    words = _words(cells)
     rows = len(cells.places)
+    root = outcomes_cost(tests, rows)
     fringe = fringe_of(depth)
     counts, splits = _forecast(cells, fringe)
     above = sum(counts[:fringe])
 
     each = FRINGE_CELL + tests * (FRINGE_TEST + FRINGE_TEST_WORD * words)
-    memory = above * tests * CHILDREN_BYTES + OUTCOME_BYTES * tests * rows
+    memory = above * tests * CHILDREN_BYTES + root.memory
     memory += (above + FRINGE_COPIES * counts[fringe]) * (WORD_BYTES * words + CELL_BYTES)
     if depth > 1:  # Only then are there pairs of tests.
         rows_in_cell = rows / 2**fringe
@@ -114,7 +131,7 @@ def fit_cost(cells: Cells, depth: int) -> Cost:
         if cells.numeric:
             each += splits[fringe] ** 2 * PAIR_NUMERIC + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
         memory += THREADS * tests**2 * (PAIR_CLASS_BYTES * cells.classes + PAIR_BYTES)
-    return Cost(_splitting_operations(cells, above) + counts[fringe] * each, memory)
+    return Cost(root.operations + _splitting_operations(cells, above) + counts[fringe] * each, memory)
 
 
 # Enumeration, for a prior or a likelihood that the tree engine does not take. These choose the default depth there.

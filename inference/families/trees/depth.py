@@ -1,6 +1,11 @@
-"""How deep the trees go: choosing a depth that the user left open, and refusing one that is out of reach."""
+"""How deep and how fine the trees are: choosing what the user left open, and refusing what is out of reach.
 
-from dataclasses import replace
+The choice is made from the inputs and the kind of the labels. No label's value has any say.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -8,11 +13,14 @@ from epicurus.inference.cache import Key
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.trees import Trees, TreeSet
+from epicurus.models.families.trees.grids import coarsened
 from epicurus.models.families.trees.hypotheses import MOST_LISTED
+from epicurus.models.families.trees.resolutions import NestedTrees, OpenTrees
+from epicurus.models.likelihoods.one_of import terms_of
 from epicurus.models.settings import narrow
 
 from .cells import FRINGE_LEVELS, Cells, fringe_of
-from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations
+from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations, outcomes_cost
 
 DEEPEST_BY_DEFAULT = 10
 QUICK = 3e7
@@ -21,49 +29,134 @@ SLACK = 1.5
 """How far over the limits a forecast may be before a depth that was asked for is refused without building its cells."""
 
 
+class _Prices(Protocol):
+    """What one way of solving a problem can afford."""
+
+    def affords(self, trees: TreeSet, limit: Cost) -> bool:
+        """Whether these trees are within a limit."""
+
+    def deepest(self, trees: TreeSet, limit: Cost) -> int:
+        """The greatest depth on this grid that is within a limit and adds any tree; 0 if even one split is not."""
+
+
 def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
-    """The problem with its depth chosen, if none was given. With `listed`, enumeration will have to solve it."""
-    space = narrow(problem.model.space, Trees)
-    if space.max_depth is not None:
+    """The problem with its resolutions chosen, if any setting is open. With `listed`, enumeration will solve it."""
+    choices = problem.hypotheses
+    if not isinstance(choices, OpenTrees):
         return problem
+    space = narrow(problem.model.space, Trees)
+    prices: _Prices = _Listing() if listed else _Summing(problem, resources)
     # Half of the memory is left for the queries.
-    limit = Cost(min(space.work, resources.budget), resources.memory / 2)
-    trees = narrow(problem.hypotheses, TreeSet)
-    depth = _listed_depth(trees, limit.operations) if listed else _summed_depth(problem, resources, limit)
-    model = replace(problem.model, space=replace(space, max_depth=depth))
-    return replace(problem, model=model, hypotheses=trees.with_depth(depth))
+    limit = Cost(min(space.work, resources.budget), resources.memory / 2).over(len(terms_of(problem.model.likelihood)))
+    if choices.has_depth:
+        resolutions = [(_finest(choices, prices, limit), choices.depth)]
+    else:
+        resolutions = _staircase(choices, prices, limit.over(len(choices.grids)))
+
+    thresholds, depths = zip(*resolutions)
+    if len(resolutions) > 1:
+        space = replace(space, resolutions=resolutions)
+        grids = [choices.grids[count] for count in thresholds]
+        trees: TreeSet = NestedTrees(grids, coarsened(choices.x, choices.attributes, grids[-1]), depths)
+    else:
+        space = replace(space, max_depth=depths[0])
+        if len(choices.grids) > 1:
+            space = replace(space, thresholds=thresholds[0])
+        trees = choices.at(*resolutions[0])
+    return replace(problem, model=replace(problem.model, space=space), hypotheses=trees, x=trees.x)
 
 
-def _listed_depth(trees: TreeSet, operations: float) -> int:
-    """The greatest depth that adds any tree and that enumeration can afford in so many operations, but at least 1."""
-    count = 0
-    for depth in range(1, DEEPEST_BY_DEFAULT + 1):
-        deeper = trees.with_depth(depth)
-        each = listed_tree_operations(len(trees.x), len(trees.attributes), depth)
-        most = min(int(operations / each), MOST_LISTED // deeper.width)
-        shallower = count
-        count = deeper.count_up_to(most)
-        if count > most or count == shallower:
-            return max(depth - 1, 1)
-    return DEEPEST_BY_DEFAULT
+def _finest(choices: OpenTrees, prices: _Prices, limit: Cost) -> int:
+    """The most thresholds that are within a limit at the depth given, or else the fewest."""
+    counts = list(choices.grids)
+    too_fine = bisect_left(
+        counts, True, 1, key=lambda count: not prices.affords(choices.at(count, choices.depth), limit)
+    )
+    return counts[too_fine - 1]
 
 
-def _summed_depth(problem: BoundModel, resources: Resources, limit: Cost) -> int:
-    """The depth for the tree engine. The search always starts from the root, so no earlier work can sway it."""
+def _staircase(choices: OpenTrees, prices: _Prices, limit: Cost) -> list[tuple[int, int]]:
+    """Each grid with its greatest depth, coarsest first. One that is no deeper than a finer one would add no tree."""
+    resolutions = []
+    deepest = 0
+    for count in reversed(choices.grids):
+        depth = prices.deepest(choices.at(count, 0), limit)
+        if depth > deepest:
+            resolutions.append((count, depth))
+            deepest = depth
+    return resolutions[::-1] or [(min(choices.grids), 1)]
 
-    def search() -> int:
-        depth, cells = _deepest(_root(problem), limit)
-        resources.cache.get(_cells_key(problem, depth), lambda: cells.down_to(fringe_of(depth)))
-        return depth
 
-    return resources.cache.get(Key[int](("tree depth", problem.labels.classes, limit)), search)
+class _Listing:
+    """Enumeration's prices."""
+
+    def _most(self, trees: TreeSet, limit: Cost) -> int:
+        each = listed_tree_operations(len(trees.x), len(trees.attributes), trees.depth)
+        return min(int(limit.operations / each), MOST_LISTED // trees.width)
+
+    def affords(self, trees: TreeSet, limit: Cost) -> bool:
+        most = self._most(trees, limit)
+        return outcomes_cost(len(trees.tests), len(trees.x)).within(limit) and trees.count_up_to(most) <= most
+
+    def deepest(self, trees: TreeSet, limit: Cost) -> int:
+        if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
+            return 0
+        count = 0
+        for depth in range(1, DEEPEST_BY_DEFAULT + 1):
+            deeper = trees.with_depth(depth)
+            most = self._most(deeper, limit)
+            shallower = count
+            count = deeper.count_up_to(most)
+            if count > most or count == shallower:
+                return depth - 1
+        return DEEPEST_BY_DEFAULT
+
+
+@dataclass(frozen=True)
+class _Summing:
+    """The tree engine's prices. A search always starts from the root, so no earlier work can sway it.
+
+    The cells that it builds are kept for the engine.
+    """
+
+    problem: BoundModel
+    resources: Resources
+
+    def _keep(self, trees: TreeSet, cells: Cells) -> None:
+        self.resources.cache.get(_cells_key(self.problem, trees), lambda: cells.down_to(fringe_of(trees.depth)))
+
+    def affords(self, trees: TreeSet, limit: Cost) -> bool:
+        def search() -> bool:
+            if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
+                return False
+            cells = _built_towards(_root(self.problem, trees), trees.depth, limit, slack=1)
+            if not _reaches(cells, trees.depth, limit):
+                return False
+            self._keep(trees, cells)
+            return True
+
+        return self.resources.cache.get(Key[bool](("affords", _cells_key(self.problem, trees), limit)), search)
+
+    def deepest(self, trees: TreeSet, limit: Cost) -> int:
+        def search() -> int:
+            if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
+                return 0
+            depth, cells = _deepest(_root(self.problem, trees), limit)
+            self._keep(trees.with_depth(depth), cells)
+            return depth
+
+        return self.resources.cache.get(Key[int](("deepest", _cells_key(self.problem, trees), limit)), search)
+
+
+def _reaches(cells: Cells, depth: int, limit: Cost) -> bool:
+    return cells.depth >= fringe_of(depth) and fit_cost(cells, depth).within(limit)
 
 
 def _deepest(cells: Cells, limit: Cost) -> tuple[int, Cells]:
     """The greatest depth within the limit that adds any tree, but at least 1; and cells that reach its fringe."""
     for depth in range(2, DEEPEST_BY_DEFAULT + 1):
         cells = _built_towards(cells, depth, limit, slack=1)
-        if cells.depth < fringe_of(depth) or not fit_cost(cells, depth).within(limit):
+        if not _reaches(cells, depth, limit):
             return depth - 1, cells
         if not len(cells.bits[-1]):  # Nothing in the level above can split, so that is where the leaves end.
             return max(cells.depth - 1, 1), cells
@@ -75,22 +168,22 @@ def cells_for(problem: BoundModel, resources: Resources) -> Cells:
     trees = narrow(problem.hypotheses, TreeSet)
 
     def build() -> Cells:
-        cells = _built_towards(_root(problem), trees.depth, Cost(resources.budget, resources.memory), SLACK)
+        cells = _built_towards(_root(problem, trees), trees.depth, Cost(resources.budget, resources.memory), SLACK)
         # If they stop short of the fringe, it is because their forecast is over a limit, and this refuses them.
         job = f"summing over the trees of depth {trees.depth} with {len(trees.tests):,} tests"
         resources.check(job, "use a smaller max_depth or fewer thresholds", *fit_cost(cells, trees.depth))
         return cells
 
-    return resources.cache.get(_cells_key(problem, trees.depth), build)
+    return resources.cache.get(_cells_key(problem, trees), build)
 
 
-def _cells_key(problem: BoundModel, depth: int) -> Key[Cells]:
-    return Key[Cells](("tree cells", problem.labels.classes, depth))
+def _cells_key(problem: BoundModel, trees: TreeSet) -> Key[Cells]:
+    """The grids of one table are nested, so the number of tests tells them apart."""
+    return Key[Cells](("tree cells", problem.labels.classes, len(trees.tests), trees.depth))
 
 
-def _root(problem: BoundModel) -> Cells:
+def _root(problem: BoundModel, trees: TreeSet) -> Cells:
     """H is fixed by all the training rows. Those beyond the labels given, as in `after`, take part without one."""
-    trees = narrow(problem.hypotheses, TreeSet)
     classes = problem.labels.classes
     count = 1 if classes is None else len(classes)
     class_of_row = np.full(len(trees.x), count)

@@ -84,6 +84,13 @@ class TreeEngine(Engine[Tensor]):
         gradients = partial(_gradients, self.sums, self._prior_sums, self._tables)
         self.log_evidence = with_gradients(value, [log_weights, *self._tables], gradients)
 
+    @property
+    def tracked_normaliser(self) -> Tensor:
+        if self._prior_sums is None:
+            return double(0.0)
+        log_weights = log_weights_of(self.problem.model.prior, self.hypotheses)
+        return with_gradients(self.log_normaliser, [log_weights], partial(_prior_gradients, self._prior_sums))
+
     def _new_recurrence(self) -> Recurrence:
         cells = cells_for(self.problem, self.resources)
         from .sums import Recurrence, training_of
@@ -183,6 +190,13 @@ class TreeEngine(Engine[Tensor]):
     def log_evidence_without(self) -> Tensor:
         queries = self._numbers() if self.recurrence.training.numeric else self._classes()
         return self.log_evidence + queries.log_ratios_without(self.problem.x, self.problem.y)
+
+
+def _prior_gradients(prior_sums: Sums) -> list[np.ndarray]:
+    """The log normaliser's gradient by the prior's log weights."""
+    from .backward import expectations
+
+    return [expectations(prior_sums).by_log_weights(prior_sums.recurrence.depth)]
 
 
 def _gradients(sums: Sums, prior_sums: Sums | None, tables: LeafTables) -> list[np.ndarray]:

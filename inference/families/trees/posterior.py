@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from epicurus.inference.engine import Engine
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
@@ -21,7 +22,9 @@ from epicurus.models.runtime import computing, once
 from epicurus.models.settings import check_count, narrow
 
 from .importance import importance_of
-from .rules import Rule, paths_of
+from .rules import Rule
+from .union.engine import part_weights, with_one_likelihood
+from .union.rules import paths_among
 
 CANDIDATES_PER_RULE = 4
 FEWEST_CANDIDATES = 20
@@ -41,7 +44,8 @@ class Explanation:
     uncertainty : float
         The prediction's entropy in nats, or for numbers its variance.
     from_tree : float
-        The part of that which comes from not knowing the tree, or the unknown values. The rest is the leaves' own.
+        The part of that which comes from not knowing the tree, the kind of its leaves or the unknown values. The rest
+        is the leaves' own.
     unknown : tuple
         The columns where the row's value is missing though no training row's is, or is a new category.
 
@@ -67,7 +71,7 @@ class Explanation:
 
 
 class TreePosterior(Posterior):
-    """A posterior over trees. It has every query of `Posterior`, and `depth` and `explain` as well.
+    """A posterior over trees. It has every query of `Posterior`, and `depth`, `weights`, `importance` and `explain`.
 
     Examples
     --------
@@ -83,7 +87,7 @@ class TreePosterior(Posterior):
 
     @property
     def depth(self) -> int:
-        """The greatest depth in H: the one given, or the one that `infer` chose."""
+        """The greatest depth in H: the one given, or that of the deepest part that `infer` chose."""
         return self._trees.depth
 
     @once
@@ -110,6 +114,20 @@ class TreePosterior(Posterior):
         """
         columns = pd.Index(self._trees.attributes.names, name="column")
         return pd.Series(self._importance.numpy(), columns, name="importance", copy=True)
+
+    @once
+    def _components(self) -> list[tuple[float, Engine]]:
+        return with_one_likelihood(self._engine, self._origin.solver)
+
+    @once
+    @computing()
+    def _weights(self) -> pd.Series:
+        return part_weights(self._engine, self._origin.solver)
+
+    @property
+    def weights(self) -> pd.Series:
+        """The posterior probability of each part that is averaged over: a resolution, under one likelihood."""
+        return self._weights.copy()
 
     @computing()
     def explain(self, row: Data, rules: int = 5) -> Explanation:
@@ -138,7 +156,7 @@ class TreePosterior(Posterior):
         x = self._problem.encode(row)
         if len(x) != 1:
             raise EpicurusError(f"explain takes one row, not {len(x)}")
-        components = [(share, paths_of(engine, x)) for share, engine in self._engine.components()]
+        components = [(share, paths_among(self._trees, engine, x)) for share, engine in self._components]
 
         # A rule that any of a Mixture's priors puts forward is weighed under them all.
         count = max(CANDIDATES_PER_RULE * rules, FEWEST_CANDIDATES)
@@ -175,7 +193,8 @@ class TreePosterior(Posterior):
 
     def _says(self, inside: np.ndarray) -> str:
         """What a leaf with these training rows predicts, if the likelihood learns that from them."""
-        leaves = self._problem.bound_likelihood
+        _, likeliest = max(self._components, key=lambda component: component[0])
+        leaves = narrow(likeliest.problem, BoundModel).bound_likelihood
         if not isinstance(leaves, Conjugate):
             return ""
         return str(leaves.describe(leaves.labels.statistics(self._problem.y[inside]).sum(0)))

@@ -328,14 +328,3 @@ class TreeSet(Hypotheses):
     def tabulate(self, tally: Tensor) -> pd.DataFrame:
         by_column = tally.new_zeros(len(self.attributes), 2).index_add(0, self.tests.columns, tally)
         return pd.DataFrame(by_column.numpy(), pd.Index(self.attributes.names, name="column"), ["root", "splits"])
-
-
-class OpenDepth(TreeSet):
-    """What `Trees()` gives until inference has chosen a depth: the table and its tests, and no tree but the leaf."""
-
-    def __init__(self, attributes: Attributes, x: Tensor) -> None:
-        super().__init__(attributes, x, depth=0)
-
-    def _list(self) -> Tensor:
-        """Whatever uses H without choosing a depth starts by listing it, and must not get just the one leaf."""
-        raise EpicurusError("a depth cannot be chosen automatically here: give Trees a max_depth")

@@ -1,35 +1,40 @@
-"""The space of trees as a user declares it, with its default thresholds, prior and likelihood."""
+"""The space of trees as a user declares it, with its default resolutions, prior and likelihood."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-import pandas as pd
-
-from epicurus.models.data.attributes import Attributes, is_continuous
+from epicurus.models.data.attributes import is_continuous
 from epicurus.models.data.frames import Data, as_frame, as_series
+from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Normal
 from epicurus.models.priors.base import Prior
-from epicurus.models.settings import check_range, check_whole
+from epicurus.models.settings import check_count, check_range, check_whole
 from epicurus.models.space import Space
 
 from .cart import Cart
-from .hypotheses import OpenDepth, TreeSet
+from .grids import Columns
+from .hypotheses import TreeSet
+from .resolutions import NestedTrees, OpenTrees
 
 MOST_DEPTH = 12
 MOST_THRESHOLDS = 1000
-SHARED_THRESHOLDS = 36
-FEWEST_BY_DEFAULT = 3
-MOST_BY_DEFAULT = 31
-"""By default the numeric columns share 36 thresholds, from 3 to 31 each: the cost grows as tests^depth."""
+AVERAGED_THRESHOLDS = (3, 7, 15, 63)
+"""The grids that are averaged over if nothing is set."""
+OFFERED_THRESHOLDS = (3, 7, 15, 31, 63, 127, 255)
+"""The grids of which one is chosen if only the depth is set."""
 
 
 @dataclass(frozen=True, repr=False)
 class Trees(Space):
     """Every binary decision tree up to a depth, in which each test sends training rows both ways.
+
+    With nothing set, it is the union of a few such spaces, from coarse and deep to fine and shallow.
 
     A tree's size is its number of splits, and its `definition` is None for a leaf or (test, tree if it passes, tree if
     it fails). The default prior is `Cart()`. The default likelihood is `Normal()` for numbers and `Dirichlet()` for
@@ -38,11 +43,16 @@ class Trees(Space):
     Parameters
     ----------
     max_depth : int, optional
-        The most tests on the way to a leaf, from 0 to 12. By default, `infer` takes the deepest that fits in `work`.
+        The most tests on the way to a leaf, from 0 to 12. If only `thresholds` is given, the deepest that fits in
+        `work`.
     thresholds : int, optional
-        The most quantiles at which a numeric column is tested. By default, fewer the more such columns there are.
+        The most values at which a numeric column is tested. The fewer they are, the more rows a category needs to be
+        tested, in a column of over 16 categories. If only `max_depth` is given, the most that fit in `work`.
     work : float
-        The operations, each about a nanosecond on two cores, that decide a depth which is not given.
+        The operations, each about a nanosecond on two cores, that decide whatever is not given.
+    resolutions : list of (thresholds, max_depth), optional
+        The spaces to average over, in place of those two settings. From each to the next, thresholds + 1 is multiplied
+        by a whole number and the depth falls.
 
     Examples
     --------
@@ -56,30 +66,61 @@ class Trees(Space):
     max_depth: int | None = None
     thresholds: int | None = None
     work: float = 2.5e9
+    resolutions: Sequence[tuple[int, int]] | None = None
     supplies = frozenset({"group", "size", "bits", "splits"})
 
     def __post_init__(self) -> None:
         check_whole("max_depth", self.max_depth, 0, MOST_DEPTH)
         check_whole("thresholds", self.thresholds, 1, MOST_THRESHOLDS)
         check_range("work", self.work, 0, math.inf)
+        if self.resolutions is not None:
+            if self.max_depth is not None or self.thresholds is not None:
+                raise EpicurusError("resolutions has the thresholds and the depths: leave out max_depth and thresholds")
+            vars(self)["resolutions"] = _checked(self.resolutions)
 
     def defaults(self) -> tuple[Prior, Automatic]:
         return Cart(), Automatic(("group",), _leaves_for)
 
     def hypotheses(self, x: Data) -> TreeSet:
         frame = as_frame(x)
-        attributes = _shared_out(frame) if self.thresholds is None else Attributes.of(frame, bins=self.thresholds + 1)
-        rows = attributes.encode(frame)
-        return OpenDepth(attributes, rows) if self.max_depth is None else TreeSet(attributes, rows, self.max_depth)
+        columns = Columns(frame)
+        if self.resolutions is not None:
+            thresholds, depths = zip(*self.resolutions)
+            nested = columns.grids(thresholds)
+            return NestedTrees(nested, nested[-1].encode(frame), depths)
+        grids = columns.different_grids(self._thresholds_to_try())
+        finest = grids[max(grids)]
+        if self.max_depth is not None and len(grids) == 1:
+            return TreeSet(finest, finest.encode(frame), self.max_depth)
+        return OpenTrees(grids, finest.encode(frame), self.max_depth)
+
+    def _thresholds_to_try(self) -> Sequence[int]:
+        if self.thresholds is not None:
+            return [self.thresholds]
+        if self.max_depth is None:
+            return AVERAGED_THRESHOLDS
+        return OFFERED_THRESHOLDS if self.max_depth else OFFERED_THRESHOLDS[:1]
 
 
-def _shared_out(frame: pd.DataFrame) -> Attributes:
-    """The columns with their default thresholds. Those with only a few values do not count towards the sharing."""
-    finest = Attributes.of(frame, bins=MOST_BY_DEFAULT + 1)
-    counts = [len(attribute.cuts or ()) for attribute in finest]
-    sharing = sum(count > FEWEST_BY_DEFAULT for count in counts)
-    each = max(SHARED_THRESHOLDS // max(sharing, 1), FEWEST_BY_DEFAULT)
-    return Attributes.of(frame, bins=each + 1) if max(counts, default=0) > each else finest
+def _checked(resolutions: Sequence[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """Resolutions as a tuple of pairs, if each has the tests of the one before and is shallower."""
+    example = "such as [(3, 5), (15, 3), (63, 2)]"
+    try:
+        pairs = tuple((thresholds, depth) for thresholds, depth in resolutions)
+    except (TypeError, ValueError):
+        pairs = ()
+    if not pairs:
+        raise EpicurusError(f"resolutions must be a list of (thresholds, max_depth), {example}, not {resolutions!r}")
+    for thresholds, depth in pairs:
+        check_count("thresholds", thresholds, 1, MOST_THRESHOLDS)
+        check_count("max_depth", depth, 0, MOST_DEPTH)
+    for (coarse, deep), (fine, shallow) in pairwise(pairs):
+        if fine == coarse or (fine + 1) % (coarse + 1) or shallow >= deep:
+            raise EpicurusError(
+                f"the resolution {(fine, shallow)} cannot follow {(coarse, deep)}: thresholds + 1 must be multiplied "
+                f"by a whole number, and the depth must fall, {example}"
+            )
+    return pairs
 
 
 def _leaves_for(x: Data, y: Data | None) -> Likelihood:

@@ -214,7 +214,7 @@ def test_a_mixture_of_priors_far_beyond_enumeration(penguins):
     assert posterior.size > 10**30
 
     why = posterior.explain(x[:1], rules=2)
-    by_part = [part.explain(x[:1], rules=20).rules.set_index("rule")["weight"] for part in parts]
+    by_part = [part.explain(x[:1], rules=60).rules.set_index("rule")["weight"] for part in parts]
     expected = (shares[0] * by_part[0] + shares[1] * by_part[1]).nlargest(2)
     assert dict(zip(why.rules["rule"], why.rules["weight"])) == approx(dict(expected))
     assert why.from_tree == approx(posterior.information(x[:1]).item())
@@ -253,7 +253,7 @@ def test_draws_from_a_regression_have_its_moments(penguins):
 
 def test_the_depth_follows_the_work_allowed(penguins):
     _, x, y = penguins
-    assert [ep.infer(ep.Model(ep.Trees(work=work)), x, y).depth for work in (1, 1e5, 1e7)] == [1, 2, 3]
+    assert [ep.infer(ep.Model(ep.Trees(None, 9, work)), x, y).depth for work in (1, 1e5, 1e7)] == [1, 2, 3]
     small = ep.infer(ep.Model(ep.Trees()), x[["island", "sex"]], y)
     assert small.size == ep.infer(ep.Model(ep.Trees(9)), x[["island", "sex"]], y).size
     assert small.size > ep.infer(ep.Model(ep.Trees(small.depth - 1)), x[["island", "sex"]], y).size
@@ -312,7 +312,7 @@ def test_an_open_depth_is_refused_where_nothing_chooses_one(penguins):
 def test_the_depth_does_not_depend_on_earlier_work(penguins):
     _, x, y = penguins
     solver = Inference.showing(None)  # As `compare` uses it: one cache for all the models.
-    deep = solver.infer_sharing(ep.Model(ep.Trees(4)), x, y)
+    deep = solver.infer_sharing(ep.Model(ep.Trees(4, 7)), x, y)
     for prior in (priors.Cart(), priors.Custom(lambda h: 0), priors.Complexity()):
         model = ep.Model(ep.Trees(work=3e6), prior)
         shared, alone = solver.infer_sharing(model, x, y), ep.infer(model, x, y)
@@ -339,7 +339,7 @@ def test_what_is_out_of_reach_is_refused(penguins):
     with pytest.raises(ep.OverBudget, match=r"depth 8 .* about \d\.\d\de\d+ operations.*smaller max_depth"):
         ep.infer(ep.Model(ep.Trees(8, 31)), x, y)
     with pytest.raises(ep.OverBudget, match="too many trees"):
-        ep.infer(ep.Model(ep.Trees(4)), x, y, engine="enumerate")
+        ep.infer(ep.Model(ep.Trees(4, 3)), x, y, engine="enumerate")
     with pytest.raises(ep.OverBudget, match="Normal"):
         ep.infer(ep.Model(ep.Trees(1), None, like.Dirichlet()), x, np.arange(len(x)))
     with pytest.raises(ep.EpicurusError, match="same way"):

@@ -1,0 +1,107 @@
+"""The tests that trees may make of a table, from coarse to fine.
+
+A *grid* is the table's attributes for one number of thresholds. Where one grid's bins (thresholds + 1) are a multiple
+of another's, it has all of that one's tests.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.data.attributes import Attribute, Attributes, read_categories
+from epicurus.models.data.columns import scale_of
+from epicurus.models.data.cuts import cuts_at, rises_of, spread_rises
+from epicurus.models.data.questions import MOST_TESTS
+from epicurus.models.data.scales import Scale
+
+FEW_CATEGORIES = 16
+"""A column with no more categories than this has them all tested, in every grid."""
+RAREST_IN_BINS = 1 / 16
+FEWEST_ROWS_IN_ALL_BINS = 16
+"""In any other, a category is tested if it has a sixteenth of a bin's rows, and if bins × its rows is 16 or more."""
+
+
+class _Ordered:
+    """A column that is tested against thresholds."""
+
+    def __init__(self, column: pd.Series, scale: Scale) -> None:
+        self.values = scale.sort(column)
+        self.rises = rises_of(self.values)
+        self.uncut = Attribute(column.name, ordered=True, has_missing=len(self.values) < len(column), scale=scale)
+
+    def most_tests(self, bins: int) -> int:
+        return min(len(self.rises), bins - 1)
+
+    def attributes(self, bin_counts: Sequence[int]) -> list[Attribute]:
+        scale = self.uncut.scale
+        if len(self.rises) < bin_counts[0]:
+            return [replace(self.uncut, cuts=cuts_at(scale, self.values, self.rises))] * len(bin_counts)
+        chosen = [spread_rises(scale, self.values, self.rises, bins) for bins in bin_counts]
+        cut_at = dict(zip(chosen[-1].tolist(), cuts_at(scale, self.values, chosen[-1])))
+        return [replace(self.uncut, cuts=tuple(cut_at[rise] for rise in rises.tolist())) for rises in chosen]
+
+
+class _Categories:
+    """A column that is tested for each of its values, or if they are in order against each."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.whole = read_categories(column)
+        self.rows = len(column)
+        self.counts = None
+        if self.whole.known > FEW_CATEGORIES and not self.whole.ordered:
+            self.counts = np.bincount(self.whole.encode(column), minlength=self.whole.known)[: self.whole.known]
+
+    def _rare(self, bins: int) -> list[int]:
+        if self.counts is None:
+            return []
+        return np.flatnonzero(self.counts * bins < max(RAREST_IN_BINS * self.rows, FEWEST_ROWS_IN_ALL_BINS)).tolist()
+
+    def most_tests(self, bins: int) -> int:
+        return self.whole.known - len(self._rare(bins))
+
+    def attributes(self, bin_counts: Sequence[int]) -> list[Attribute]:
+        if self.counts is None:
+            return [self.whole] * len(bin_counts)
+        return [replace(self.whole, untested=frozenset(self._rare(bins))) for bins in bin_counts]
+
+
+class Columns:
+    """The training columns, read once for all their grids."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        scales = [(column, scale_of(column)) for _, column in frame.items()]
+        self._each = [_Categories(column) if scale is None else _Ordered(column, scale) for column, scale in scales]
+
+    def grids(self, thresholds: Sequence[int]) -> list[Attributes]:
+        """The grid for each number of thresholds. Each must have the tests of the one before."""
+        by_column = [column.attributes([count + 1 for count in thresholds]) for column in self._each]
+        return [Attributes(each[number] for each in by_column) for number in range(len(thresholds))]
+
+    def different_grids(self, thresholds: Sequence[int]) -> dict[int, Attributes]:
+        """By thresholds: the first grid, and those after it that add a test and do not have too many."""
+        first, *finer = thresholds
+        counts = [first]
+        for count in finer:
+            # Missing values may double a column's tests.
+            if 2 * sum(column.most_tests(count + 1) for column in self._each) <= MOST_TESTS:
+                counts.append(count)
+        grids = self.grids(counts)
+        return {count: grid for count, grid, before in zip(counts, grids, [None, *grids]) if grid != before}
+
+
+def coarsened(x: Tensor, fine: Attributes, coarse: Attributes) -> Tensor:
+    """Rows that a fine grid encoded, as a coarser one of the same table would."""
+    changed = [j for j in range(len(fine)) if fine[j].cuts != coarse[j].cuts]
+    if not changed:
+        return x
+    codes = x.numpy(force=True).T.copy()
+    for j in changed:
+        kept = set(coarse[j].cuts or ())
+        # An interval's level is the number of cuts below it, and a missing value's is one more than the last.
+        steps = [0, *(cut in kept for cut in fine[j].cuts or ()), 1]
+        codes[j] = np.cumsum(steps)[codes[j]]
+    return torch.from_numpy(codes).T
