@@ -16,7 +16,7 @@ from .families import RECIPES
 from .families.recipe import Recipe, Solved
 from .inputs import read_new_rows, read_training
 from .new_rows import predict_new_rows
-from .options import LearnOptions
+from .options import G_PRIOR, Family, LearnOptions
 from .output import as_csv, check_destinations, write
 from .printing import print_learned
 from .results import Details, Learned, Ranked, as_json
@@ -43,6 +43,8 @@ def _check_options(options: LearnOptions) -> None:
         applies = field.option.families is None or family in field.option.families
         if not applies and getattr(options, field.name) != field.default:
             raise EpicurusError(f"{field.flags} does not apply to --family {family}")
+    if options.likelihood is not None and (options.likelihood == G_PRIOR) != (family == Family.SUBSETS):
+        raise EpicurusError(f"--likelihood {G_PRIOR} belongs to --family subsets, which takes no other")
     if options.explain and options.predict is None:
         raise EpicurusError("--explain needs new rows: add --predict FILE")
     if options.output is not None and options.predict is None:

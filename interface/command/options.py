@@ -9,6 +9,7 @@ from click import Choice, FloatRange, IntRange
 from .declaring import Option
 
 MOST_LISTED = 1000
+G_PRIOR = "g-prior"
 
 
 class Family(StrEnum):
@@ -138,7 +139,12 @@ class LearnOptions(Options):
 
     input: Annotated[tuple[str, ...], Option("Curves: the column to use as x.", "COLUMN", families=CURVES)] = ()
     likelihood: Annotated[
-        str | None, Option("Curves.", accepts=_choice("bernoulli", "binomial", "poisson", "normal"), families=CURVES)
+        str | None,
+        Option(
+            f"Curves. For subsets, {G_PRIOR} fits even a target with two values by least squares.",
+            accepts=_choice("bernoulli", "binomial", "poisson", "normal", G_PRIOR),
+            families=CURVES | {Family.SUBSETS},
+        ),
     ] = None
     trials: Annotated[
         str | None,

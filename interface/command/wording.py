@@ -30,6 +30,8 @@ ADVICE = {
     'use missing="drop"': "use --missing drop",
     "out the columns that lack them": "out the columns that lack them (--ignore COLUMN)",
     "use Normal()": "use --regression",
+    "use Trees(), or": "use --family trees, or",
+    "name likelihood=GPrior()": "add --likelihood g-prior",
     "raise the budget setting": "raise --budget",
     "raise the memory setting": "raise --memory",
 }

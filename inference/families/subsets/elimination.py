@@ -1,89 +1,143 @@
-"""Many regressions at once. Taking a term in leaves the Schur complement of the scatter matrix for those after it:
+"""The regressions of one block of subsets, fitted together. `kernels` has the method."""
 
-    M[j, k] - M[j, i] M[i, k] / M[i, i]
+from collections.abc import Hashable
 
-Leaving it out drops its row and column. The matrices shrink as their number doubles, so the whole tree costs a few
-dozen operations a subset. What is left at the end is the label's entry: the residual.
-"""
-
-from typing import NamedTuple
-
-import torch
-from torch import Tensor
+import numpy as np
 
 from epicurus.models.families.subsets.design import FORCED, SubsetSet
+from epicurus.models.runtime import once
 
+from .moments import Moments
+
+INNER = 17
+"""Columns that vary within a block. Its arrays then take a few megabytes, and stay in the processor's cache."""
+MOST_CELLS = 1 << 22
+"""Fewer columns vary where their many categories would make a block larger than this."""
+PADDING = 8
+"""Between the lanes of two entries. A power of two apart, they would compete for the same few lines of the cache."""
+OPERATIONS_A_CELL = 3
 LABEL = -1
-"""The label's row and column in a scatter matrix."""
-
-
-class Eliminated(NamedTuple):
-    """The state of each subset of the columns that have been decided. Subsets lie along the last axis."""
-
-    remaining: Tensor  # matrices × undecided terms × undecided terms × subsets, with the label last
-    ranks: Tensor
-    log_determinants: Tensor  # matrices × subsets; no matrices if they are not wanted
-
-    @property
-    def residuals(self) -> Tensor:
-        """The first matrix's, once every column is decided."""
-        return self.remaining[0, 0, 0]
+"""The label's column in a factor."""
 
 
 class Elimination:
-    """It fits a block of subsets: those that differ only in the first `inner` free columns."""
+    """The layout of a block: the subsets that differ only in the first `inner` free columns."""
 
-    def __init__(self, subsets: SubsetSet, inner: int) -> None:
-        design = subsets.design
-        self.inner = inner
-        self.least_pivot = design.least_pivot
-        self.rank = int(torch.linalg.matrix_rank(design.gram, self.least_pivot, hermitian=True)) if design.terms else 0
-        self.independent = self.rank == int(design.varies.sum())
+    def __init__(self, subsets: SubsetSet) -> None:
+        self.design = subsets.design
+        owners = subsets.owners.numpy()
+        varies = self.design.varies.numpy()
+        self.forced_terms = np.flatnonzero(varies & (owners == FORCED)).tolist()
+        self.terms_of = [np.flatnonzero(varies & (owners == column)).tolist() for column in range(len(subsets.free))]
+        self.rows = int(varies.sum()) + 1
+        fitting = (inner for inner in range(min(len(self.terms_of), INNER), 0, -1) if self._cells(inner) <= MOST_CELLS)
+        self.inner = next(fitting, 0)
+        self.lanes = 1 << self.inner
+        self.inner_terms = [term for terms in self.terms_of[: self.inner] for term in terms]
+        self.bounds = self._bounds(self.inner)
 
-        def varying_terms(owner: int) -> list[int]:
-            return ((subsets.owners == owner) & design.varies).nonzero()[:, 0].tolist()
+        lanes = self._lanes(self.inner)
+        lanes += PADDING * (lanes >= PADDING**2)
+        # One more entry in front of each row is for a note on its term.
+        lengths = np.triu(np.repeat(lanes[:, None], self.rows + 1, 1))
+        starts = (lengths.cumsum() - lengths.ravel()).reshape(lengths.shape)
+        self.cells = int(lengths.sum())
+        self.at = np.ascontiguousarray(starts[:, 1:])
+        self.notes = starts.diagonal()[:-1].copy()
+        self.pivots = self.at.diagonal()[:-1].copy()
+        self.flipped = np.ascontiguousarray(self.at[::-1, ::-1].T)
 
-        self.forced_terms = varying_terms(FORCED)
-        self.terms_of = [varying_terms(column) for column in range(len(subsets.free))]
+    def _bounds(self, inner: int) -> np.ndarray:
+        """The first row of each stage, and then the label's. Stage 0 has room for every term that is not inner."""
+        widths = [len(terms) for terms in self.terms_of[:inner]]
+        return np.cumsum([0, self.rows - 1 - sum(widths), *widths])
 
-    def run(self, matrices: Tensor, start: int, determinants: bool) -> Eliminated:
-        """The block whose first subset has the number `start`, in some matrices side by side.
+    def _lanes(self, inner: int) -> np.ndarray:
+        """Those of each row."""
+        return np.append(np.repeat(1 << np.arange(inner + 1), np.diff(self._bounds(inner))), 1 << inner)
 
-        The last matrix decides which terms depend on those before them.
-        """
-        always_in = list(self.forced_terms)
-        for column in range(self.inner, len(self.terms_of)):
-            if start >> column & 1:
-                always_in += self.terms_of[column]
-        inner_columns = self.terms_of[: self.inner]
-        order = [*always_in, *(term for terms in inner_columns for term in terms), LABEL]
-        state = Eliminated(
-            matrices[:, order][:, :, order, None],
-            matrices.new_zeros(1),
-            matrices.new_zeros(len(matrices) if determinants else 0, 1),
-        )
-        state = self._take_in(state, len(always_in))
-        for terms in inner_columns:
-            count = len(terms)
-            without = state._replace(remaining=state.remaining[:, count:, count:])
-            within = self._take_in(state, count)
-            state = Eliminated(*(torch.cat(both, -1) for both in zip(without, within)))
-        return state
+    def _cells(self, inner: int) -> int:
+        return int(self._lanes(inner) @ np.arange(self.rows, 0, -1))
 
-    def _take_in(self, state: Eliminated, terms: int) -> Eliminated:
-        """Every subset with the next few terms added. One that adds nothing to a subset changes nothing."""
-        remaining, ranks, log_determinants = state
-        for _ in range(terms):
-            pivot = remaining[:, 0, 0]
-            column = remaining[:, 1:, 0]
-            if self.independent:
-                ranks = ranks + 1
-            else:
-                is_new = (pivot[-1] > self.least_pivot) & (ranks < self.rank)
-                pivot = torch.where(is_new, pivot, 1.0)
-                column = column * is_new
-                ranks = ranks + is_new
-            slopes = column / pivot[:, None]
-            remaining = torch.addcmul(remaining[:, 1:, 1:], column[:, :, None], slopes[:, None], value=-1)
-            log_determinants = log_determinants + pivot[: len(log_determinants)].log()
-        return Eliminated(remaining, ranks, log_determinants)
+    @property
+    def operations(self) -> float:
+        """For one subset: its share of the cells, and of the factorisation that a block starts with."""
+        return (OPERATIONS_A_CELL * self._cells(self.inner) + self.rows**3 / OPERATIONS_A_CELL) / self.lanes
+
+    @once
+    def inner_widths(self) -> np.ndarray:
+        """How many inner terms each lane has."""
+        widths = np.zeros(1)
+        for terms in self.terms_of[: self.inner]:
+            widths = np.concatenate([widths, widths + len(terms)])
+        return widths
+
+    def always_in(self, start: int) -> list[int]:
+        """The terms that every subset has in the block whose first has this number."""
+        outer = (self.terms_of[column] for column in range(self.inner, len(self.terms_of)) if start >> column & 1)
+        return [*self.forced_terms, *(term for terms in outer for term in terms)]
+
+
+class Block:
+    """The subsets numbered from `start`, less any `dropped` columns that they all have. It is for one thread."""
+
+    def __init__(self, elimination: Elimination, start: int, dropped: tuple[Hashable, ...] = ()) -> None:
+        design = elimination.design
+        self.layout = elimination
+        self.always_in = [term for term in elimination.always_in(start) if design.column_of[term] not in dropped]
+        self.order = self.always_in + elimination.inner_terms
+        self.bounds = elimination.bounds.copy()
+        self.bounds[0] = self.bounds[1] - len(self.always_in)
+        # As one allocation, the memory is reused by the next block. As two, it is given back and must be mapped again.
+        self.cells, self.pooled = np.empty((2, elimination.cells))
+        self.turns = np.empty(2 * elimination.lanes)
+        if not design.independent:
+            self.cells[elimination.notes[self.bounds[0] :]] = design.rounding[self.order] ** 2
+            self._sweep(np.pad(design.factor.numpy(), (0, 1)), judging=True)
+
+    def _sweep(self, rows: np.ndarray, judging: bool) -> None:
+        from . import kernels
+
+        layout = self.layout
+        factor = np.linalg.qr(rows[:, [*self.order, LABEL]], "r")
+        kernels.load(np.ascontiguousarray(factor), self.cells, layout.at)
+        if layout.design.independent:
+            kernels.sweep(self.cells, layout.at, self.bounds, self.turns)
+        else:
+            kernels.sweep_dependent(self.cells, layout.at, self.bounds, self.turns, layout.notes, judging)
+
+    def _add_up(self, entries: np.ndarray, logs: bool) -> np.ndarray:
+        from . import kernels
+
+        totals = np.empty(self.layout.lanes)
+        kernels.add_up(self.cells, entries, self.bounds, logs, totals)
+        return totals
+
+    def ranks(self) -> np.ndarray:
+        """How many of each subset's terms add something."""
+        if self.layout.design.independent:
+            return self.layout.inner_widths + len(self.always_in)
+        return self._add_up(self.layout.notes, logs=False)
+
+    def fit(self, rows: np.ndarray) -> np.ndarray:
+        """Each subset's residual sum of squares on some rows, with the label last. They are at least their width."""
+        self._sweep(rows, judging=False)
+        start = self.layout.at[LABEL, LABEL]
+        return np.square(self.cells[start : start + self.layout.lanes])
+
+    def log_determinants(self) -> np.ndarray:
+        """After `fit`, log det XᵀX of each subset's terms that add something."""
+        return 2 * self._add_up(self.layout.pivots, logs=True)
+
+    def moments(self, weights: np.ndarray, noises: np.ndarray) -> Moments:
+        """After `fit`, those of the subsets with these weights and mean σ², if no term depends on others."""
+        from . import kernels
+
+        layout = self.layout
+        weights = weights.copy()
+        noises = noises * weights
+        kernels.average(self.cells, layout.at, layout.flipped, self.bounds, self.turns, weights, noises, self.pooled)
+        top = self.bounds[0]
+        by_term = np.zeros((len(layout.design.terms), len(self.order) + 1))
+        by_term[self.order] = np.triu(self.pooled[layout.at[top:LABEL, top:]])
+        return Moments(weights[0], by_term[:, LABEL], by_term[:, :LABEL].T, noises[0])

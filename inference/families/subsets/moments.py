@@ -3,66 +3,79 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from epicurus.inference.enumeration import Enumeration
 from epicurus.models.bound import BoundModel
-from epicurus.models.families.subsets.regression import Fit, SubsetRegression
+from epicurus.models.families.subsets.regression import MATRICES_A_FIT, Fit, SubsetRegression
+from epicurus.models.logspace import double
 from epicurus.models.settings import narrow
 
 FEWEST_FOR_VARIANCE = 4
 """With fewer labels, the posterior mean of the noise variance is infinite."""
 OPERATIONS_A_FIT = 5000
 OPERATIONS_AN_ENTRY = 30
-"""Fitting one subset by itself is an eigendecomposition: its fixed cost, and that for each entry of the matrix."""
+"""Fitting one subset by itself takes a few factorisations: their fixed cost, and that for each entry of the matrix."""
 
 
 class Moments(NamedTuple):
-    """Posterior means, in standard units. They are linear in the posterior, so a mixture's are a weighted sum."""
+    """Those of some subsets, which together have a posterior `weight`, in standard units.
 
-    coefficients: Tensor  # of β
-    products: Tensor  # of β βᵀ
-    noise: Tensor  # of σ²
+    The covariance is kept as a factor. A prediction's variance can be 1e-16 of a coefficient's, and be lost in it.
+    """
 
-    def times(self, weight: float) -> "Moments":
-        """Each of them, weighted."""
-        return Moments(*(weight * each for each in self))
+    weight: float
+    mean: np.ndarray  # of β
+    factor: np.ndarray  # F, of any number of rows, where FᵀF is the weight times β's covariance
+    noise: float  # the weight times the mean of σ²
+
+    def times(self, share: float) -> "Moments":
+        """The same subsets, with a share of the weight."""
+        return Moments(share * self.weight, self.mean, share**0.5 * self.factor, share * self.noise)
 
     def linear(self, combinations: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the variance of each of `combinations` @ β."""
-        covariance = self.products - self.coefficients.outer(self.coefficients)
-        return combinations @ self.coefficients, ((combinations @ covariance) * combinations).sum(1)
+        """The mean and the variance of each of `combinations` @ β, if the weight is 1."""
+        return combinations @ double(self.mean), (combinations @ double(self.factor).T).square().sum(1)
 
 
-def noise_variance(residual: Tensor, rows: int) -> Tensor:
+def noise_variance(residuals: np.ndarray, rows: int) -> np.ndarray:
     """The posterior mean of σ² within a subset. Where that is infinite, a finite number that must not be shown."""
-    return residual / max(rows - FEWEST_FOR_VARIANCE + 1, 1)
+    return residuals / max(rows - FEWEST_FOR_VARIANCE + 1, 1)
 
 
-def moments_of(fit: Fit, weights: Tensor, rows: int) -> Moments:
-    """The weighted sum of some subsets' moments."""
-    noise = noise_variance(fit.residual, rows)
-    products = fit.coefficients[:, :, None] * fit.coefficients[:, None] + noise[:, None, None] * fit.covariance
-    return Moments(*(torch.tensordot(weights, each, 1) for each in (fit.coefficients, products, noise)))
+def _mixed(weights: np.ndarray, means: np.ndarray, factors: np.ndarray, noise: float) -> Moments:
+    """The covariance of a mixture is that within its components, and that of their means."""
+    weight = weights.sum()
+    mean = weights @ means / weight if weight else means[0]
+    between = np.sqrt(weights)[:, None] * (means - mean)
+    return Moments(weight, mean, np.linalg.qr(np.vstack([factors, between]), "r"), noise)
 
 
-def added(parts: Iterable[Moments]) -> Moments:
-    """The sum of moments that are already weighted."""
-    return Moments(*(torch.stack(each).sum(0) for each in zip(*parts)))
+def moments_of(fit: Fit, weights: np.ndarray, rows: int) -> Moments:
+    """Those of some subsets with these weights."""
+    noises = weights * noise_variance(fit.residual.numpy(force=True), rows)
+    factors = np.sqrt(noises)[:, None, None] * fit.root.mT.numpy(force=True)
+    return _mixed(weights, fit.coefficients.numpy(force=True), np.concatenate(factors), noises.sum())
+
+
+def pooled(parts: Iterable[Moments]) -> Moments:
+    """Those of several sets of subsets together."""
+    weights, means, factors, noises = zip(*parts)
+    return _mixed(np.array(weights), np.array(means), np.vstack(factors), sum(noises))
 
 
 def moments_by_listing(engine: Enumeration[Tensor]) -> Moments:
     """The average, one subset at a time. Where terms depend on one another, it takes the shortest coefficients."""
     problem = narrow(engine.problem, BoundModel)
     regression = narrow(problem.bound_likelihood, SubsetRegression)
-    entries = regression.hypotheses.design.gram.numel()
+    entries = regression.hypotheses.design.factor.numel()
     engine.afford(
         "averaging the coefficients of", engine.heavy_count(), OPERATIONS_A_FIT + OPERATIONS_AN_ENTRY * entries
     )
     sums = regression.sums(problem.x, problem.y)
     parts = []
-    for index, log_posterior in engine.weighted(engine.floor, entries + 1, "Averaging coefficients"):
+    for index, log_posterior in engine.weighted(engine.floor, MATRICES_A_FIT * entries, "Averaging coefficients"):
         fit = regression.fit(engine.codes(index).cpu(), sums)
-        parts.append(moments_of(fit, log_posterior.exp().cpu(), problem.rows))
-    return added(parts)
+        parts.append(moments_of(fit, log_posterior.exp().numpy(force=True), problem.rows))
+    return pooled(parts)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -16,7 +17,8 @@ from epicurus.models.runtime import computing, once
 from epicurus.models.settings import narrow
 
 from .engine import SubsetEngine
-from .moments import FEWEST_FOR_VARIANCE, Moments, added, moments_by_listing, moments_of
+from .importance import variance_lost
+from .moments import FEWEST_FOR_VARIANCE, Moments, moments_by_listing, moments_of, pooled
 
 
 class SubsetPosterior(Posterior):
@@ -42,12 +44,12 @@ class SubsetPosterior(Posterior):
     @computing()
     def log_bayes_factor(self) -> float:
         """The log evidence over that of the intercept alone."""
-        of_intercept = self._regression.log_marginal(self.rows, double(0.0), self._sums().scatter[-1, -1])
+        of_intercept = self._regression.log_marginal(self.rows, double(0.0), self._sums().label_squares.log())
         return (self.log_evidence - of_intercept).item()
 
     @once
     def _averaged_moments(self) -> Moments:
-        return added(_moments_under(engine).times(weight) for weight, engine in self._engine.components())
+        return pooled(_moments_under(engine).times(weight) for weight, engine in self._engine.components())
 
     @computing()
     def coefficients(self, h: object = None) -> pd.DataFrame:
@@ -61,9 +63,9 @@ class SubsetPosterior(Posterior):
         Returns
         -------
         DataFrame
-            With the columns mean and sd, and a row for the intercept and for each term. A column of categories has a
-            term for each but its first. A slope on a date is for one second, counted from 1970. With under four
-            rows, the sd is infinite.
+            With the columns mean and sd, and a row for the intercept and for each column, under its name. A column of
+            categories has a row for each but its first, and then a further column, category, says which. A slope on a
+            date is for one second, counted from 1970. With under four rows, the sd is infinite.
 
         Examples
         --------
@@ -75,7 +77,7 @@ class SubsetPosterior(Posterior):
         if h is None:
             moments = self._averaged_moments
         else:
-            moments = moments_of(self._regression.fit(self.hypothesis(h).codes, sums), double([1.0]), self.rows)
+            moments = moments_of(self._regression.fit(self.hypothesis(h).codes, sums), np.ones(1), self.rows)
 
         # The intercept is the prediction where every term is zero, and a slope is the change for one of its units.
         design = self._regression.hypotheses.design
@@ -90,13 +92,39 @@ class SubsetPosterior(Posterior):
         sd = labels.scale * variance.clamp(min=0).sqrt()
         if self.rows < FEWEST_FOR_VARIANCE:
             sd.fill_(math.inf)
-        return pd.DataFrame({"mean": mean, "sd": sd}, pd.Index(["intercept", *design.terms], name="term"))
+        index = pd.Index(["intercept", *design.column_of], name="term", tupleize_cols=False)
+        table = pd.DataFrame({"mean": mean, "sd": sd}, index)
+        categories = [term if name in design.categories else "" for name, term in zip(design.column_of, design.terms)]
+        return table.assign(category=["", *categories]) if any(categories) else table
+
+    @computing()
+    def importance(self) -> pd.Series:
+        """The share of the label's variance that would no longer be explained without each column.
+
+        In each regression that has the column, it is the fall in R² when the column is removed and the others are
+        fitted again. That is averaged over the posterior, in which a regression without the column counts as 0. So
+        noise is near 0, and columns that can stand in for one another share what they explain.
+
+        Returns
+        -------
+        Series
+            By column, each between 0 and 1.
+
+        Examples
+        --------
+        >>> x = pd.DataFrame({"dose": [1, 2, 3, 4, 5, 6], "room": [3, 1, 2, 2, 3, 1]})
+        >>> ep.infer(ep.Model(ep.Subsets()), x, [2.1, 3.9, 6.2, 7.9, 10.1, 11.8]).importance().round(1).to_dict()
+        {'dose': 0.8, 'room': 0.0}
+        """
+        lost = sum(weight * variance_lost(_with_scores(engine)) for weight, engine in self._engine.components())
+        index = pd.Index(self._regression.hypotheses.names, name="column")
+        return pd.Series(lost, index, name="importance")
+
+
+def _with_scores(engine: Engine[Tensor]) -> Enumeration[Tensor]:
+    """An executor's tasks keep no scores, so then the subsets are scored again here."""
+    return engine if isinstance(engine, Enumeration) else Enumeration(engine.problem, engine.resources)
 
 
 def _moments_under(engine: Engine[Tensor]) -> Moments:
-    if isinstance(engine, SubsetEngine):
-        return engine.moments
-    if isinstance(engine, Enumeration):
-        return moments_by_listing(engine)
-    # An executor's tasks keep no scores, so the subsets are scored again here.
-    return moments_by_listing(Enumeration(engine.problem, engine.resources))
+    return engine.moments if isinstance(engine, SubsetEngine) else moments_by_listing(_with_scores(engine))

@@ -10,6 +10,7 @@ from epicurus.command.results import Details
 from epicurus.command.tables import aligned, frame_table
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of
+from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.specification import Model
 
@@ -28,10 +29,10 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
 
     def model(self) -> Model:
         forced = tuple(self.table.column(name) for name in self.options.force)
-        return Model(Subsets(forced), chosen_prior(self.options))
+        return Model(Subsets(forced), chosen_prior(self.options), GPrior() if self.options.likelihood else None)
 
     def details(self, posterior: SubsetPosterior) -> Details:
-        coefficients = posterior.coefficients()
+        coefficients = _by_term(posterior.coefficients())
         fields = {"coefficients": coefficients.to_dict("index"), "log_bayes_factor": posterior.log_bayes_factor}
         shown = coefficients.assign(mean=estimates(coefficients["mean"], coefficients["sd"]))
         units = self.examples.units
@@ -41,3 +42,11 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
             aligned(frame_table(shown.reset_index())),
         ]
         return Details(fields, lines)
+
+
+def _by_term(coefficients: pd.DataFrame) -> pd.DataFrame:
+    """The mean and the sd, with each category's row under a name of its own."""
+    if "category" not in coefficients:
+        return coefficients
+    terms = [category or name for name, category in coefficients["category"].items()]
+    return coefficients[["mean", "sd"]].set_axis(pd.Index(terms, name="term"))

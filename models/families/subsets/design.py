@@ -10,15 +10,14 @@ from torch import Tensor
 from epicurus.models.data.attributes import Attribute, read_attribute
 from epicurus.models.data.columns import scale_of
 from epicurus.models.data.frames import Data, listing, with_columns
-from epicurus.models.data.labels import read_numbers
 from epicurus.models.data.numeric import origin_of
 from epicurus.models.data.scales import Scale
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Catalogue, Code
 from epicurus.models.logspace import double
 
-DEPENDENT = 1e-10
-"""A term is a combination of others if they leave less than this share of its variance."""
+from .factors import about_means, factor_of, rounding_lengths, spanning, stored_rounding, with_ones
+
 MOST_FREE = 60
 """Subsets are numbered by the bits of one int64."""
 MOST_LISTED = 30
@@ -30,8 +29,9 @@ FORCED = -1
 class Design:
     """The terms of the regression: an ordered column is one, and a column of categories has one for each but the first.
 
-    `x` is the training rows × terms, centred and with unit variances. `gram` is xᵀx. A term's number is its `origin`
-    plus what its scale encodes, and `centres` are of the latter.
+    `x` is the training rows × terms, centred and with unit variances. A term's number is its `origin` plus what its
+    scale encodes, and `centres` are of the latter. `factor` is that of x, and `rounding` the length of the error that
+    each of its columns may have. A term `varies` if it does so by more than that.
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -41,6 +41,7 @@ class Design:
         self.terms: list[Hashable] = []
         self.column_of: list[Hashable] = []
         origins = []
+        dtypes = []
         for name, column in frame.items():
             scale = scale_of(column)
             if scale is None:
@@ -53,20 +54,26 @@ class Design:
                 origins.append(float(origin_of(scale)))
             self.terms += terms
             self.column_of += [name] * len(terms)
+            dtypes += [column.dtype] * len(terms)
         self.origins = double(origins)
 
         numbers = self._numbers(frame)
-        units = [read_numbers(term) for term in numbers.T]
-        self.centres = double([each.location for each in units])
-        self.spreads = double([each.scale for each in units])
-        self.varies = torch.from_numpy((numbers != numbers[:1]).any(0))
+        centres, spreads = _centres_and_spreads(numbers)
+        stored = list(map(stored_rounding, numbers.T, dtypes)) / spreads
+        self.centres = double(centres)
+        self.spreads = double(spreads)
+        self.varies = torch.from_numpy((numbers != numbers[:1]).any(0) & (stored < 1))
         self.x = self._standardised(numbers)
-        self.gram = self.x.T @ self.x
+        self.factor = about_means(factor_of(with_ones(self.x)))
+        self.rounding = rounding_lengths(stored, len(numbers))
+        varies = self.varies.numpy()
+        self.independent = bool((spanning(self.factor.numpy(), self.rounding, varies) == varies).all())
 
-    @property
-    def least_pivot(self) -> float:
-        """A term that others leave with a smaller sum of squares than this adds nothing to them."""
-        return DEPENDENT * len(self.x)
+    def kept(self, has_terms: Tensor) -> Tensor:
+        """1 for each of a subset's terms that adds something to those before it, and otherwise 0: ... × terms."""
+        if self.independent:
+            return has_terms * self.varies.to(has_terms.device)
+        return double(spanning(self.factor.numpy(), self.rounding, has_terms.cpu().numpy() > 0), has_terms.device)
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows × terms, as their scales encode them."""
@@ -87,6 +94,18 @@ class Design:
     def encode(self, x: Data) -> Tensor:
         """New rows × terms, in standard units."""
         return self._standardised(self._numbers(with_columns(x, self.names)))
+
+
+def _centres_and_spreads(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each term's mean and standard deviation. One that has no spread gets 1."""
+    rows = max(len(numbers), 1)
+    centres = (numbers / rows).sum(0)
+    deviations = numbers - centres
+    units = np.abs(deviations).max(0, initial=0)  # Squares of huge or tiny units would overflow.
+    units[units == 0] = 1
+    shifts = deviations.sum(0) / rows  # What rounding left of the mean.
+    spreads = units * np.sqrt(np.square((deviations - shifts) / units).sum(0) / rows)
+    return centres + shifts, np.where(spreads > 0, spreads, 1.0)
 
 
 def _indicator_names(attribute: Attribute) -> list[Hashable]:

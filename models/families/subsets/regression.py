@@ -2,31 +2,37 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.models.data.frames import Data
-from epicurus.models.data.labels import Numbers, read_numbers
+from epicurus.models.data.frames import Data, as_series
+from epicurus.models.data.labels import Numbers, labels_in, read_numbers
+from epicurus.models.data.printing import show_value
 from epicurus.models.distributions import Coupled
 from epicurus.models.errors import EpicurusError
-from epicurus.models.likelihoods import normal_gamma
-from epicurus.models.likelihoods.base import OVERHEAD_IN_ROWS, BoundLikelihood, Likelihood
+from epicurus.models.likelihoods.base import OVERHEAD_IN_ROWS, Automatic, BoundLikelihood, Likelihood
 from epicurus.models.logspace import double
 from epicurus.models.settings import Parameter, check_range
 
 from .design import SubsetSet
+from .factors import about_means, factor_of, inverse, restricted, sharing, with_ones
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 FEWEST_TO_PREDICT = 3
 """With fewer labels, a prediction has no mean."""
-MATRICES_A_FIT = 4
+MATRICES_A_FIT = 8
 """Fitting one subset holds about this many matrices of terms × terms."""
 OPERATIONS_A_NUMBER = 1.5
+LEAST_LEFT = 1e-3
+"""If removing a row leaves under this share of a determinant, subtracting would lose digits, so it is a refit."""
 
 
 @dataclass(frozen=True)
@@ -54,34 +60,58 @@ class GPrior(Likelihood[SubsetSet, Numbers]):
         check_range("g", self.g, 0, math.inf)
 
     def labels(self, y: Data | None, hypotheses: SubsetSet, positive: Hashable) -> Numbers:
-        values = Numbers().encode([] if y is None else y)
+        labels = read_numbers(y)
+        values = labels.encode([] if y is None else y)
         if len(values) > 1 and (values == values[0]).all():
             raise EpicurusError("every label is the same, so there is nothing to regress")
-        return read_numbers(y)
+        # One wild label drags the mean so far from the others that taking it from them would round them.
+        return replace(labels, location=values.median().item()) if len(values) else labels
 
     def bind(self, hypotheses: SubsetSet, labels: Numbers) -> "SubsetRegression":
         rows = max(len(hypotheses.design.x), 1)
         return SubsetRegression(hypotheses, labels, rows if self.g is None else self.g)
 
 
+def _unless_two_values(x: Data, y: Data | None) -> GPrior:
+    """Least squares takes two classes for measurements. Two rows have two values whatever they measure."""
+    values = labels_in(y)
+    if len(values) == 2 and (set(values) == {0, 1} or len(as_series(y)) > 2):
+        raise EpicurusError(
+            f"the outcome has only two values, {show_value(values[0])} and {show_value(values[1])}, and least squares "
+            "would predict risks below 0 and above 1: use Trees(), or to fit them as numbers anyway name "
+            "likelihood=GPrior()"
+        )
+    return GPrior()
+
+
+FOR_MEASUREMENTS = Automatic(GPrior.takes, _unless_two_values)
+"""`GPrior()`, unless the outcome has two values."""
+
+
 class Sums(NamedTuple):
     """All that a regression needs of its rows. The terms come first and the label last, in standard units."""
 
+    rows: int
     means: Tensor
-    scatter: Tensor  # about the means, with the prior's precision added for the terms
+    stacked: Tensor  # the factor of the rows less their means, above the rows that stand for the prior
+
+    @property
+    def label_squares(self) -> Tensor:
+        """The labels' sum of squares about their mean."""
+        return self.stacked[:, -1].square().sum()
 
 
 class Fit(NamedTuple):
     """The posterior within each of some subsets, in standard units. A term that is left out has zeros."""
 
     coefficients: Tensor  # ... × terms: the posterior mean
-    covariance: Tensor  # ... × terms × terms: over σ²
+    root: Tensor  # ... × terms × terms: the covariance is σ² root rootᵀ
     residual: Tensor  # the sum of squares, with the prior's penalty on the coefficients
     log_shrinkage: Tensor  # the log determinant of the prior's precision over the posterior's
 
     def leverage(self, deviations: Tensor) -> Tensor:
         """The variance over σ² that the coefficients give rows at these deviations from the means: ... × rows."""
-        return ((deviations @ self.covariance) * deviations).sum(-1)
+        return (deviations @ self.root).square().sum(-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,51 +150,65 @@ class SubsetRegression(BoundLikelihood):
         standard = (y - self.labels.location) / self.labels.scale
         return torch.cat([x, standard[:, None]], 1)
 
-    def padded_gram(self, device: torch.device) -> Tensor:
-        """g times the prior's precision, with zeros for the label."""
-        return torch.nn.functional.pad(self.hypotheses.design.gram.to(device), (0, 1, 0, 1))
+    def prior_rows(self, device: torch.device) -> Tensor:
+        """The prior on the coefficients is what these rows would teach, whose labels are zero. They are square."""
+        factor = self.hypotheses.design.factor.to(device)
+        return torch.nn.functional.pad(factor, (0, 1, 0, 1)) / double(self.g, device).sqrt()
 
     def sums(self, x: Tensor, y: Tensor) -> Sums:
-        """The means and the scatter of these rows."""
+        """The means and the factor of these rows."""
         rows = self.joined(x, y)
-        means = rows.sum(0) / max(len(rows), 1)
-        deviations = rows - means
-        return Sums(means, deviations.T @ deviations + self.padded_gram(x.device) / double(self.g, x.device))
+        of_data = about_means(factor_of(with_ones(rows)))
+        stacked = torch.cat([of_data, self.prior_rows(x.device)])
+        return Sums(len(rows), rows.sum(0) / max(len(rows), 1), stacked)
 
-    def log_marginal(self, rows: int, log_shrinkage: Tensor, residual: Tensor) -> Tensor:
+    def log_marginal(self, rows: int, log_shrinkage: Array, log_residual: Array) -> Array:
         """The log likelihood of a subset with this fit: the normal-inverse-gamma marginal, with shape and rate 0."""
         degrees = rows - 1  # The first label only places the flat prior on the intercept.
         if degrees < 1:
-            return torch.zeros_like(residual)
+            return 0 * log_shrinkage
         units = degrees * math.log(math.sqrt(math.pi) * self.labels.scale)
         constant = math.lgamma(degrees / 2) - math.log(rows) / 2 - units
-        return constant + log_shrinkage / 2 + normal_gamma.log_fit(double(0.0), double(degrees), residual.log())
+        return log_residual * (-degrees / 2) + (log_shrinkage / 2 + constant)
+
+    def _factors(self, kept: Tensor, sums: Sums) -> tuple[Tensor, Tensor]:
+        """Each subset's factor, with the label last; and its log shrinkage."""
+        of_prior = self.prior_rows(kept.device)
+        with_label = torch.nn.functional.pad(kept, (0, 1), value=1.0)
+        factors = restricted(sums.stacked, with_label)
+        prior_factors = restricted(of_prior[:, :-1], kept)
+        log_ratios = _log_pivots(prior_factors) - _log_pivots(factors[..., :-1, :-1])
+        return factors, 2 * log_ratios.sum(-1)
 
     def fit(self, codes: Tensor, sums: Sums) -> Fit:
-        """Each subset is fitted in a basis of its terms' span in which the prior is standard Normal.
-
-        So terms that depend on one another get the shortest coefficients that fit.
-        """
+        """Least squares on the rows and the prior's rows. Terms that depend on one another get the shortest fit."""
         design = self.hypotheses.design
-        device = sums.scatter.device
+        device = sums.stacked.device
         has_terms = self.hypotheses.has_terms(codes)
-        gram = design.gram.to(device) * has_terms[..., None] * has_terms[..., None, :]
-        eigenvalues, eigenvectors = torch.linalg.eigh(gram)
-        in_span = eigenvalues > design.least_pivot
-        lengths = torch.where(in_span, eigenvalues.rsqrt(), 0.0) * double(self.g, device).sqrt()
-        basis = eigenvectors * lengths[..., None, :] * has_terms[..., None]
+        kept = design.kept(has_terms)
+        factors, log_shrinkage = self._factors(kept, sums)
+        root = inverse(factors[..., :-1, :-1]) * kept[..., None]
+        if not design.independent:
+            root = sharing(design.factor.to(device), double(design.rounding, device), has_terms, kept) @ root
+        coefficients = (root @ factors[..., :-1, -1:])[..., 0]
+        return Fit(coefficients, root, factors[..., -1, -1] ** 2, log_shrinkage)
 
-        of_terms = sums.scatter[:-1, :-1]
-        with_label = sums.scatter[:-1, -1]
-        # Directions outside the span get a precision of 1, which changes neither the fit nor the determinant.
-        precision = basis.mT @ of_terms @ basis + torch.diag_embed(~in_span)
-        covariance = basis @ precision.inverse() @ basis.mT
-        coefficients = covariance @ with_label
-        return Fit(coefficients, covariance, sums.scatter[-1, -1] - coefficients @ with_label, -precision.logdet())
+    @torch.no_grad()
+    def slopes_in_g(self, codes: Tensor, sums: Sums) -> Tensor:
+        """The derivative of each subset's log likelihood."""
+        fit = self.fit(codes, sums)
+        of_prior = self.prior_rows(codes.device)[:, :-1]
+        penalty = (fit.coefficients @ of_prior.T).square().sum(-1)
+        ranks = self.hypotheses.design.kept(self.hypotheses.has_terms(codes)).sum(-1)
+        learnt = ranks - fit.leverage(of_prior).sum(-1)
+        return ((sums.rows - 1) * penalty / fit.residual - learnt) / (2 * double(self.g, codes.device))
 
     def _log_likelihood(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        fit = self.fit(codes, self.sums(x, y))
-        return self.log_marginal(len(x), fit.log_shrinkage, fit.residual)
+        kept = self.hypotheses.design.kept(self.hypotheses.has_terms(codes))
+        if len(x) < 2:  # There is no residual, and a factor that has a zero on its diagonal has no gradient.
+            return kept.new_zeros(kept.shape[:-1])
+        factors, log_shrinkage = self._factors(kept, self.sums(x, y))
+        return self.log_marginal(len(x), log_shrinkage, 2 * _log_pivots(factors)[..., -1])
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         def sample() -> Tensor:
@@ -181,7 +225,14 @@ class SubsetRegression(BoundLikelihood):
         errors = deviations[:, -1] - fit.coefficients @ deviations[:, :-1].T
         unexplained = 1 - 1 / rows - fit.leverage(deviations[:, :-1])
         log_shrinkage = fit.log_shrinkage[..., None] - (unexplained * rows / max(rows - 1, 1)).log()
-        return self.log_marginal(rows - 1, log_shrinkage, fit.residual[..., None] - errors**2 / unexplained)
+        residuals = fit.residual[..., None] - errors**2 / unexplained
+        without = self.log_marginal(rows - 1, log_shrinkage, residuals.log())
+        is_sound = unexplained * residuals / fit.residual[..., None] > LEAST_LEFT
+        is_sound &= unexplained > LEAST_LEFT
+        for row in (~is_sound).reshape(-1, rows).any(0).nonzero()[:, 0].tolist():
+            others = torch.arange(rows, device=x.device) != row
+            without[..., row] = self._log_likelihood(codes, x[others], y[others])
+        return without
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Distribution:
         rows = len(x)
@@ -197,3 +248,7 @@ class SubsetRegression(BoundLikelihood):
             self.labels.location + self.labels.scale * centre,
             self.labels.scale * squared_scale.sqrt(),
         )
+
+
+def _log_pivots(factors: Tensor) -> Tensor:
+    return factors.diagonal(dim1=-2, dim2=-1).abs().log()

@@ -8,7 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from epicurus.models.data.frames import Data, as_frame
-from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.logspace import double
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import LogWeight, Problem
@@ -16,7 +16,7 @@ from epicurus.models.settings import Parameter, check_range, narrow
 from epicurus.models.space import Encoded, Space, with_labels
 
 from .design import SubsetSet, column_names
-from .regression import GPrior
+from .regression import FOR_MEASUREMENTS
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +25,7 @@ class Subsets(Space):
 
     A column of categories goes in or out as a whole. A subset's dimension is its rank, so a column that adds nothing
     changes no likelihood. The size of a subset is its number of columns that are not forced in. The defaults are
-    `BetaBinomial()` and `GPrior()`.
+    `BetaBinomial()` and `GPrior()`. An outcome with two values is refused unless `GPrior()` is named.
 
     Parameters
     ----------
@@ -45,8 +45,8 @@ class Subsets(Space):
     def __post_init__(self) -> None:
         vars(self)["forced"] = tuple(column_names(self.forced))
 
-    def defaults(self) -> tuple[Prior, Likelihood]:
-        return BetaBinomial(), GPrior()
+    def defaults(self) -> tuple[Prior, Automatic]:
+        return BetaBinomial(), FOR_MEASUREMENTS
 
     def hypotheses(self, x: Data) -> SubsetSet:
         return SubsetSet(as_frame(x), list(self.forced))

@@ -11,6 +11,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from oracle import Oracle
 from pytest import approx
 from scipy import stats
 from scipy.special import logsumexp, softmax
@@ -34,7 +35,7 @@ def test_against_least_squares(seed, rows, collinear):
         factors.append((rows - 1 - rank) / 2 * np.log1p(g) - (rows - 1) / 2 * np.log1p(g * unexplained))
         slopes.append(g / (1 + g) * beta / x.std(0))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epicurus.inference.families.subsets.engine.INNER", 3)
+        patch.setattr("epicurus.inference.families.subsets.elimination.INNER", 3)
         posterior = ep.infer(ep.Model(ep.Subsets(), priors.Uniform(), like.GPrior(g)), x, y)
     assert posterior.log_bayes_factor == approx(logsumexp(factors) - np.log(32), abs=1e-8)
     np.testing.assert_allclose(posterior.marginals(), softmax(factors) @ masks, atol=1e-8)
@@ -243,3 +244,98 @@ def test_the_forced_columns_are_copied():
     posterior = ep.infer(model, X, Y)
     names["x1"] = None
     assert posterior.update(NEW, [0.0, 1.0]).size == ep.infer(model, X, Y).size == 4
+
+
+@pytest.mark.parametrize("columns", [3, 9])
+@pytest.mark.parametrize("rows", [0, 1, 6])
+def test_the_evidence_of_the_first_rows_is_differentiable(rows, columns):
+    x = np.random.default_rng(1).normal(size=(9, columns))
+
+    def log_evidence(g):
+        return ep.infer(ep.Model(ep.Subsets(), None, like.GPrior(g)), x, Y[:9]).after(rows).log_evidence
+
+    assert torch.autograd.gradcheck(log_evidence, [torch.tensor(3.0, dtype=torch.float64, requires_grad=True)])
+
+
+def mixed_table(rows, seed):
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame({"dose": random.normal(size=rows), "site": random.choice(list("abcd"), rows), "same": "k"})
+    x = x.assign(noise=random.normal(size=rows), ward=random.integers(0, 6, rows).astype(str))
+    return x, x["dose"] + 2 * (x["site"] == "c") + random.normal(size=rows)
+
+
+@pytest.mark.parametrize(("inner", "cells"), [(17, 1e6), (2, 1e6), (17, 300), (17, 0)])
+@pytest.mark.parametrize("forced", [[], ["site"]])
+def test_columns_of_categories_in_any_layout_of_blocks(forced, inner, cells, monkeypatch):
+    monkeypatch.setattr("epicurus.inference.families.subsets.elimination.INNER", inner)
+    monkeypatch.setattr("epicurus.inference.families.subsets.elimination.MOST_CELLS", cells)
+    monkeypatch.setattr("epicurus.inference.families.subsets.engine.FEW_FITS", 0)
+    x, y = mixed_table(14, 0)
+    model = ep.Model(ep.Subsets(forced))
+    fast, slow = ep.infer(model, x, y), ep.infer(model, x, y, engine="enumerate")
+    Oracle(model, x, y).hold(fast, x[:2])
+    pd.testing.assert_series_equal(fast.marginals(), slow.marginals(), rtol=1e-9)
+    pd.testing.assert_frame_equal(fast.coefficients(), slow.coefficients(), rtol=1e-9)
+
+
+def test_each_category_is_joined_to_the_probability_of_its_column():
+    posterior = ep.infer(ep.Model(ep.Subsets()), *mixed_table(60, 1))
+    joined = posterior.coefficients().join(posterior.marginals())
+    assert joined.index.tolist() == ["intercept", "dose", *["site"] * 3, "noise", *["ward"] * 5]
+    assert joined.loc["site", "category"].tolist() == ["site = b", "site = c", "site = d"]
+    assert joined["P(included)"][1:].tolist() == posterior.marginals()[joined.index[1:]].tolist()
+    assert joined.set_index("category").loc["site = c", "mean"] == approx(2, abs=0.7)
+
+
+@pytest.mark.parametrize("forced", [[], ["site", "noise"]])
+@pytest.mark.parametrize("prior", [None, MIXTURE], ids=["default", "mixture"])
+def test_importance_is_the_share_of_the_variance_that_a_column_explains(forced, prior):
+    importance = ep.infer(ep.Model(ep.Subsets(forced), prior), *mixed_table(2000, 2)).importance()
+    assert importance[["dose", "site"]].tolist() == approx([1 / 2.75, 0.75 / 2.75], abs=0.04)
+    assert importance[["same", "noise", "ward"]].tolist() == approx([0, 0, 0], abs=0.002)
+
+
+@pytest.mark.parametrize("y", [[0, 1] * 5, [True, False] * 5, [1.5, 7.0] * 5, ["no", "yes"] * 5], ids=str)
+def test_two_values_are_refused_unless_the_g_prior_is_named(y):
+    with pytest.raises(ep.EpicurusError, match=r"only two values.*GPrior\(\)"):
+        ep.infer(ep.Model(ep.Subsets()), X, y)
+    if not isinstance(y[0], str):
+        named = ep.infer(ep.Model(ep.Subsets(), likelihood=like.GPrior()), X, y)
+        assert named.predict(X).mean.mean().item() == approx(np.mean(y))
+        np.testing.assert_allclose(ep.BayesianSubsetRegressor().fit(X, y).predict(X), named.predict(X).mean)
+
+
+def test_the_command_refuses_two_values_unless_the_g_prior_is_named(command, learn, refusal, tmp_path):
+    file = tmp_path / "t.csv"
+    x, y = mixed_table(40, 3)
+    x[["dose", "site"]].assign(y=(y > 0).astype(int)).to_csv(file, index=False)
+    assert "--likelihood g-prior" in refusal("learn", file, "--family", "subsets")
+    result = learn(file, "--family", "subsets", "--likelihood", "g-prior")
+    assert list(result["coefficients"]) == ["intercept", "dose", "site = b", "site = c", "site = d"]
+    assert "g-prior" in refusal("learn", file, "--family", "subsets", "--likelihood", "poisson")
+    assert "subsets" in refusal("learn", file, "--family", "segments", "--input", "dose", "--likelihood", "g-prior")
+    assert command("compare", file)[0] == 0
+
+
+def simulated(scenario, seed):
+    """Eight columns, of which at most the first matters."""
+    random = np.random.default_rng(seed)
+    x, noise = random.normal(size=(100, 8)), random.normal(size=100)
+    if scenario in ("collinear", "together"):
+        x += 3 * random.normal(size=(100, 1))
+    if scenario in ("outliers", "together"):
+        noise = random.standard_t(3, 100)
+    return x, noise + (0 if scenario == "no effect" else 1.5 * x[:, 0])
+
+
+@pytest.mark.parametrize("scenario", ["no effect", "outliers", "collinear", "together"])
+def test_the_defaults_find_what_matters_and_little_else(scenario):
+    posteriors = [ep.infer(ep.Model(ep.Subsets()), *simulated(scenario, seed)) for seed in range(20)]
+    chances = np.array([each.marginals() for each in posteriors])
+    importances = np.array([each.importance() for each in posteriors])
+    mean, sd = np.array([each.coefficients().loc["x0"] for each in posteriors]).T
+    truth = 0 if scenario == "no effect" else 1.5
+    assert (chances[:, 1:] > 0.5).mean() < 0.03
+    assert importances[:, 1:].mean() < 0.005
+    assert (abs(mean - truth) < 2 * sd).mean() >= 0.85
+    assert not truth or (chances[:, 0] > 0.9).all()
