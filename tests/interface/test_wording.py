@@ -35,6 +35,8 @@ REFUSED = {
     'use missing="drop"': lambda: solve(ep.Networks(), THREE.where(THREE["v0"] + THREE["v1"] > 1), None),
     "out the columns that lack them": lambda: solve(ep.Networks(), THREE.where(THREE["v0"] + THREE["v1"] > 1), None),
     "use Normal()": lambda: solve(ep.Trees(0), np.zeros(5000), np.arange(5000), ep.likelihoods.Dirichlet()),
+    "use Trees(), or": lambda: solve(ep.Subsets(), [1, 2, 3], [0, 1, 1]),
+    "name likelihood=GPrior()": lambda: solve(ep.Subsets(), [1, 2, 3], [0, 1, 1]),
     "raise the budget setting": lambda: solve(ep.Trees(3), budget=10),
     "raise the memory setting": lambda: solve(ep.Trees(3), memory=10),
 }
