@@ -8,13 +8,13 @@ from .examples import example as example
 from .inference.analysis.audit import audit as audit
 from .inference.analysis.audit import audit_learner as audit_learner
 from .inference.analysis.audit import find_s as find_s
-from .inference.analysis.audit import generate as generate
 from .inference.analysis.implied import implied_prior as implied_prior
 from .inference.engine import Declined as Declined
 from .inference.enumeration import Enumeration as Enumeration
 from .inference.families.weight_grid.continuous import Continuous as Continuous
 from .inference.family import Family as Family
 from .inference.marginal import Marginal as Marginal
+from .inference.marginal.generating import generate as generate
 from .inference.posterior import Posterior as Posterior
 from .inference.programs.posterior import FunctionPosterior as FunctionPosterior
 from .inference.registry import register as register

@@ -15,6 +15,7 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution
 
+from .batches import require_one_task
 from .data.frames import Data, with_columns
 from .data.labels import Classes, Labels, Measure
 from .distributions import Predictive
@@ -257,6 +258,7 @@ class BoundModel(Problem[Tensor]):
 
     def with_prior(self, prior: Prior) -> Self:
         """The same H and data under another prior."""
+        require_one_task(prior)
         model = replace(self.model, prior=prior)
         return replace(self, model=model, hypotheses=model.space.under(model.prior, self.hypotheses))
 

@@ -16,7 +16,7 @@ Kind = TypeVar("Kind")
 Parameter = float | Tensor
 """A setting that may be a tensor, so that the evidence can be differentiated by it."""
 
-_DECLARATIONS = frozenset({"defaults", "needs", "supplies", "takes", "snapshot", "_abc_impl"})
+_DECLARATIONS = frozenset({"defaults", "needs", "supplies", "takes", "setting_axes", "snapshot", "_abc_impl"})
 """What a subclass may redefine without changing any probability."""
 
 
@@ -89,8 +89,17 @@ def narrow(value: object, kind: type[Kind]) -> Kind:
 
 
 def check_range(name: str, value: Parameter | None, low: float, high: float, *, closed: bool = False) -> None:
-    """Refuse a setting outside (low, high), or outside [low, high] if `closed`. None stands for a default."""
+    """Refuse a setting outside (low, high), or outside [low, high] if `closed`. None stands for a default.
+
+    A tensor may hold a value for each of many tasks, which `Marginal` takes and `Model.bind` refuses.
+    """
     if value is None:
+        return
+    if isinstance(value, Tensor) and value.numel() > 1:
+        for extreme in value.detach().aminmax():
+            check_range(name, extreme, low, high, closed=closed)
+            if high <= 1 and extreme in (0, 1):
+                refuse_gradient_at_zero(name, value)
         return
     try:
         # Adding zero refuses text, which float would read.
@@ -124,7 +133,7 @@ def _range_in_words(low: float, high: float, closed: bool) -> str:
 def check_whole(name: str, value: int | None, low: int, high: float = math.inf) -> None:
     """Refuse a setting that is not a whole number from `low` to `high`. None stands for a default."""
     check_range(name, value, low, high, closed=True)
-    if value is not None and not hasattr(value, "__index__"):
+    if value is not None and not (hasattr(value, "__index__") and math.prod(getattr(value, "shape", ())) == 1):
         raise EpicurusError(f"{name} must be a whole number, not {value!r}")
 
 

@@ -80,6 +80,11 @@ class Space(Settings, ABC):
     """If False, x may be left out, and then every row is None."""
 
     @property
+    def takes_single_values(self) -> bool:
+        """Whether a row is known to be one value, so that `Marginal` takes a second axis of x to mean many tasks."""
+        return False
+
+    @property
     def supplies(self) -> frozenset[str]:
         """What priors and likelihoods may ask of the hypotheses."""
         return frozenset({"label", "size"})

@@ -12,6 +12,7 @@ from pyro.infer import config_enumerate
 from torch import Tensor
 from torch.distributions import Distribution
 
+from .batches import require_one_task
 from .bound import BoundModel, ModelParts, SpaceKind, beside_plate
 from .bound_union import BoundUnion, UnionParts
 from .data.frames import Data, as_series, listing
@@ -91,6 +92,7 @@ class Model(ModelParts[SpaceKind]):
         >>> ep.Model(ep.Conjunctions()).bind(*ep.example("enjoysport")).hypothesis(1)
         Forecast = Same
         """
+        require_one_task(self)
         if x is None:
             if self.space.needs_inputs:
                 raise EpicurusError("x is missing: it must be a table with one row per example")
@@ -209,7 +211,8 @@ Learnable = Model | Union | Callable[..., object]
 
 def join(union: Union, parts: Sequence[Problem]) -> BoundUnion:
     """A union as one problem, given each of its parts bound to the same data."""
-    return BoundUnion(union, parts, union._log_shares())
+    require_one_task(union)
+    return BoundUnion(union, parts, union._log_shares().flatten())
 
 
 def declared_parts(union: Union) -> list[Model | Union]:

@@ -8,13 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from epicurus.inference.algorithms.ranking import tolerance
 from epicurus.inference.algorithms.tasks import run_tasks
 from epicurus.inference.families.conjunctions.posterior import ConjunctionPosterior, FindS
 from epicurus.inference.infer import Inference
-from epicurus.inference.marginal import Marginal
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.frames import Data, as_frame, plain, take_rows
 from epicurus.models.data.labels import read_concept
@@ -22,8 +20,8 @@ from epicurus.models.data.printing import show_number
 from epicurus.models.errors import EpicurusError, ImpossibleData, OverBudget
 from epicurus.models.families.conjunctions import Conjunctions
 from epicurus.models.problem import Hypothesis
-from epicurus.models.runtime import computing, private_run
-from epicurus.models.settings import check_count, check_whole, narrow
+from epicurus.models.runtime import computing
+from epicurus.models.settings import narrow
 from epicurus.models.specification import Model, Union
 
 from .translation import translate
@@ -134,49 +132,6 @@ def find_s(x: Data, y: Data) -> FindS:
     if not read_concept(y).settled:
         raise EpicurusError("which label is positive? Use infer(Model(Conjunctions(), positive=label), x, y).find_s()")
     return narrow(Inference.showing(None).infer(Model(Conjunctions()), x, y), ConjunctionPosterior).find_s()
-
-
-def generate(
-    model: Model | Union, x: Data, count: int = 100, *, rows: int | None = None, y: Data | None = None, seed: int = 0
-) -> list[Dataset]:
-    """Data sets from the model itself. Each is labelled by one hypothesis, drawn from the prior.
-
-    Parameters
-    ----------
-    model : Model or Union
-    x : table or sequence
-        The inputs to choose from.
-    count : int
-        The number of data sets.
-    rows : int, optional
-        Each data set has this many rows of x, drawn with replacement. By default it has all of x.
-    y : sequence, optional
-        It only declares the classes or the units, as for `Marginal`.
-    seed : int
-        No global generator is touched.
-
-    Returns
-    -------
-    list of (x, y)
-        Each y is an array of shape (rows,).
-
-    Examples
-    --------
-    >>> ep.generate(ep.Model(ep.Explicit({"even": lambda n: n % 2 == 0})), [1, 2, 3], count=1)
-    [([1, 2, 3], array([False,  True, False]))]
-    """
-    check_count("count", count, 1)
-    check_whole("rows", rows, 0)
-    marginal = Marginal(model, x, y)
-    with private_run(), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        labelings = [marginal.decode(value) for value in marginal.sample((count,))]
-    generator = np.random.default_rng(seed)
-    datasets: list[Dataset] = []
-    for labels in labelings:
-        chosen = np.arange(len(labels)) if rows is None else generator.integers(len(labels), size=rows)
-        datasets.append((take_rows(x, chosen), labels[chosen]))
-    return datasets
 
 
 @dataclass(frozen=True)

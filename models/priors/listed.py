@@ -21,23 +21,28 @@ MOST_REMEMBERED = 1 << 21
 
 
 def read_log_weights(values: object, logarithms: bool = False) -> Tensor:
-    """A user's list of weights, which may hold tensors, as one tensor of their logarithms."""
+    """A user's list of weights, which may hold tensors, as one tensor of their logarithms.
+
+    The list is along the last axis. Tensors may have axes of tasks in front, for `Marginal`.
+    """
+    has_tensors = isinstance(values, list | tuple) and any(isinstance(value, Tensor) for value in values)
     try:
-        if isinstance(values, list | tuple) and any(isinstance(value, Tensor) for value in values):
-            weights = torch.stack([double(value) for value in values])
+        if has_tensors and isinstance(values, list | tuple):
+            weights = torch.stack(torch.broadcast_tensors(*map(double, values)), -1)
         else:
             weights = double(values)
     except (TypeError, ValueError, RuntimeError) as error:
         raise EpicurusError(f"weights must be numbers: {error}") from None
     negative = not logarithms and bool((weights < 0).any())
-    if weights.dim() != 1 or negative or not (weights < math.inf).all():
+    is_list = weights.dim() == 1 or (weights.dim() > 1 and (has_tensors or isinstance(values, Tensor)))
+    if not is_list or negative or not (weights < math.inf).all():
         raise EpicurusError("weights must be a list of finite numbers, none of them negative")
     if not logarithms:
         for given in values if isinstance(values, list | tuple) else [values]:
             if isinstance(given, Tensor) and (given == 0).any():
                 refuse_gradient_at_zero("a weight", given)
     log_weights = weights if logarithms else log(weights)
-    if log_weights.isneginf().all():
+    if log_weights.isneginf().all(-1).any():
         raise EpicurusError("at least one weight must be above zero")
     return log_weights
 
@@ -45,9 +50,9 @@ def read_log_weights(values: object, logarithms: bool = False) -> Tensor:
 def log_shares(weights: object, parts: int) -> Tensor:
     """The log probabilities of the parts of a mixture, from a user's weights. None stands for equal ones."""
     log_weights = read_log_weights([1.0] * parts if weights is None else weights)
-    if len(log_weights) != parts:
-        raise EpicurusError(f"a mixture of {parts} parts needs as many weights, not {len(log_weights)}")
-    return log_weights - log_sum(log_weights)
+    if log_weights.shape[-1] != parts:
+        raise EpicurusError(f"a mixture of {parts} parts needs as many weights, not {log_weights.shape[-1]}")
+    return log_weights - log_sum(log_weights)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +85,7 @@ class Weights(Prior):
         return read_log_weights(values, self.log)
 
     def bind(self, problem: Problem) -> LogWeight:
-        log_weights = self._log_weights()
+        log_weights = self._log_weights().flatten()
         hypotheses = problem.hypotheses
         if len(log_weights) != hypotheses.count:
             raise EpicurusError(f"there are {len(log_weights)} weights for {amount(hypotheses.count)} hypotheses")

@@ -57,7 +57,7 @@ class Mixture(Prior):
         return super().parts(hypotheses) if redefined(self, Mixture) else self._terms(hypotheses)
 
     def _terms(self, hypotheses: Catalogue) -> list[tuple[Tensor, Prior]]:
-        shares = log_shares(self.weights, len(self.priors))
+        shares = log_shares(self.weights, len(self.priors)).flatten()
         return [
             (share + within, part)
             for share, prior in zip(shares, self.priors)

@@ -1,7 +1,7 @@
 """The declaration of a space whose hypotheses are written out."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -112,6 +112,21 @@ class Explicit(Space):
         if self.sizes is not None:
             supplies |= {"size", "bits"}
         return frozenset(supplies)
+
+    @property
+    def takes_single_values(self) -> bool:
+        """It is known for a table, for sets and on a domain, unless their inputs are tuples."""
+        inputs: Iterable[object]
+        if isinstance(self.domain, Listed):
+            inputs = self.domain.keys
+        elif self._table is not None:
+            inputs = [] if self._inputs is None else self._inputs
+        elif self._sets is not None:
+            inputs = self._sets.columns
+        else:
+            sets = [member for member in self._by_name.values() if isinstance(member, Set | range)]
+            inputs = [next(iter(member), None) for member in sets] if len(sets) == len(self.names) else [()]
+        return not any(isinstance(each, tuple) for each in inputs)
 
     def defaults(self) -> tuple[Prior, Likelihood]:
         return Uniform(), NoiseFree()
