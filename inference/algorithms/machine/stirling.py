@@ -1,4 +1,4 @@
-"""Two functions of `models.logspace` for kernels, which branch where torch computes both sides."""
+"""The gamma function for kernels. `models.logspace` has the same for torch, which computes both sides of a branch."""
 
 import math
 
@@ -26,3 +26,15 @@ def deviance(count: float, expected: float) -> float:
     excess = count - expected
     log_ratio = np.log1p(excess / expected) if abs(excess) < expected / 2 else np.log(count / expected)
     return count * log_ratio - excess
+
+
+@inline
+def digamma(value: float) -> float:
+    """The derivative of log Γ, for a value above 0. ψ(a) = ψ(a + 1) - 1 / a carries it up to where the series holds."""
+    steps = 0.0
+    while value < logspace.STIRLING_FROM:
+        steps += 1 / value
+        value += 1
+    square = 1 / (value * value)
+    series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square * (1 / 240 - square / 132))))
+    return np.log(value) - 0.5 / value - series - steps

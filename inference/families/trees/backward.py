@@ -124,7 +124,7 @@ def _expected_below(sums: Sums, fringe: Reached) -> Iterator[tuple[np.ndarray, n
 
 
 def table_gradients(sums: Sums) -> list[np.ndarray]:
-    """The gradients of the log total by the training's `by_class`, `by_rows` and `normal`."""
+    """The gradients of the log total by the training's `by_class` and `by_rows`, and by its leaves' prior."""
     chunks = (chunk for level in reached_cells(sums) for chunk in _gradients_at(sums, level))
     totals = next(chunks)
     for chunk in chunks:

@@ -21,9 +21,10 @@ from epicurus.models.distributions import Prediction, Predictive
 from epicurus.models.families.trees import Cart, TreeSet
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, MeanAndVariance
-from epicurus.models.likelihoods.numeric import Bernoulli, Normal
-from epicurus.models.logspace import double, log_rising
+from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, EventRates, MeanAndVariance
+from epicurus.models.likelihoods.gamma import Gamma, MeanAndShape
+from epicurus.models.likelihoods.numeric import Bernoulli, Normal, Poisson
+from epicurus.models.logspace import double, log_gamma_rest, log_rising
 from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
@@ -45,13 +46,19 @@ class LeafTables(NamedTuple):
 
     by_class: Tensor
     by_rows: Tensor
-    normal: Tensor  # The strength, the shape and the rate; for classes, zeros.
+    settings: Tensor  # The strength, the shape and the rate of a numeric leaf's prior. Those that it lacks are zeros.
 
 
 def _tables_of(leaves: Conjugate, rows: int) -> LeafTables:
     counts = torch.arange(rows + 2, dtype=torch.float64)  # From none to all the rows and a new one.
+    zeros = torch.zeros_like(counts)
     if isinstance(leaves, MeanAndVariance):
-        return LeafTables(torch.zeros_like(counts), leaves.log_by_rows(counts), leaves.settings())
+        return LeafTables(zeros, leaves.log_by_rows(counts), leaves.settings())
+    if isinstance(leaves, EventRates):
+        shape = double(leaves.shape)
+        return LeafTables(zeros, zeros - log_gamma_rest(shape), shape * double([0, 1, 0]))
+    if isinstance(leaves, MeanAndShape):
+        return LeafTables(zeros, zeros + leaves.log_constant, double([0, 0, 0]))
     shares = narrow(leaves, ClassShares)
     concentration = double(shares.concentration)
     by_rows = -log_rising(concentration * len(shares.labels.classes), counts)
@@ -63,7 +70,7 @@ class TreeEngine(Engine[Tensor]):
 
     name = "trees"
     priors = (Cart, *PENALTIES)
-    likelihoods = (Dirichlet, Bernoulli, Normal)
+    likelihoods = (Dirichlet, Bernoulli, Normal, Poisson, Gamma)
     problem: BoundModel
     hypotheses: TreeSet
 
@@ -93,13 +100,12 @@ class TreeEngine(Engine[Tensor]):
 
     def _new_recurrence(self) -> Recurrence:
         cells = cells_for(self.problem, self.resources)
-        from .sums import Recurrence, training_of
+        from .sums import Recurrence
+        from .training import number_leaves, summed_statistics, training_of
 
-        z = None
-        if isinstance(self.leaves, MeanAndVariance):
-            _, z, _ = self.leaves.labels.statistics(self.problem.y).numpy().T
-        by_class, by_rows, normal = (table.numpy(force=True) for table in self._tables)
-        training = training_of(cells, by_class, by_rows, normal, z)
+        statistics = summed_statistics(self.leaves, self.problem.y) if cells.numeric else None
+        by_class, by_rows, _ = (table.numpy(force=True) for table in self._tables)
+        training = training_of(cells, by_class, by_rows, number_leaves(self.leaves, len(by_rows) - 1), statistics)
         return Recurrence(cells, training, self.hypotheses.tests.column_starts, self.hypotheses.depth, self.resources)
 
     def siblings(self, problems: Sequence[BoundModel]) -> Iterator[Engine]:
@@ -170,7 +176,7 @@ class TreeEngine(Engine[Tensor]):
     def _numbers(self) -> NumberQueries:
         from .regression import NumberQueries
 
-        return NumberQueries(self.sums, self.hypotheses.tests, narrow(self.leaves, MeanAndVariance).labels)
+        return NumberQueries(self.sums, self.hypotheses.tests, self.leaves)
 
     def predict(self, inputs: Tensor) -> Predictive:
         if not self.recurrence.training.numeric:

@@ -50,13 +50,15 @@ def importance_of(engine: Engine) -> Tensor:
 def _summed(sums: Sums, scores: Tensor) -> np.ndarray:
     """Each test's expected credit, from the tree engine's sums."""
     from .backward import reached_cells
-    from .sums import training_of
+    from .kernels.layout import NumberLeaves
+    from .training import training_of
 
     recurrence = sums.recurrence
     scored = recurrence.training
     if scored.numeric:  # Only the sums of the ranks are read, so any likelihood will do.
         flat = np.zeros(len(recurrence.cells.places) + 2)
-        scored = training_of(recurrence.cells, flat, flat, np.ones(3), scores[:, 0].numpy())
+        ranks = scores[:, 0].numpy()
+        scored = training_of(recurrence.cells, flat, flat, NumberLeaves(), np.stack([ranks, ranks**2]))
     chunks = (chunk for level in reached_cells(sums) for chunk in _credits_at(sums, level, scored))
     return sum(chunks, np.zeros(recurrence.tests))
 

@@ -120,7 +120,7 @@ class ClassQueries(RowQueries):
 
     def _by_class(self, x: Tensor, payoff: Payoff, first: int = 0) -> Tensor:
         """A payoff's posterior mean for each class from `first` on: classes × rows."""
-        prior = LeafPrior(self.sums.recurrence.training.normal, self.concentration, self.concentration * self.classes)
+        prior = LeafPrior(self.concentration, self.concentration * self.classes)
         wanted = list(product([payoff], range(first, self.classes)))
         return self._average(x, wanted, prior, self._least(self._smallest))
 

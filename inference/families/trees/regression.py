@@ -1,7 +1,8 @@
 """The queries of single rows where the labels are numbers.
 
-A *ratio* is what adding one label, or removing one, multiplies a likelihood by. It is in standard units, and without
-the constant that `log_base` has. The kernels' `densities` says how the ratios of the leaves make the evidence's.
+A *ratio* is what adding one label, or removing one, multiplies a likelihood by. So that it does not depend on units,
+a gamma label's is a density of log y, and a Normal label's is in standard units and lacks its constant. The kernels'
+`densities` says how the ratios of the leaves make the evidence's.
 """
 
 import math
@@ -13,28 +14,39 @@ import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.cutoffs import RARE_LABEL, TREE_MOMENT, UNDERFLOW
-from epicurus.models.data.labels import Numbers
+from epicurus.models.data.labels import Counts, Numbers
+from epicurus.models.likelihoods.conjugate import Conjugate
 
 from . import costs
 from .backward import log_endings
 from .kernels.averages import LeafPrior, Payoff
 from .kernels.densities import ADD, REMOVE, Change, log_evidence_ratios, removal_bounds
+from .kernels.layout import GAMMA, NORMAL, POISSON
 from .kernels.leaves import new_leaves
 from .kernels.routes import Arrivals, Shares
 from .predictions import RowQueries, by_row
 from .routing import Visit, in_logs, routed_visits, separate_visits, training_visits
 from .sums import Workspace
+from .training import summed_statistics
 
 
 @dataclass(frozen=True)
 class NumberQueries(RowQueries):
-    """For leaves whose mean and variance have a normal-inverse-gamma prior."""
+    """For Normal, Poisson and gamma leaves."""
 
-    labels: Numbers
+    leaves: Conjugate
+
+    @property
+    def _units(self) -> Numbers:
+        """The standard units. A count is in them as it is."""
+        labels = self.leaves.labels
+        return labels if isinstance(labels, Numbers) else Numbers()
 
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
-        prior = LeafPrior(self.sums.recurrence.training.normal)
-        return self._average(x, [(payoff, 0) for payoff in payoffs], prior, self._least(TREE_MOMENT))
+        # A light leaf counts for more if it can predict a large label.
+        largest = np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0)
+        least = self._least(TREE_MOMENT / largest / largest)
+        return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least)
 
     def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The moments of the prediction, which is a mixture of the leaves'.
@@ -44,21 +56,44 @@ class NumberQueries(RowQueries):
         """
         mean, squared_mean, within = self._moments(x, Payoff.MEAN, Payoff.SQUARED_MEAN, Payoff.VARIANCE)
         between = (squared_mean - mean**2).clamp(min=0)
-        return self.labels.location + self.labels.scale * mean, self.labels.scale**2 * (within + between)
+        return self._units.location + self._units.scale * mean, self._units.scale**2 * (within + between)
 
     def expected_variance(self, x: Tensor) -> Tensor:
         """The posterior mean of the variance that each row's leaf predicts."""
-        return self.labels.scale**2 * self._moments(x, Payoff.VARIANCE)[0]
+        return self._units.scale**2 * self._moments(x, Payoff.VARIANCE)[0]
 
-    def _standard(self, y: Tensor) -> np.ndarray:
-        return ((y - self.labels.location) / self.labels.scale).numpy()
+    def _log_bases(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """`log_base`, as the part that is in a label's ratio and the part that is not."""
+        labels = self.leaves.labels
+        log_base = labels.log_base(y)
+        zeros = torch.zeros_like(log_base)
+        return (log_base, zeros) if isinstance(labels, Counts) else (zeros, log_base)
+
+    def _adding(self, y: Tensor, log_least: float) -> Change:
+        statistics = summed_statistics(self.leaves, y)
+        total, second = np.zeros((2, len(self.sums.recurrence.training.z), len(y)))
+        total[-1], second[-1] = statistics
+        log_base = self._log_bases(y)[0].numpy()
+        return Change(statistics[0], total, second, log_base, ADD, log_least, self._log_greatest_added)
+
+    def _removing(self, y: Tensor, log_least: float) -> Change:
+        """The training labels, in the very parts that the leaves' sums have them in. Their ratios get no bound here."""
+        recurrence = self.sums.recurrence
+        places = recurrence.cells.places[: len(y)]
+        total, second = (each.take(places, 1) for each in (recurrence.training.z, recurrence.training.second))
+        return Change(total.sum(0), -total, -second, -self._log_bases(y)[0].numpy(), REMOVE, log_least, math.inf)
 
     @property
     def _log_greatest_added(self) -> float:
-        """No leaf has a higher log ratio for adding a label: this is above the peak of the narrowest Student's t."""
+        """No leaf has a higher log ratio for adding a label."""
         recurrence = self.sums.recurrence
-        normal = recurrence.training.normal
-        return math.log((normal.shape + len(recurrence.cells.places) / 2) / normal.rate) / 2
+        leaves = recurrence.training.leaves
+        if leaves.kind == POISSON:
+            return 0.0
+        if leaves.kind == GAMMA:  # The peak of the density of log y, at a known mean.
+            return float(leaves.by_shape.max())
+        # This is above the peak of the narrowest Student's t.
+        return math.log((leaves.shape + len(recurrence.cells.places) / 2) / leaves.rate) / 2
 
     def _log_least(self, log_smallest: float) -> float:
         """The log of the least term that counts in a sum which is at least exp(log_smallest)."""
@@ -81,15 +116,21 @@ class NumberQueries(RowQueries):
 
     def log_densities(self, x: Tensor, y: Tensor) -> Tensor:
         """The prediction's log density of a label for each new row."""
-        z = self._standard(y)
-        log_ratios = self._added_by_heavy_routes(x, z)
-        rare = np.flatnonzero((log_ratios < -RARE_LABEL) & np.isfinite(z))
+        labels = self.leaves.labels
+        log_base = labels.log_base(y)
+        # A label that no leaf can give has a logarithm that is not finite, among its statistics or as its base.
+        possible = log_base.isfinite() & labels.statistics(y).isfinite().all(-1)
+        log_densities = torch.full_like(y, -math.inf).masked_fill(y.isnan(), math.nan)
+        x = x[possible]
+        y = y[possible]
+        log_ratios = self._added_by_heavy_routes(x, y)
+        rare = np.flatnonzero(log_ratios < -RARE_LABEL)
         if len(rare):
-            log_ratios[rare] = self._added_in_full(x[rare], z[rare], log_ratios[rare])
-        log_ratios[np.isnan(z)] = math.nan
-        return torch.from_numpy(log_ratios) + self.labels.log_base(y)
+            log_ratios[rare] = self._added_in_full(x[rare], y[rare], log_ratios[rare])
+        log_densities[possible] = torch.from_numpy(log_ratios) + self._log_bases(y)[1]
+        return log_densities
 
-    def _added_by_heavy_routes(self, x: Tensor, z: np.ndarray) -> np.ndarray:
+    def _added_by_heavy_routes(self, x: Tensor, y: Tensor) -> np.ndarray:
         """The log ratios of adding labels. Those above -RARE_LABEL are exact, and the others may be too low."""
         log_greatest = self._log_greatest_added
         log_least = self._log_least(-RARE_LABEL)
@@ -99,10 +140,10 @@ class NumberQueries(RowQueries):
         for batch in self._batches(len(x), cost):
             outcomes = self.tests.outcomes(x[batch])
             visits = map(in_logs, routed_visits(self.sums, outcomes, least_route))
-            log_ratios[batch] = self._log_ratios(visits, outcomes, Change(z[batch], ADD, log_least, log_greatest))
+            log_ratios[batch] = self._log_ratios(visits, outcomes, self._adding(y[batch], log_least))
         return log_ratios
 
-    def _added_in_full(self, x: Tensor, z: np.ndarray, at_least: np.ndarray) -> np.ndarray:
+    def _added_in_full(self, x: Tensor, y: Tensor, at_least: np.ndarray) -> np.ndarray:
         """The exact log ratios of adding labels, from lower bounds on them, which say how light a route can matter."""
         log_greatest = self._log_greatest_added
         floors = at_least + self._log_least(0.0) - log_greatest
@@ -113,19 +154,24 @@ class NumberQueries(RowQueries):
         for batch in self._batches(len(x), costs.Cost(cost.operations, bytes_a_row)):
             outcomes = self.tests.outcomes(x[batch])
             visits = separate_visits([log_endings(self.sums, *own) for own in zip(floors[batch], outcomes.T)])
-            change = Change(z[batch], ADD, floors[batch].min() + log_greatest, log_greatest)
+            change = self._adding(y[batch], floors[batch].min() + log_greatest)
             log_ratios[batch] = self._log_ratios(visits, outcomes, change)
         return log_ratios
 
     def _removal_bounds(self, depth: int, cells: np.ndarray, z: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """For each cell, the most that the log ratio of removing a label can be in any leaf below it."""
+        """For each cell, the most that the log ratio of removing a label can be in any leaf below it.
+
+        Only Normal leaves have such a bound. Under the others every cell is opened, and its leaves are bounded there.
+        """
         recurrence = self.sums.recurrence
         training = recurrence.training
+        if training.leaves.kind != NORMAL:
+            return np.full(len(cells), math.inf)
         places = recurrence.cells.places[order]
         in_order = z[order]
 
         def work(some: slice) -> np.ndarray:
-            return removal_bounds(recurrence.cells.bits[depth][cells[some]], places, in_order, training.normal)
+            return removal_bounds(recurrence.cells.bits[depth][cells[some]], places, in_order, training.leaves)
 
         chunks = recurrence.in_chunks(depth, len(cells), work, "Bounding leaves", costs.REMOVAL_BOUND)
         return np.concatenate(list(chunks)) - np.diff(training.by_rows).min()
@@ -133,10 +179,11 @@ class NumberQueries(RowQueries):
     def log_ratios_without(self, x: Tensor, y: Tensor) -> Tensor:
         """log (Z without each training label in turn / Z)."""
         recurrence = self.sums.recurrence
-        z = self._standard(y)
-        order = np.argsort(z)
         # Removing a label undoes adding it, so every leaf's ratio, and so their mean, is at least 1 / the greatest.
         log_least = self._log_least(-self._log_greatest_added)
+        change = self._removing(y, log_least)
+        z = change.z
+        order = np.argsort(z)
         log_greatest = self._removal_bounds(0, np.zeros(1, np.int64), z, order).item()
         endings = log_endings(self.sums, log_least - log_greatest)
 
@@ -152,5 +199,5 @@ class NumberQueries(RowQueries):
         self._afford(len(x), self._cost(heavy, len(x), densities=True).operations + opening)
 
         visits = training_visits(self.sums, endings, order)
-        log_ratios = self._log_ratios(visits, self.tests.outcomes(x), Change(z, REMOVE, log_least, log_greatest))
-        return torch.from_numpy(log_ratios) - self.labels.log_base(y)
+        log_ratios = self._log_ratios(visits, self.tests.outcomes(x), change._replace(log_greatest=log_greatest))
+        return torch.from_numpy(log_ratios) - self._log_bases(y)[1]

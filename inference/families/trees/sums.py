@@ -14,15 +14,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.machine import LANES
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.runtime import once
 
 from . import costs
 from .cells import FRINGE_LEVELS, Cells, fringe_of
 from .kernels.fringe import solve_cells
-from .kernels.layout import NormalPrior, Scratch, Training, new_scratch
+from .kernels.layout import Scratch, Training, new_scratch
 from .kernels.leaves import Chances, new_chances
 from .kernels.levels import NO_CELL, solve_level
 from .node_prior import flat_prior
@@ -31,33 +29,6 @@ Result = TypeVar("Result")
 
 CELLS_COUNTED_AT_ONCE = 1 << 13
 """Their counts may be Python's integers, each of which takes tens of bytes."""
-
-
-def training_of(
-    cells: Cells, by_class: np.ndarray, by_rows: np.ndarray, normal: np.ndarray, z: np.ndarray | None
-) -> Training:
-    """The rows and their likelihood as the kernels take them. `z` is the labels in standard units, if numeric."""
-    tests, words = cells.tests.shape
-    columns = np.zeros((words, LANES * math.ceil(max(tests, 1) / LANES)), np.uint64)
-    columns[:, :tests] = cells.tests.T
-    z_by_bit = np.zeros(0)
-    passes = np.zeros((0, 0), np.uint8)
-    if z is not None:
-        z_by_bit = np.zeros(WORD_BITS * words)
-        z_by_bit[cells.places[: len(z)]] = z
-        passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
-    return Training(
-        columns=columns,
-        class_starts=cells.class_starts,
-        by_class=by_class,
-        by_rows=by_rows,
-        by_rows_unless_empty=np.append(-math.inf, by_rows[1:]),
-        logs=np.log(np.maximum(np.arange(tests + 1), 1)),
-        numeric=z is not None,
-        normal=NormalPrior(*normal.tolist()),
-        z=z_by_bit,
-        passes=passes,
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,11 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel, step
 
-from .layout import WHOLE, NormalPrior, Scratch, Statistics, Training, padded, quarters
+from .batches import QUARTERS, Moments, fill_moments, quarter_moments, quarters_at
+from .layout import BATCH, WHOLE, Scratch, Statistics, Training, padded, quarters
 from .leaves import Chances, fill_chances, quarter_chances
-from .routes import BATCH, Arrivals, Shares, find_shares, find_unknown, passing_within, shift_within
-from .scoring import leaf_rate, open_cell
+from .routes import Arrivals, Shares, find_shares, find_unknown, passing_within, shift_within
+from .scoring import open_cell
 
 BLOCK = 4
 """The cross terms are evaluated 4 × 4 at a time, so that each share that is loaded serves four of them."""
@@ -40,9 +41,8 @@ class Payoff(IntEnum):
 
 
 class LeafPrior(NamedTuple):
-    """The prior that turns a leaf's statistics into its prediction."""
+    """The prior that turns a leaf's counts of classes into its prediction."""
 
-    normal: NormalPrior
     per_class: float = 0.0  # Dirichlet's concentration.
     all_classes: float = 0.0  # Its sum over the classes.
 
@@ -57,19 +57,16 @@ class Request(NamedTuple):
 
 
 @inline
-def _payoff(payoff: int, prior: LeafPrior, rows: float, total: float, squares: float) -> float:
-    """A leaf's payoff. `total` is its count of the class, or its sum of z."""
+def _payoff(payoff: int, prior: LeafPrior, rows: float, total: float, variance: float) -> float:
+    """A leaf's payoff. `total` is its count of the class, or for numbers the mean that it predicts."""
     if payoff == Payoff.INVERSE_WITHOUT_ROW:
         return (rows - 1 + prior.all_classes) / (total - 1 + prior.per_class) if total > 0 else 0.0
     if payoff < Payoff.MEAN:
         probability = (total + prior.per_class) / (rows + prior.all_classes)
         return probability if payoff == Payoff.PROBABILITY else -probability * np.log(probability)
-    normal = prior.normal
     if payoff == Payoff.VARIANCE:
-        noise = leaf_rate(normal, rows, total, squares) / (normal.shape + rows / 2 - 1)
-        return noise * (1 + 1 / (normal.strength + rows))
-    mean = total / (normal.strength + rows)
-    return mean if payoff == Payoff.MEAN else mean * mean
+        return variance
+    return total if payoff == Payoff.MEAN else total * total
 
 
 @step
@@ -81,14 +78,15 @@ def _find_coefficients(
     chances: Chances,
     sides: Statistics,
     pairs: Statistics,
+    moments: Moments,
     linear: np.ndarray,
     cross: np.ndarray,
 ) -> float:
     """Fill `linear` and `cross` for one payoff and class k, and return the constant."""
     constant = 0.0
     for side in range(WHOLE, 2 * groups):
-        total = sides.total[side] if payoff >= Payoff.MEAN else sides.counts[k, side]
-        value = chances.leaf[side] * _payoff(payoff, prior, sides.rows[side], total, sides.squares[side])
+        total = moments.of_sides[0, side - WHOLE] if payoff >= Payoff.MEAN else sides.counts[k, side]
+        value = chances.leaf[side] * _payoff(payoff, prior, sides.rows[side], total, moments.of_sides[1, side - WHOLE])
         if side == WHOLE:
             constant += value
         elif side < groups:  # value · s
@@ -105,8 +103,8 @@ def _find_coefficients(
     if payoff == Payoff.PROBABILITY:
         # A constant argument gives the usual case code of its own, with no branches.
         usual = np.int64(Payoff.PROBABILITY.value)
-        return constant + _add_quarters(groups, usual, k, prior, chances.splits, sides, pairs, linear, cross)
-    return constant + _add_quarters(groups, payoff, k, prior, chances.splits, sides, pairs, linear, cross)
+        return constant + _add_quarters(groups, usual, k, prior, chances.splits, sides, pairs, moments, linear, cross)
+    return constant + _add_quarters(groups, payoff, k, prior, chances.splits, sides, pairs, moments, linear, cross)
 
 
 @inline
@@ -118,6 +116,7 @@ def _add_quarters(
     splits: np.ndarray,
     sides: Statistics,
     pairs: Statistics,
+    moments: Moments,
     linear: np.ndarray,
     cross: np.ndarray,
 ) -> float:
@@ -139,15 +138,15 @@ def _add_quarters(
             chance = quarter_chances(splits, size, a, b)
             rows = quarters(float(pairs.rows[a, b]), rows_in_a, float(sides.rows[b]), all_rows)
             if payoff >= Payoff.MEAN:
-                total = quarters(pairs.total[a, b], sides.total[a], sides.total[b], sides.total[whole])
-                squares = quarters(pairs.squares[a, b], sides.squares[a], sides.squares[b], sides.squares[whole])
+                total = quarters_at(moments.of_quarters[0, a], b)
+                variance = quarters_at(moments.of_quarters[1, a], b)
             else:
                 total = quarters(float(pairs.counts[k, a, b]), class_in_a, float(sides.counts[k, b]), all_of_class)
-                squares = total  # Not used.
-            both = chance.both * _payoff(payoff, prior, rows.both, total.both, squares.both)
-            only_a = chance.only_a * _payoff(payoff, prior, rows.only_a, total.only_a, squares.only_a)
-            only_b = chance.only_b * _payoff(payoff, prior, rows.only_b, total.only_b, squares.only_b)
-            neither = chance.neither * _payoff(payoff, prior, rows.neither, total.neither, squares.neither)
+                variance = total  # Not used.
+            both = chance.both * _payoff(payoff, prior, rows.both, total.both, variance.both)
+            only_a = chance.only_a * _payoff(payoff, prior, rows.only_a, total.only_a, variance.only_a)
+            only_b = chance.only_b * _payoff(payoff, prior, rows.only_b, total.only_b, variance.only_b)
+            neither = chance.neither * _payoff(payoff, prior, rows.neither, total.neither, variance.neither)
             constant += neither
             slope += only_a - neither
             linear[b] += only_b - neither
@@ -193,20 +192,27 @@ def _add_terms(
 
 @inline
 def _unknown_gain(
-    groups: int, payoff: int, k: int, prior: LeafPrior, sides: Statistics, pairs: Statistics, side: int, b: int
+    groups: int,
+    payoff: int,
+    k: int,
+    prior: LeafPrior,
+    sides: Statistics,
+    pairs: Statistics,
+    moments: Moments,
+    side: int,
+    b: int,
 ) -> float:
     """What a row in this side gains, if group b splits it and does not know the row, over the quadratic's payoff."""
     if payoff >= Payoff.MEAN:
-        all_total = sides.total[side]
-        total = passing_within(sides.total, pairs.total, groups, side, b)
-        squares = passing_within(sides.squares, pairs.squares, groups, side, b)
+        total, variance = quarter_moments(moments, groups, side, b)
+        other_total, other_variance = quarter_moments(moments, groups, side, groups + b)
     else:
-        all_total = float(sides.counts[k, side])
         total = passing_within(sides.counts[k], pairs.counts[k], groups, side, b)
-        squares = 0.0
+        other_total = sides.counts[k, side] - total
+        variance = other_variance = 0.0
     rows = passing_within(sides.rows, pairs.rows, groups, side, b)
-    passing = _payoff(payoff, prior, rows, total, squares)
-    failing = _payoff(payoff, prior, sides.rows[side] - rows, all_total - total, sides.squares[side] - squares)
+    passing = _payoff(payoff, prior, rows, total, variance)
+    failing = _payoff(payoff, prior, sides.rows[side] - rows, other_total, other_variance)
     return shift_within(sides, pairs, groups, side, b) * (passing - failing)
 
 
@@ -220,6 +226,7 @@ def _correct_unknown(
     splits: np.ndarray,
     sides: Statistics,
     pairs: Statistics,
+    moments: Moments,
     shares: Shares,
     rows: int,
     out: np.ndarray,
@@ -231,7 +238,7 @@ def _correct_unknown(
         for side in range(2 * groups):
             if splits[b, side] <= least:
                 continue
-            gain = splits[b, side] * _unknown_gain(groups, payoff, k, prior, sides, pairs, side, b)
+            gain = splits[b, side] * _unknown_gain(groups, payoff, k, prior, sides, pairs, moments, side, b)
             constant, slope = (0.0, gain) if side < groups else (gain, -gain)
             of_side = shares.by_group[side if side < groups else side - groups]
             unknown = shares.unknown[b]
@@ -262,6 +269,9 @@ def sum_payoffs(
     values = np.zeros(BATCH)
     sides = scratch.sides
     pairs = scratch.pairs
+    numeric_groups = paired if training.numeric else 0
+    of_quarters = np.empty((2, numeric_groups, np.int64(QUARTERS) * numeric_groups))
+    moments = Moments(np.zeros((2, len(sides.rows))), of_quarters)
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
@@ -273,11 +283,13 @@ def sum_payoffs(
         least = request.least / heaviest
         groups = open_cell(cells[cell], training, levels, scratch)
         fill_chances(groups, levels, prior, training.logs, scratch, chances)
+        if training.numeric:
+            fill_moments(training.leaves, groups, levels, sides, pairs, scratch.batch, moments)
         for j in range(averages):
             payoff = request.payoffs[j]
             k = request.classes[j]
             constants[j] = _find_coefficients(
-                groups, payoff, k, request.prior, chances, sides, pairs, linear[j], cross[j]
+                groups, payoff, k, request.prior, chances, sides, pairs, moments, linear[j], cross[j]
             )
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
@@ -299,6 +311,7 @@ def sum_payoffs(
                         chances.splits,
                         sides,
                         pairs,
+                        moments,
                         shares,
                         len(batch),
                         values,

@@ -25,10 +25,11 @@ def _credit(ranked: bool, sides: Statistics, pairs: Statistics, groups: int, sid
     credit = 0.0
     for k in range(len(sides.counts) - 1):
         if ranked:
-            all_total = sides.total[side]
-            all_squares = sides.squares[side]
-            total = passing_within(sides.total, pairs.total, groups, side, group)
-            squares = passing_within(sides.squares, pairs.squares, groups, side, group)
+            # No rank is wild, so the sums have one part.
+            all_total = sides.total[0, side]
+            all_squares = sides.second[0, side]
+            total = passing_within(sides.total[0], pairs.total[0], groups, side, group)
+            squares = passing_within(sides.second[0], pairs.second[0], groups, side, group)
         else:
             all_total = all_squares = float(sides.counts[k, side])
             total = squares = passing_within(sides.counts[k], pairs.counts[k], groups, side, group)

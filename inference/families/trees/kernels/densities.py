@@ -14,12 +14,13 @@ import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.cutoffs import PRECISION
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
+from epicurus.inference.algorithms.machine import fast_exp, kernel, step
 
-from .layout import NEVER, WHOLE, NormalPrior, Scratch, Training
+from .layout import BATCH, NEVER, NORMAL, WHOLE, Batch, NumberLeaves, Scratch, Statistics, Training
 from .leaves import Chances, Leaves, fill_log_chances, list_leaves
-from .routes import BATCH, Arrivals, Shares, correct_quarter, find_shares, find_unknown
-from .scoring import log_leaf_fit, open_cell
+from .numbers import score_leaves
+from .routes import Arrivals, Shares, correct_quarter, find_shares, find_unknown
+from .scoring import open_cell
 
 ADD = 1
 REMOVE = -1
@@ -33,19 +34,45 @@ class Change(NamedTuple):
     """A label for each query row, to be added or removed one at a time."""
 
     z: np.ndarray  # In standard units.
+    total: np.ndarray  # parts × rows: what each label adds to a leaf's sum, which is negative if it is removed.
+    second: np.ndarray
+    log_base: np.ndarray  # The part of each label's log ratio that is the same in every leaf.
     sign: int  # ADD or REMOVE.
     log_least: float  # Terms below this are skipped.
     log_greatest: float  # No leaf has a higher ratio for any of the labels.
 
 
-@inline
-def _log_leaf(training: Training, rows: int, total: float, squares: float) -> float:
-    return training.by_rows[rows] + log_leaf_fit(training.normal, rows, total, squares)
+@step
+def _score_changed(
+    training: Training,
+    listed: Statistics,
+    leaves: np.ndarray,
+    rows: np.ndarray,
+    change: Change,
+    sign: int,
+    batch: Batch,
+) -> None:
+    """Fill `batch.score` with the log likelihood of listed leaves, each with a row's change unless `sign` is 0.
 
-
-@inline
-def _log_changed_leaf(training: Training, rows: int, total: float, squares: float, z: float, sign: int) -> float:
-    return _log_leaf(training, rows + sign, total + sign * z, squares + sign * z * z)
+    One of `leaves` and `rows` has a single entry, which goes with every entry of the other.
+    """
+    count = len(leaves) * len(rows)
+    one_leaf = len(leaves) == 1
+    changes = 1.0 if sign else 0.0
+    for i in range(count):
+        leaf = np.uint64(leaves[0 if one_leaf else i])
+        row = np.uint64(rows[i if one_leaf else 0])
+        total = second = 0.0
+        for part in range(len(listed.total)):
+            total += listed.total[part, leaf] + changes * change.total[part, row]
+            second += listed.second[part, leaf] + changes * change.second[part, row]
+        batch.rows[i] = max(listed.rows[leaf] + sign, 0)
+        batch.total[i] = total
+        batch.second[i] = second
+    score_leaves(training.leaves, batch, count)
+    for i in range(count):
+        row = np.uint64(rows[i if one_leaf else 0])
+        batch.score[i] += training.by_rows[np.uint32(np.int32(batch.rows[i]))] + changes * change.log_base[row]
 
 
 @step
@@ -78,32 +105,42 @@ def _keep_heavy(
     rows: np.ndarray,
     log_masses: np.ndarray,
     change: Change,
+    batch: Batch,
+    bounds: np.ndarray,
     kept: np.ndarray,
 ) -> int:
     """List the candidates that may have a term for one of these rows, and count them. Their weights are P / L.
 
-    Removing a label gains most when it is extreme, so the lowest and the highest bound the rest. Adding one has no
-    such bound, nor any need of it: its ratio is never large.
+    The gain from removing a label is convex in it, so the lowest and the highest bound the rest. Adding one has no
+    such bound, nor any need of it: its ratio is never large. `bounds` is room for a batch.
     """
-    heaviest = highest = -np.inf
-    lowest = np.inf
+    if change.sign == ADD:
+        for i in range(len(candidates)):
+            kept[i] = candidates[i]
+        return len(candidates)
+    heaviest = -np.inf
+    lowest = highest = 0
     for i in range(len(rows)):
         heaviest = max(heaviest, log_masses[i])
-        lowest = min(lowest, change.z[rows[i]])
-        highest = max(highest, change.z[rows[i]])
-    _, sizes, total, squares = leaves.statistics
+        lowest = i if change.z[rows[i]] < change.z[rows[lowest]] else lowest
+        highest = i if change.z[rows[i]] > change.z[rows[highest]] else highest
+
+    listed = leaves.statistics
+    signed = training.leaves.kind == NORMAL
     count = 0
-    for leaf in candidates:
-        if change.sign == REMOVE:
-            size = np.int64(sizes[leaf])
-            if size == 0:
-                continue
-            without_lowest = _log_changed_leaf(training, size, total[leaf], squares[leaf], lowest, change.sign)
-            without_highest = _log_changed_leaf(training, size, total[leaf], squares[leaf], highest, change.sign)
-            if heaviest + leaves.weight[leaf] + max(without_lowest, without_highest) < change.log_least:
-                continue
-        kept[count] = leaf
-        count += 1
+    for start in range(0, len(candidates), BATCH):
+        some = candidates[start : start + BATCH]
+        _score_changed(training, listed, some, rows[lowest : lowest + 1], change, change.sign, batch)
+        for i in range(len(some)):
+            bounds[i] = batch.score[i]
+        _score_changed(training, listed, some, rows[highest : highest + 1], change, change.sign, batch)
+        for i in range(len(some)):
+            leaf = some[i]
+            # Counts and amounts have no bound where the highest label is all that the leaf has, or more.
+            bounded = signed or batch.total[i] > 0
+            light = bounded and heaviest + leaves.weight[leaf] + max(bounds[i], batch.score[i]) < change.log_least
+            kept[count] = leaf
+            count += listed.rows[leaf] > 0 and not light
     return count
 
 
@@ -126,14 +163,16 @@ def log_evidence_ratios(
     If rows arrive in the order of their labels, a light leaf is skipped for all but the first and the last batches.
     """
     z = change.z
-    _, sizes, total, squares = leaves.statistics
+    statistics = leaves.statistics
+    room = scratch.batch
     # Each row's sum is kept as a multiple of its largest term so far.
     log_largest = np.full(len(z), NEVER)
     sums = np.zeros(len(z))
     within = np.empty(BATCH)
     members = np.empty(BATCH, np.uint64)
-    for_cell = np.empty(len(sizes), np.int64)
-    for_batch = np.empty(len(sizes), np.int64)
+    member_rows = np.empty(BATCH, np.uint32)
+    for_cell = np.empty(len(leaves.weight), np.int64)
+    for_batch = np.empty(len(leaves.weight), np.int64)
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         log_masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
@@ -147,31 +186,43 @@ def log_evidence_ratios(
         least = change.log_least - change.log_greatest - heaviest
         listed = list_leaves(groups, levels, least, np.bool_(True), chances, scratch.sides, scratch.pairs, leaves)
         for leaf in range(listed):
-            leaves.weight[leaf] -= _log_leaf(training, np.int64(sizes[leaf]), total[leaf], squares[leaf])
             for_cell[leaf] = leaf
+        for start in range(0, listed, BATCH):
+            some = for_cell[start : min(start + BATCH, listed)]
+            _score_changed(training, statistics, some, rows[:1], change, np.int64(0), room)
+            for i in range(len(some)):
+                leaves.weight[start + i] -= room.score[i]
         if len(rows) > BATCH:
-            listed = _keep_heavy(training, leaves, for_cell[:listed], rows, log_masses, change, for_cell)
+            listed = _keep_heavy(training, leaves, for_cell[:listed], rows, log_masses, change, room, within, for_cell)
 
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
             batch_masses = log_masses[start : start + BATCH]
-            kept = _keep_heavy(training, leaves, for_cell[:listed], batch, batch_masses, change, for_batch)
+            kept = _keep_heavy(
+                training, leaves, for_cell[:listed], batch, batch_masses, change, room, within, for_batch
+            )
             if not kept:
                 continue
             find_shares(queries, batch, groups, scratch.groups, shares)
             unsure = find_unknown(queries, batch, groups, scratch.groups, scratch.sides, scratch.pairs, shares)
-            for leaf in for_batch[:kept]:
-                size = np.int64(sizes[leaf])
+            for place in range(kept):
+                leaf = for_batch[place]
                 inside = _find_members(leaves.sides[leaf], groups, shares.by_group, len(batch), within, members)
+                if not inside:
+                    continue
                 if unsure:
                     quarter = leaves.sides[leaf]
                     correct_quarter(
                         quarter, groups, chances.splits, scratch.sides, scratch.pairs, shares, members[:inside], within
                     )
-                for i in members[:inside]:
-                    row = batch[i]
-                    changed = _log_changed_leaf(training, size, total[leaf], squares[leaf], z[row], change.sign)
-                    term = batch_masses[i] + leaves.weight[leaf] + changed
+                for member in range(inside):
+                    member_rows[member] = batch[members[member]]
+                this_leaf = for_batch[place : place + 1]
+                _score_changed(training, statistics, this_leaf, member_rows[:inside], change, change.sign, room)
+                for member in range(inside):
+                    i = members[member]
+                    row = member_rows[member]
+                    term = batch_masses[i] + leaves.weight[leaf] + room.score[member]
                     if term > log_largest[row]:
                         sums[row] *= fast_exp(log_largest[row] - term)
                         log_largest[row] = term
@@ -182,8 +233,8 @@ def log_evidence_ratios(
 
 
 @kernel
-def removal_bounds(cells: np.ndarray, places: np.ndarray, z: np.ndarray, normal: NormalPrior) -> np.ndarray:
-    """For each cell, a bound on the last two terms of the log ratio for removing a label from any leaf below it:
+def removal_bounds(cells: np.ndarray, places: np.ndarray, z: np.ndarray, normal: NumberLeaves) -> np.ndarray:
+    """For each cell, a bound on the last two terms of the log ratio for removing a label from a Normal leaf below it:
 
         (by_rows[n] - by_rows[n + 1]) + (shape + n / 2) · log(rate before / rate after) + log(rate before) / 2
 

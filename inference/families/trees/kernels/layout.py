@@ -23,19 +23,35 @@ NEVER = -1e300
 """Stands for -inf as a maximum that is then subtracted, where -inf - -inf would be NaN."""
 
 
-class NormalPrior(NamedTuple):
-    """The normal-inverse-gamma prior of a leaf's mean and variance, in standard units."""
+NORMAL, POISSON, GAMMA = range(3)
+"""The kinds of numeric leaf."""
+BATCH = 256
+"""Query rows that are evaluated together, so that their shares stay in the processor's cache."""
 
-    strength: float = 0.0
-    shape: float = 0.0
-    rate: float = 0.0
+
+class NumberLeaves(NamedTuple):
+    """The prior of a numeric leaf, with its costly functions in tables. Each kind reads only the fields that it has."""
+
+    kind: int = NORMAL
+    strength: float = 1.0
+    shape: float = 1.0
+    rate: float = 1.0
+    mean: float = 1.0  # Poisson.
+    rests: np.ndarray = np.zeros((0, 0))  # `log_gamma_rest` of the posterior's shape: 1 × events, or shapes × rows.
+    shapes: np.ndarray = np.zeros(0)  # Gamma, like the rest.
+    by_shape: np.ndarray = np.zeros(0)  # What each row adds to the log likelihood.
+    outgrows_table: bool = False  # Whether a leaf can have more rows than `rests`.
+    ceiling: float = 0.0  # What a shape's term has over the log likelihood given that shape.
 
 
 class Training(NamedTuple):
     """The training rows, as bits laid out as in `Cells`, and their likelihood.
 
     A leaf's log likelihood is Σ_k by_class[count of class k] + by_rows[labelled rows]. Numeric labels are all of one
-    class, and add a term for how widely they spread.
+    class, and add a score that depends on the sums of two statistics: the label z in standard units, and a `second`,
+    which is z² in a Normal leaf and log z in a gamma leaf.
+
+    A statistic is the sum of its *parts*, which are summed apart. Only wild labels make more than one.
     """
 
     columns: np.ndarray  # words × tests: the rows that pass. The tests are padded to a multiple of LANES.
@@ -45,8 +61,9 @@ class Training(NamedTuple):
     by_rows_unless_empty: np.ndarray  # The same, but -inf for no rows.
     logs: np.ndarray  # log(max(i, 1)), for any number i of tests.
     numeric: bool
-    normal: NormalPrior
-    z: np.ndarray  # By bit: the numeric label, in standard units.
+    leaves: NumberLeaves
+    z: np.ndarray  # parts × bits
+    second: np.ndarray  # parts × bits
     passes: np.ndarray  # bits × tests, for numeric labels: 1 or 0.
 
 
@@ -77,15 +94,27 @@ class Statistics(NamedTuple):
 
     counts: np.ndarray  # First axis: the classes, and then the rows without a label.
     rows: np.ndarray  # Those with a label.
-    total: np.ndarray  # Σ z
-    squares: np.ndarray  # Σ z²
+    total: np.ndarray  # Σ z. First axis: the parts.
+    second: np.ndarray  # The same for the second statistic.
 
 
 class Running(NamedTuple):
     """By test: the sums over the rows that pass both that test and the group being summed."""
 
     total: np.ndarray
-    squares: np.ndarray
+    second: np.ndarray
+
+
+class Batch(NamedTuple):
+    """Some numeric leaves to be scored together. The last three arrays are room to sum over a gamma leaf's shapes."""
+
+    rows: np.ndarray  # As floats.
+    total: np.ndarray
+    second: np.ndarray
+    score: np.ndarray
+    misfit: np.ndarray  # rows · log(the mean of z) - Σ log z
+    term: np.ndarray
+    ratio: np.ndarray
 
 
 class Scores(NamedTuple):
@@ -117,6 +146,7 @@ class Scratch(NamedTuple):
     sides: Statistics
     pairs: Statistics  # groups × groups, below the diagonal: the rows that pass both.
     running: Running
+    batch: Batch
     scores: Scores
     weights: Weights
 
@@ -133,7 +163,7 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     kinds = len(training.class_starts) - 1
     sides = side_room(width)
     paired = width if levels > 1 else 0
-    summed = paired if training.numeric else 0
+    parts = len(training.z)
     packed = Packed(
         by_test=np.empty((words, width), np.uint64),
         by_group=np.zeros((words, width), np.uint64),
@@ -150,16 +180,17 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
         rivals=np.empty(width, np.uint64),
         column_starts=column_starts,
     )
-    of_sides = Statistics(np.zeros((kinds, sides), np.uint32), np.zeros(sides, np.uint32), *np.zeros((2, sides)))
+    of_sides = Statistics(np.zeros((kinds, sides), np.uint32), np.zeros(sides, np.uint32), *np.zeros((2, parts, sides)))
     of_pairs = Statistics(
         counts=np.zeros((kinds, paired, paired), np.uint32),
         rows=np.zeros((paired, paired), np.uint32),
-        total=np.zeros((summed, summed)),
-        squares=np.zeros((summed, summed)),
+        total=np.zeros((parts, paired, paired)),
+        second=np.zeros((parts, paired, paired)),
     )
     scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((5, sides)))
     running = Running(np.zeros(width), np.zeros(width))
-    return Scratch(packed, groups, of_sides, of_pairs, running, scores, Weights(*np.zeros((4, sides))))
+    batch = Batch(*np.zeros((len(Batch._fields), max(2 * sides, BATCH + LANES))))
+    return Scratch(packed, groups, of_sides, of_pairs, running, batch, scores, Weights(*np.zeros((4, sides))))
 
 
 class Quarters(NamedTuple, Generic[Number]):

@@ -8,9 +8,11 @@ import numpy as np
 from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, TREE_TERM
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
+from .batches import put_leaf
 from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
 from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, padded, quarters
-from .scoring import leaf_rate, open_cell
+from .numbers import score_gradient
+from .scoring import open_cell
 
 LOG_2 = math.log(2)
 
@@ -140,7 +142,7 @@ def new_leaves(scratch: Scratch, levels: int) -> Leaves:
     tests = len(scratch.groups.side_of_test)
     most = 1 + 2 * tests * (tests if levels > 1 else 1)
     counts = np.empty((len(scratch.sides.counts), most), np.uint32)
-    statistics = Statistics(counts, np.empty(most, np.uint32), np.empty(most), np.empty(most))
+    statistics = Statistics(counts, np.empty(most, np.uint32), *np.empty((2, len(scratch.sides.total), most)))
     return Leaves(np.empty(most), np.empty((most, 2), np.int64), statistics)
 
 
@@ -158,7 +160,7 @@ def list_leaves(
     """List the leaves whose weight is over `least`, and count them. With `in_logs`, all weights are logarithms."""
     listed = leaves.statistics
     classes = len(sides.counts) - 1
-    numeric = len(pairs.total) > 0
+    parts = len(sides.total)
     count = 0
     for side in range(WHOLE, 2 * groups):
         if chances.leaf[side] > least:
@@ -168,8 +170,9 @@ def list_leaves(
             for k in range(classes):
                 listed.counts[k, count] = sides.counts[k, side]
             listed.rows[count] = sides.rows[side]
-            listed.total[count] = sides.total[side]
-            listed.squares[count] = sides.squares[side]
+            for part in range(parts):
+                listed.total[part, count] = sides.total[part, side]
+                listed.second[part, count] = sides.second[part, side]
             count += 1
     if levels < 2:
         return count
@@ -188,9 +191,9 @@ def list_leaves(
                     for k in range(classes):
                         listed.counts[k, count] = _of_quarter(sides.counts[k], pairs.counts[k], a, b, quarter)
                     listed.rows[count] = _of_quarter(sides.rows, pairs.rows, a, b, quarter)
-                    if numeric:
-                        listed.total[count] = _of_quarter(sides.total, pairs.total, a, b, quarter)
-                        listed.squares[count] = _of_quarter(sides.squares, pairs.squares, a, b, quarter)
+                    for part in range(parts):
+                        listed.total[part, count] = _of_quarter(sides.total[part], pairs.total[part], a, b, quarter)
+                        listed.second[part, count] = _of_quarter(sides.second[part], pairs.second[part], a, b, quarter)
                     count += 1
     return count
 
@@ -273,15 +276,15 @@ def likelihood_gradients(
     chances: Chances,
     leaves: Leaves,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """These cells' part in the gradient of the log evidence by the training's `by_class`, `by_rows` and `normal`.
+    """These cells' part in the gradient of the log evidence by the training's two tables, and by its prior.
 
     ∂ log Z = Σ_leaves P(leaf) · ∂ log L(leaf)
     """
     by_class = np.zeros(len(training.by_class))
     by_rows = np.zeros(len(training.by_rows))
-    by_strength = by_shape = by_rate = 0.0
-    normal = training.normal
-    counts, rows, total, squares = leaves.statistics
+    by_settings = np.zeros(3)
+    batch = scratch.batch
+    counts, rows, _, _ = leaves.statistics
     for cell in range(len(cells)):
         groups = open_cell(cells[cell], training, levels, scratch)
         fill_chances(groups, levels, prior, training.logs, scratch, chances)
@@ -293,11 +296,8 @@ def likelihood_gradients(
             for k in range(len(counts) - 1):
                 by_class[counts[k, leaf]] += weight
             if training.numeric:
-                # The derivatives of -(shape + rows / 2) · log(the leaf's rate).
-                rate = leaf_rate(normal, rows[leaf], total[leaf], squares[leaf])
-                slope = weight * (normal.shape + rows[leaf] / 2) / rate
-                mean = total[leaf] / (normal.strength + rows[leaf])
-                by_strength -= slope * mean * mean / 2
-                by_shape -= weight * np.log(rate)
-                by_rate -= slope
-    return by_class, by_rows, np.array((by_strength, by_shape, by_rate))
+                put_leaf(batch, 0, leaves.statistics, leaf)
+                gradient = score_gradient(training.leaves, batch.rows[0], batch.total[0], batch.second[0])
+                for setting in range(len(gradient)):
+                    by_settings[setting] += weight * gradient[setting]
+    return by_class, by_rows, by_settings

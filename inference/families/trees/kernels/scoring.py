@@ -7,36 +7,12 @@ import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.machine import LANES, count_shared, inline, lowest_bit, popcount, step
-from epicurus.models.likelihoods import normal_gamma
 
+from .batches import put_quarters, put_sides, quarters_at
 from .grouping import group_tests, pack_rows
-from .layout import (
-    WHOLE,
-    NormalPrior,
-    Packed,
-    Quarters,
-    Running,
-    Scratch,
-    Statistics,
-    Training,
-    quarters,
-)
+from .layout import WHOLE, Batch, NumberLeaves, Packed, Quarters, Running, Scratch, Statistics, Training, quarters
+from .numbers import score_leaves
 from .totals import total_splits
-
-_posterior_rate = inline(normal_gamma.posterior_rate)
-_log_fit = inline(normal_gamma.log_fit)
-
-
-@inline
-def leaf_rate(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
-    """The posterior rate of a leaf's variance."""
-    return _posterior_rate(normal.strength, normal.rate, rows, total, squares)
-
-
-@inline
-def log_leaf_fit(normal: NormalPrior, rows: float, total: float, squares: float) -> float:
-    """The term of a numeric leaf's log likelihood for how widely its labels spread."""
-    return _log_fit(normal.shape, rows, np.log(leaf_rate(normal, rows, total, squares)))
 
 
 @step
@@ -45,16 +21,17 @@ def open_cell(cell: np.ndarray, training: Training, levels: int, scratch: Scratc
 
     `levels` is how many levels of tests are allowed below it: 0, 1 or 2.
     """
-    packed, groups, sides, pairs, running, scores, _ = scratch
+    packed, groups, sides, pairs, running, batch, scores, _ = scratch
     pack_rows(cell, training.columns, training.class_starts, len(packed.hashes) if levels else 0, packed)
     count = group_tests(packed, groups) if levels else 0
     _count_sides(packed, count, sides)
-    if training.numeric:
-        _sum_whole_cell(cell, training, sides)
-        _sum_sides(cell, training, groups.first_test[:count], levels > 1, running, sides, pairs)
     _score_sides(training, count, sides, scores.leaf)
     if levels > 1:
         _score_pairs(training, packed, count, sides, pairs, scores.splits)
+    if training.numeric:
+        for part in range(len(training.z)):
+            _sum_sides(cell, training, part, groups.first_test[:count], levels > 1, running, sides, pairs)
+        _add_number_scores(training.leaves, count, levels, sides, pairs, batch, scores.leaf, scores.splits)
     total_splits(groups, count, levels, training.logs, scores)
     return count
 
@@ -77,40 +54,46 @@ def _count_sides(packed: Packed, groups: int, sides: Statistics) -> None:
 
 
 @inline
-def _sum_whole_cell(cell: np.ndarray, training: Training, sides: Statistics) -> None:
-    """Sum z and z² over the cell."""
-    total = squares = 0.0
-    for word in range(training.class_starts[1]):
+def _sum_whole_cell(cell: np.ndarray, words: int, z: np.ndarray, seconds: np.ndarray) -> tuple[float, float]:
+    """The sums of both statistics over the cell's first so many words."""
+    total = second = 0.0
+    for word in range(words):
         left = cell[word]
         while left:
-            z = training.z[np.uint64(WORD_BITS * word + lowest_bit(left))]
+            row = np.uint64(WORD_BITS * word + lowest_bit(left))
             left &= left - np.uint64(1)
-            total += z
-            squares += z * z
-    sides.total[WHOLE] = total
-    sides.squares[WHOLE] = squares
+            total += z[row]
+            second += seconds[row]
+    return total, second
 
 
 @step
 def _sum_sides(
     cell: np.ndarray,
     training: Training,
+    part: int,
     first_test: np.ndarray,
     with_pairs: bool,
     running: Running,
     sides: Statistics,
     pairs: Statistics,
 ) -> None:
-    """Sum z and z² over each side, and over the rows that pass each pair of groups.
+    """Sum one part of both statistics over the cell, each side, and the rows that pass each pair of groups.
 
     Neighbouring thresholds differ in few rows. So a group starts from the sums of the one before, and adds or takes
     away the rows that differ, unless those are more than its own.
     """
     columns = training.columns
     labelled_words = training.class_starts[1]
+    z = training.z[part]
+    seconds = training.second[part]
+    all_total, all_second = _sum_whole_cell(cell, labelled_words, z, seconds)
+    sides.total[part, WHOLE] = all_total
+    sides.second[part, WHOLE] = all_second
+
     groups = len(first_test)
     tests = first_test[groups - 1] + 1 if with_pairs and groups else 0
-    total = squares = 0.0
+    total = second = 0.0
     for group in range(groups):
         test = first_test[group]
         previous = first_test[max(group - 1, 0)]
@@ -120,9 +103,9 @@ def _sum_sides(
             passing += popcount(cell[word] & columns[word, test])
         afresh = group == 0 or changed >= passing
         if afresh:
-            total = squares = 0.0
+            total = second = 0.0
             for other in range(tests):
-                running.total[other] = running.squares[other] = 0.0
+                running.total[other] = running.second[other] = 0.0
 
         for word in range(labelled_words):
             inside = cell[word] & columns[word, test]
@@ -132,27 +115,27 @@ def _sum_sides(
                 left &= left - np.uint64(1)
                 row = np.uint64(WORD_BITS * word + bit)
                 joins = (inside >> np.uint64(bit)) & np.uint64(1)
-                signed = training.z[row] if joins else -training.z[row]
-                signed_square = signed * training.z[row]
+                signed = z[row] if joins else -z[row]
+                signed_second = seconds[row] if joins else -seconds[row]
                 total += signed
-                squares += signed_square
+                second += signed_second
                 for other in range(tests):
                     running.total[other] += signed * training.passes[row, other]
-                    running.squares[other] += signed_square * training.passes[row, other]
+                    running.second[other] += signed_second * training.passes[row, other]
 
-        sides.total[group] = total
-        sides.squares[group] = squares
-        sides.total[groups + group] = sides.total[WHOLE] - total
-        sides.squares[groups + group] = sides.squares[WHOLE] - squares
+        sides.total[part, group] = total
+        sides.second[part, group] = second
+        sides.total[part, groups + group] = all_total - total
+        sides.second[part, groups + group] = all_second - second
         if with_pairs:
             for earlier in range(group):
-                pairs.total[group, earlier] = running.total[first_test[earlier]]
-                pairs.squares[group, earlier] = running.squares[first_test[earlier]]
+                pairs.total[part, group, earlier] = running.total[first_test[earlier]]
+                pairs.second[part, group, earlier] = running.second[first_test[earlier]]
 
 
 @inline
 def _score_sides(training: Training, groups: int, sides: Statistics, leaf: np.ndarray) -> None:
-    """Fill `sides.rows`, and the log likelihood of the whole cell and of each side as a leaf."""
+    """Fill `sides.rows`, and what the counts give the log likelihood of the whole cell and of each side."""
     classes = len(sides.counts) - 1
     for side in range(WHOLE, 2 * groups):
         rows = 0
@@ -162,8 +145,6 @@ def _score_sides(training: Training, groups: int, sides: Statistics, leaf: np.nd
             score += training.by_class[sides.counts[k, side]]
         sides.rows[side] = rows
         leaf[side] = score + training.by_rows[rows]
-        if training.numeric:
-            leaf[side] += log_leaf_fit(training.normal, rows, sides.total[side], sides.squares[side])
 
 
 @step
@@ -182,9 +163,9 @@ def _score_pairs(
                 count_shared(packed.by_group, first_word, end_word, a, b, pairs.counts, (k * width + a) * width + b)
     if classes == 2 and not unlabelled:
         # Constant arguments give the usual case code of its own, with no branches and no loop over the classes.
-        _fill_splits(training, groups, sides, pairs, splits, np.int64(2), np.bool_(False), np.bool_(False))
+        _fill_splits(training, groups, sides, pairs, splits, np.int64(2), np.bool_(False))
     else:
-        _fill_splits(training, groups, sides, pairs, splits, classes, unlabelled, training.numeric)
+        _fill_splits(training, groups, sides, pairs, splits, classes, unlabelled)
 
 
 @inline
@@ -194,18 +175,6 @@ def _plus_looked_up(scores: Quarters[float], table: np.ndarray, counts: Quarters
         scores.only_a + table[counts.only_a],
         scores.only_b + table[counts.only_b],
         scores.neither + table[counts.neither],
-    )
-
-
-@inline
-def _plus_fit(
-    scores: Quarters[float], normal: NormalPrior, rows: Quarters[int], total: Quarters[float], squares: Quarters[float]
-) -> Quarters[float]:
-    return Quarters(
-        scores.both + log_leaf_fit(normal, rows.both, total.both, squares.both),
-        scores.only_a + log_leaf_fit(normal, rows.only_a, total.only_a, squares.only_a),
-        scores.only_b + log_leaf_fit(normal, rows.only_b, total.only_b, squares.only_b),
-        scores.neither + log_leaf_fit(normal, rows.neither, total.neither, squares.neither),
     )
 
 
@@ -228,7 +197,6 @@ def _fill_splits(
     splits: np.ndarray,
     classes: int,
     unlabelled: bool,
-    numeric: bool,
 ) -> None:
     """splits[b, side] = log L(side ∧ b) + log L(side ∧ ¬b). A pair's four leaves serve both orders of its tests.
 
@@ -252,10 +220,6 @@ def _fill_splits(
             pairs.rows[a, b] = in_both
             rows = quarters(in_both, sides.rows[a], sides.rows[b], sides.rows[whole])
             scores = _plus_looked_up(scores, by_rows, rows)
-            if numeric:
-                total = quarters(pairs.total[a, b], sides.total[a], sides.total[b], sides.total[whole])
-                squares = quarters(pairs.squares[a, b], sides.squares[a], sides.squares[b], sides.squares[whole])
-                scores = _plus_fit(scores, training.normal, rows, total, squares)
             if unlabelled:
                 shared = np.uint64(pairs.counts[no_label, a, b])
                 others = quarters(shared, counts[no_label, a], counts[no_label, b], counts[no_label, whole])
@@ -264,3 +228,32 @@ def _fill_splits(
             splits[b, size + a] = scores.only_b + scores.neither
             splits[a, b] = scores.both + scores.only_b
             splits[a, size + b] = scores.only_a + scores.neither
+
+
+@step
+def _add_number_scores(
+    leaves: NumberLeaves,
+    groups: int,
+    levels: int,
+    sides: Statistics,
+    pairs: Statistics,
+    batch: Batch,
+    leaf: np.ndarray,
+    splits: np.ndarray,
+) -> None:
+    """Add the scores of numeric labels to `leaf` and `splits`, which have the terms for the counts."""
+    score = batch.score
+    score_leaves(leaves, batch, put_sides(groups, sides, batch))
+    for side in range(WHOLE, 2 * groups):
+        leaf[side] += score[side - WHOLE]
+    if levels < 2:
+        return
+    size = np.uint64(groups)
+    for a in range(np.uint64(1), size):
+        score_leaves(leaves, batch, put_quarters(a, sides, pairs, batch))
+        for b in range(a):
+            both, only_a, only_b, neither = quarters_at(score, b)
+            splits[b, a] += both + only_a
+            splits[b, size + a] += only_b + neither
+            splits[a, b] += both + only_b
+            splits[a, size + b] += only_a + neither

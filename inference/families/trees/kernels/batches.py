@@ -1,0 +1,93 @@
+"""Gathering numeric leaves into a `Batch`, and a table of what the open cell's leaves predict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import inline, step
+
+from .layout import WHOLE, Batch, NumberLeaves, Quarters, Statistics, quarters
+from .numbers import predict_leaves
+
+QUARTERS = np.uint64(len(Quarters._fields))
+
+
+@inline
+def put_leaf(batch: Batch, place: int, statistics: Statistics, leaf: int) -> None:
+    """Copy one of some listed leaves, or of the sides, into the batch."""
+    total = second = 0.0
+    for part in range(len(statistics.total)):
+        total += statistics.total[part, leaf]
+        second += statistics.second[part, leaf]
+    batch.rows[place] = statistics.rows[leaf]
+    batch.total[place] = total
+    batch.second[place] = second
+
+
+@inline
+def put_sides(groups: int, sides: Statistics, batch: Batch) -> int:
+    """Fill the batch with the whole cell and then each side, and count them."""
+    for side in range(WHOLE, 2 * groups):
+        put_leaf(batch, side - WHOLE, sides, side)
+    return 2 * groups - WHOLE
+
+
+@inline
+def quarters_at(values: np.ndarray, b: np.uint64) -> Quarters[float]:
+    """Group b's four entries, in an array that is laid out as `put_quarters` lays the batch."""
+    first = QUARTERS * b
+    return Quarters(
+        values[first], values[first + np.uint64(1)], values[first + np.uint64(2)], values[first + np.uint64(3)]
+    )
+
+
+@inline
+def _add_quarters(a: np.uint64, by_side: np.ndarray, by_pair: np.ndarray, afresh: bool, out: np.ndarray) -> None:
+    in_a = float(by_side[a])
+    whole = float(by_side[WHOLE])
+    for b in range(a):
+        own = quarters(float(by_pair[a, b]), in_a, float(by_side[b]), whole)
+        so_far = Quarters(0.0, 0.0, 0.0, 0.0) if afresh else quarters_at(out, b)
+        first = QUARTERS * b
+        out[first] = so_far.both + own.both
+        out[first + np.uint64(1)] = so_far.only_a + own.only_a
+        out[first + np.uint64(2)] = so_far.only_b + own.only_b
+        out[first + np.uint64(3)] = so_far.neither + own.neither
+
+
+@step
+def put_quarters(a: np.uint64, sides: Statistics, pairs: Statistics, batch: Batch) -> int:
+    """Fill the batch with the four quarters that group a makes with each earlier group, and count them."""
+    _add_quarters(a, sides.rows, pairs.rows, np.bool_(True), batch.rows)
+    for part in range(len(sides.total)):
+        _add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total)
+        _add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second)
+    return np.int64(QUARTERS * a)
+
+
+class Moments(NamedTuple):
+    """Of one more label in each leaf below the open cell. The first axis has the mean and then the variance."""
+
+    of_sides: np.ndarray  # By side, less WHOLE.
+    of_quarters: np.ndarray  # By group, and then as `put_quarters` lays the batch.
+
+
+@step
+def fill_moments(
+    leaves: NumberLeaves, groups: int, levels: int, sides: Statistics, pairs: Statistics, batch: Batch, moments: Moments
+) -> None:
+    """Fill `moments` for the open cell."""
+    of_sides, of_quarters = moments
+    predict_leaves(leaves, batch, put_sides(groups, sides, batch), of_sides[0], of_sides[1])
+    for a in range(np.uint64(1), np.uint64(groups if levels > 1 else 0)):
+        predict_leaves(leaves, batch, put_quarters(a, sides, pairs, batch), of_quarters[0, a], of_quarters[1, a])
+
+
+@inline
+def quarter_moments(moments: Moments, groups: int, side: int, other_side: int) -> tuple[float, float]:
+    """The mean and the variance of the quarter that two sides of different groups share."""
+    later, earlier = (side, other_side) if side % groups > other_side % groups else (other_side, side)
+    fails_a, a = divmod(later, groups)
+    fails_b, b = divmod(earlier, groups)
+    place = np.int64(QUARTERS) * b + 2 * fails_a + fails_b
+    return moments.of_quarters[0, a, place], moments.of_quarters[1, a, place]

@@ -1,0 +1,101 @@
+"""The training rows and their likelihood, put as the kernels take them."""
+
+import math
+
+import numpy as np
+import torch
+
+from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.inference.algorithms.machine import LANES
+from epicurus.models.likelihoods.conjugate import Conjugate, EventRates, MeanAndVariance
+from epicurus.models.likelihoods.gamma import MeanAndShape, given_shape
+from epicurus.models.logspace import STIRLING_FROM, double, log_gamma_rest
+
+from .cells import Cells
+from .kernels.layout import GAMMA, POISSON, NumberLeaves, Training
+
+TABLED_EVENTS = 1 << 12
+TABLED_ROWS = 1 << 11
+"""Leaves with more events, or more rows, use Stirling's series in place of a table."""
+ORDINARY_SIZE = 2.0**13
+"""Statistics that are no larger than this on average are summed as they are."""
+EXACT_BITS = 51
+"""Inclusion and exclusion is exact on whole numbers whose sizes add up to under 2^51."""
+
+
+def number_leaves(leaves: Conjugate, rows: int) -> NumberLeaves:
+    """The prior of numeric leaves with up to so many rows. For classes, one that is never read."""
+    if isinstance(leaves, MeanAndVariance):
+        strength, shape, rate = leaves.settings().tolist()
+        return NumberLeaves(strength=strength, shape=shape, rate=rate)
+    if isinstance(leaves, EventRates):
+        shape = double(leaves.shape).item()
+        rests = log_gamma_rest(shape + torch.arange(TABLED_EVENTS, dtype=torch.float64))
+        return NumberLeaves(POISSON, shape=shape, mean=float(leaves.labels.mean), rests=rests[None].numpy())
+    if isinstance(leaves, MeanAndShape):
+        needed = math.ceil(STIRLING_FROM / leaves.shapes.min().item())
+        counts = torch.arange(min(max(TABLED_ROWS, needed), rows + 1), dtype=torch.float64)
+        weights, _ = given_shape(leaves.strength, leaves.shapes[:, None], counts, counts)
+        return NumberLeaves(
+            GAMMA,
+            strength=leaves.strength,
+            shapes=leaves.shapes.numpy(),
+            by_shape=-log_gamma_rest(leaves.shapes).numpy(),
+            rests=log_gamma_rest(weights).numpy(),
+            outgrows_table=len(counts) <= rows,
+            ceiling=-leaves.log_constant - math.log(len(leaves.shapes)),
+        )
+    return NumberLeaves()
+
+
+def summed_statistics(leaves: Conjugate, y: torch.Tensor) -> np.ndarray:
+    """What the kernels sum of each numeric label: 2 × rows. Counts have no second statistic, so theirs is 0."""
+    _, *own = leaves.labels.statistics(y).numpy().T
+    return np.stack(own if len(own) > 1 else [own[0], np.zeros(len(y))])
+
+
+def _in_parts(statistics: np.ndarray) -> np.ndarray:
+    """Parts × statistics × rows that add up to these, largest first. Ordinary labels have one part.
+
+    The kernels find most sums by subtraction, which would leave the rounding of a wild label in leaves that lack it.
+    So large statistics give their leading bits to parts of their own, whose sums are exact.
+    """
+    parts = []
+    rest = statistics
+    while True:
+        sizes = np.abs(rest).sum(1, keepdims=True)
+        wild = (sizes > ORDINARY_SIZE * rest.shape[1]) & np.isfinite(sizes)
+        if not wild.any():
+            return np.stack([*parts, rest] if rest.any() or not parts else parts)
+        unit = np.ldexp(1.0, np.frexp(sizes)[1] - EXACT_BITS)
+        parts.append(np.trunc(rest / unit, where=wild, out=np.zeros_like(rest)) * unit)
+        rest = rest - parts[-1]
+
+
+def training_of(
+    cells: Cells, by_class: np.ndarray, by_rows: np.ndarray, leaves: NumberLeaves, statistics: np.ndarray | None
+) -> Training:
+    """`statistics` is 2 × labelled rows, or None for classes."""
+    tests, words = cells.tests.shape
+    columns = np.zeros((words, LANES * math.ceil(max(tests, 1) / LANES)), np.uint64)
+    columns[:, :tests] = cells.tests.T
+    by_bit = np.zeros((2, 0, 0))
+    passes = np.zeros((0, 0), np.uint8)
+    if statistics is not None:
+        parts = _in_parts(statistics)
+        by_bit = np.zeros((2, len(parts), WORD_BITS * words))
+        by_bit[..., cells.places[: parts.shape[-1]]] = parts.swapaxes(0, 1)
+        passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
+    return Training(
+        columns=columns,
+        class_starts=cells.class_starts,
+        by_class=by_class,
+        by_rows=by_rows,
+        by_rows_unless_empty=np.append(-math.inf, by_rows[1:]),
+        logs=np.log(np.maximum(np.arange(tests + 1), 1)),
+        numeric=statistics is not None,
+        leaves=leaves,
+        z=by_bit[0],
+        second=by_bit[1],
+        passes=passes,
+    )
