@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from epicurus.models import logspace
+from epicurus.models.logspace import STIRLING_FROM
 
 from .compiling import inline
 
@@ -15,7 +16,7 @@ stirling_rest = inline(logspace.stirling_rest)
 def log_gamma_rest(value: float) -> float:
     """log Γ(a) - (a log a - a)."""
     log_value = np.log(value)
-    if value < logspace.STIRLING_FROM:
+    if value < STIRLING_FROM:
         return math.lgamma(value) - value * (log_value - 1)
     return stirling_rest(value, log_value)
 
@@ -32,7 +33,7 @@ def deviance(count: float, expected: float) -> float:
 def digamma(value: float) -> float:
     """The derivative of log Γ, for a value above 0. ψ(a) = ψ(a + 1) - 1 / a carries it up to where the series holds."""
     steps = 0.0
-    while value < logspace.STIRLING_FROM:
+    while value < STIRLING_FROM:
         steps += 1 / value
         value += 1
     square = 1 / (value * value)

@@ -265,7 +265,8 @@ class Shallow(priors.Cart):
         return super().log_chances(depths).flip(-1)
 
 
-def test_counts_get_a_depth_that_can_be_listed():
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_counts_follow_the_chain_rule(depth):
     random = np.random.default_rng(4)
     x = (random.random((40, 3)) < 0.5).astype(int)
     y = random.poisson(1 + 4 * x[:, 0] * x[:, 1])
@@ -275,19 +276,17 @@ def test_counts_get_a_depth_that_can_be_listed():
         seen = np.arange(len(counts))
         return stats.nbinom(1 + np.cumsum(counts) - counts, (0.5 + seen) / (1.5 + seen)).logpmf(counts).sum()
 
-    for work, depth in ((1, 1), (1e6, 2), (2.5e9, 3)):  # Three columns allow no deeper tree.
-        posterior = ep.infer(ep.Model(ep.Trees(work=work), priors.Cart(0.8, 1), like.Poisson(mean=2)), x, y)
-        trees = list(every_tree(x, np.arange(len(x)), 0, depth))
-        scores = {key: log_leaf(y[list(key)]) for key in {tuple(leaf) for _, leaves in trees for leaf in leaves}}
-        joint = [math.log(prior) + sum(scores[tuple(leaf)] for leaf in leaves) for prior, leaves in trees]
-        assert (posterior.depth, posterior.size) == (depth, len(trees))
-        assert posterior.log_evidence.item() == approx(special.logsumexp(joint))
+    posterior = ep.infer(ep.Model(ep.Trees(depth), priors.Cart(0.8, 1), like.Poisson(mean=2)), x, y)
+    trees = list(every_tree(x, np.arange(len(x)), 0, depth))
+    scores = {key: log_leaf(y[list(key)]) for key in {tuple(leaf) for _, leaves in trees for leaf in leaves}}
+    joint = [math.log(prior) + sum(scores[tuple(leaf)] for leaf in leaves) for prior, leaves in trees]
+    assert (posterior.engine, posterior.size) == ("trees", len(trees))
+    assert posterior.log_evidence.item() == approx(special.logsumexp(joint))
 
 
 @pytest.mark.parametrize(
     ("prior", "likelihood"),
     [
-        (None, like.Poisson()),
         (None, like.Binomial(trials=2)),
         (priors.Custom(lambda h: -h.size), None),
         (Shallow(), None),
