@@ -1,0 +1,178 @@
+"""Trees with Poisson and gamma leaves, and the digits that numeric leaves keep on awkward labels."""
+
+import itertools
+
+import mpmath
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+import epicurus as ep
+from epicurus import likelihoods as like
+from epicurus import priors
+
+SENTINEL = 999_999_999
+
+
+def draw(likelihood, random, means):
+    return random.poisson(means) * 1.0 if isinstance(likelihood, like.Poisson) else random.gamma(4, means / 4)
+
+
+@pytest.mark.parametrize("likelihood", [like.Poisson(shape=0.4), like.Gamma(), like.Gamma(0.7, mean=2, strength=3)])
+@pytest.mark.parametrize(("depth", "rows"), [(1, 5000), (2, 600), (3, 40)])
+def test_every_query_of_rows_is_enumerations(likelihood, depth, rows):
+    random = np.random.default_rng(depth)
+    x = random.integers(0, 2, (rows, 3))
+    y = draw(likelihood, random, 1 + 6.0 * x[:, 0] * x[:, 1])
+    new = [[0, 0, 1], [1, 1, 0], [np.nan, 1, 1], [np.nan, np.nan, 0], [1, 0, 0], [1, 1, 1]]
+    labels = [[1, 9, 4, 2, 3000, 1], [0, -1, 0.5, np.inf, np.nan, 1e-30]]
+    model = ep.Model(ep.Trees(depth), None, likelihood)
+
+    def answers(posterior):
+        prediction = posterior.predict(new)
+        prior = posterior.after(0).predict(new)
+        moments = [prediction.mean, prediction.variance, prior.mean, prior.variance]
+        return [posterior.log_evidence, posterior.loo(), prediction.log_prob(labels), *moments]
+
+    fast, slow = (ep.infer(model, x, y, engine=engine) for engine in ("auto", "enumerate"))
+    assert fast.engine == "trees"
+    for ours, expected in zip(answers(fast), answers(slow)):
+        np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("likelihood", [like.Poisson(), like.Gamma()])
+def test_far_beyond_enumeration_a_label_has_one_density(likelihood):
+    random = np.random.default_rng(1)
+    x = random.integers(0, 3, (1500, 5))
+    y = draw(likelihood, random, 1 + x[:, 0] + 3.0 * x[:, 1] * (x[:, 2] > 0))
+    y[-1] = 400
+    posterior = ep.infer(ep.Model(ep.Trees(4), None, likelihood), x, y)
+    before = posterior.after(len(x) - 1)
+    step = (posterior.log_evidence - before.log_evidence).item()
+    assert posterior.size > 10**10
+    assert posterior.loo()[-1].item() == approx(step, abs=1e-8)
+    assert before.predict(x[-1:]).log_prob(y[-1:]).item() == approx(step, abs=1e-8)
+
+
+def test_the_evidence_of_counts_is_differentiable():
+    random = np.random.default_rng(2)
+    x = random.integers(0, 3, (30, 3))
+    y = random.poisson(1 + 9 * x[:, 0])
+
+    def log_evidence(shape):
+        return ep.infer(ep.Model(ep.Trees(3), None, like.Poisson(shape=shape)), x, y).log_evidence
+
+    assert torch.autograd.gradcheck(log_evidence, [torch.tensor(0.7, dtype=torch.float64, requires_grad=True)])
+
+
+def test_gradients_by_the_prior_under_gamma_leaves():
+    random = np.random.default_rng(2)
+    x, y = random.integers(0, 3, (30, 3)), random.gamma(2, size=30)
+
+    def log_evidence(alpha):
+        return ep.infer(ep.Model(ep.Trees(3), priors.Cart(alpha), like.Gamma()), x, y).log_evidence
+
+    assert torch.autograd.gradcheck(log_evidence, [torch.tensor(0.7, dtype=torch.float64, requires_grad=True)])
+
+
+# The textbook's marginal likelihoods, in as many digits as mpmath is set to. Each takes a leaf's three sums.
+
+
+def normal_leaf(location, scale):
+    def statistics(y):
+        return 1, (y - location) / scale, ((y - location) / scale) ** 2
+
+    def log_leaf(rows, total, squares):
+        strength = rate = mpmath.mpf(0.1)
+        shape = 1.5 + rows / 2
+        of_rates = 1.5 * mpmath.log(rate) - shape * mpmath.log(rate + (squares - total**2 / (strength + rows)) / 2)
+        of_mean = mpmath.log(strength / (strength + rows)) / 2 - rows * mpmath.log(scale * mpmath.sqrt(2 * mpmath.pi))
+        return mpmath.loggamma(shape) - mpmath.loggamma(1.5) + of_rates + of_mean
+
+    return like.Normal(location=location, scale=scale), statistics, log_leaf
+
+
+def poisson_leaf(mean):
+    def log_leaf(rows, events, log_factorials):
+        rate = 1 / mpmath.mpf(mean)
+        return mpmath.loggamma(1 + events) + mpmath.log(rate) - (1 + events) * mpmath.log(rate + rows) - log_factorials
+
+    return like.Poisson(mean), lambda y: (1, y, mpmath.loggamma(y + 1)), log_leaf
+
+
+def gamma_leaf(mean):
+    def given(k, rows, total, logs):
+        of_labels = (k - 1) * logs + rows * (k * mpmath.log(k) - mpmath.loggamma(k))
+        of_prior = 2.5 * mpmath.log(1.5 * mean) - mpmath.loggamma(2.5)
+        shape = 2.5 + rows * k
+        return of_labels + of_prior + mpmath.loggamma(shape) - shape * mpmath.log(1.5 * mean + k * total)
+
+    def log_leaf(*sums):
+        return mpmath.log(sum(mpmath.exp(given(mpmath.mpf(k), *sums)) for k in np.geomspace(0.2, 400, 16)) / 16)
+
+    return like.Gamma(mean=mean), lambda y: (1, y, mpmath.log(y)), log_leaf
+
+
+def precise_answers(x, y, statistics, log_leaf, left_out):
+    """The log evidence, the entropy and some rows' `loo`, for trees of depth 2 on binary columns, equally likely."""
+
+    def trees(rows, depth):
+        yield [rows]
+        for column in x.T if depth else ():
+            sides = [tuple(row for row in rows if column[row] == value) for value in (0, 1)]
+            if all(sides):
+                yield from (a + b for a, b in itertools.product(*(list(trees(side, depth - 1)) for side in sides)))
+
+    every = list(trees(tuple(range(len(y))), 2))
+    of_row = [mpmath.matrix(statistics(mpmath.mpf(label))) for label in y]
+    sums = {leaf: sum((of_row[row] for row in leaf), mpmath.zeros(3, 1)) for leaf in set(itertools.chain(*every))}
+    whole = {leaf: log_leaf(*own) for leaf, own in sums.items()}
+
+    def weights(without=None):
+        scores = whole | {leaf: log_leaf(*(own - of_row[without])) for leaf, own in sums.items() if without in leaf}
+        return [mpmath.exp(sum(scores[leaf] for leaf in tree)) / len(every) for tree in every]
+
+    each = weights()
+    total = sum(each)
+    entropy = -sum(weight / total * mpmath.log(weight / total) for weight in each)
+    loo = [float(mpmath.log(total / sum(weights(row)))) for row in left_out]
+    return [float(mpmath.log(total)), float(entropy), *loo]
+
+
+def with_first(labels, *values):
+    return np.append(values, labels[len(values) :])
+
+
+RANDOM = np.random.default_rng(3)
+X = RANDOM.integers(0, 2, (200, 3))
+NOISE = RANDOM.normal(size=200)
+AMOUNTS = RANDOM.gamma(5, size=200)
+AWKWARD = {
+    "normal, a sentinel": (normal_leaf(0, 1), with_first(NOISE, SENTINEL), 1e-9),
+    "normal, three sentinels": (normal_leaf(0, 1), with_first(NOISE, -9.97e36, SENTINEL, SENTINEL), 1e-9),
+    "normal, a sentinel in the scale": (normal_leaf(5e6, 7e7), with_first(NOISE, SENTINEL), 1e-9),
+    "normal, an offset": (normal_leaf(1e9, 1), NOISE + 1e9, 1e-9),
+    "normal, an offset from the prior": (normal_leaf(0, 1), NOISE + 1e9, 1e-9),
+    "gamma, a sentinel": (gamma_leaf(5), with_first(AMOUNTS, SENTINEL), 1e-9),
+    "gamma, two sentinels": (gamma_leaf(5), with_first(AMOUNTS, 9.97e36, 1e-30), 1e-9),
+    "gamma, an offset": (gamma_leaf(1e9), AMOUNTS + 1e9, 1e-9),
+    "poisson, millions": (poisson_leaf(1e6), RANDOM.poisson(1e6 + 500 * X[:, 0]) * 1.0, 1e-9),
+    "poisson, an offset": (poisson_leaf(1e9), RANDOM.poisson(1e9 + 2e4 * X[:, 0]) * 1.0, 1e-9),
+    "poisson, two levels": (poisson_leaf(1e6), RANDOM.poisson(1e6 + 1e6 * X[:, 0]) * 1.0, 1e-7),
+    "poisson, 999": (poisson_leaf(3), with_first(AMOUNTS.round(), 999), 1e-9),
+    # The log evidence is itself near -4e9, so float64 holds a difference of two to about 1e-6.
+    "poisson, a sentinel": (poisson_leaf(3), with_first(AMOUNTS.round(), SENTINEL), 1e-5),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_labels_keep_their_digits(case):
+    (likelihood, statistics, log_leaf), y, margin = AWKWARD[case]
+    left_out = [0, 1, 199]
+    with mpmath.workdps(120):
+        expected = precise_answers(X, y, statistics, log_leaf, left_out)
+    for engine in ("auto", "enumerate"):
+        posterior = ep.infer(ep.Model(ep.Trees(2), priors.Uniform(), likelihood), X, y, engine=engine)
+        ours = [posterior.log_evidence.item(), posterior.entropy(), *posterior.loo()[left_out].tolist()]
+        assert ours == approx(expected, rel=1e-13, abs=margin)
