@@ -18,7 +18,7 @@ from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import sum_of_others
 from epicurus.models.problem import Inputs, Problem
 
-from .cutoffs import ROUNDED_EVIDENCE, WILD_ROW
+from .cutoffs import is_rounded
 
 
 class OnBaseline(Engine[Inputs]):
@@ -111,7 +111,7 @@ class Rebased(OnBaseline[Inputs]):
 def keeping_digits(problem: Problem, solve: Callable[[Problem], Engine]) -> Engine:
     """The solution. If wild rows have rounded it, and its engine can take a baseline off, it is found once more."""
     engine = solve(problem)
-    if not engine.takes_baseline or engine.log_evidence.abs() < max(ROUNDED_EVIDENCE, WILD_ROW * problem.rows):
+    if not engine.takes_baseline or not is_rounded(engine.log_evidence.item(), problem.rows):
         return engine
     best = torch.tensor(engine.top(1), device=engine.resources.device)
     baseline = problem.best_rows(best)[0].detach().cpu()

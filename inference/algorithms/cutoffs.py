@@ -21,10 +21,15 @@ LIGHT = NEGLIGIBLE + RARE_CLASS
 RARE_LABEL = 14
 """Likewise for a numeric label's density, in standard units: under exp(-14), about 1e-6, it is found again in full."""
 
-ROUNDED_EVIDENCE = 1e6
-"""Float64 rounds a log evidence of this size by 1e-10. From here on, a baseline is taken off each row."""
+ROUNDED_TOTAL = 1e7
+"""Float64 rounds a log total of this size by 1e-9."""
 WILD_ROW = 100
-"""But not if the rows cost fewer nats than this on average, as the size then comes from their number."""
+"""If rows cost fewer nats than this on average, the total's size comes from their number, and nothing would help."""
+
+
+def is_rounded(log_total: float, rows: int) -> bool:
+    """Whether wild rows have made a total so large that it has lost digits which could be kept."""
+    return abs(log_total) >= max(ROUNDED_TOTAL, WILD_ROW * rows)
 
 
 def margin(terms: float) -> float:

@@ -15,7 +15,7 @@ from epicurus.models.data.labels import Counts, Numbers, Summable, Trials
 from epicurus.models.distributions import Coupled, Predictive, Unchecked
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import HasNoise
-from epicurus.models.logspace import double, log, sum_of_others
+from epicurus.models.logspace import double, log, log_poisson, sum_of_others
 from epicurus.models.settings import Parameter
 
 from . import normal_gamma
@@ -23,6 +23,8 @@ from .base import OfOutputs
 
 STRAIGHT_MARGIN = 40
 """Below minus this margin, the log of the logistic function is the margin itself in float64. Torch's own 20 is not."""
+LARGE_COUNT = 1e4
+"""Up to this count, the textbook's formulas lose under 1e-10 to cancellation, and are the quicker."""
 
 
 class Response(OfOutputs):
@@ -54,8 +56,19 @@ class Response(OfOutputs):
     def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         """The distribution of one more label at each value."""
 
+    def label_at(self, values: Tensor, sd: Tensor) -> Distribution:
+        """The distribution of a training label at each value."""
+        return self.next_label(values, sd)
+
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        return self.next_label(self.values(codes, x), self.noise(codes))
+        return self.label_at(self.values(codes, x), self.noise(codes))
+
+
+class Events(dist.Poisson):
+    """A Poisson count that keeps its digits when it is large."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return log_poisson(double(value), self.rate) if (value > LARGE_COUNT).any() else super().log_prob(value)
 
 
 class Successes(Unchecked):
@@ -71,6 +84,10 @@ class Successes(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         failures, successes = self.labels.statistics(value).unbind(-1)
+        trials = value[..., 1]
+        if (trials > LARGE_COUNT).any():  # They are two Poisson counts, given their sum.
+            of_both = log_poisson(successes, trials * self.chance) + log_poisson(failures, trials * (1 - self.chance))
+            return of_both - log_poisson(trials, trials)
         log_one_order = torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance)
         return log_one_order + self.labels.log_base(value)
 
@@ -89,10 +106,8 @@ class Chance(Response):
             return dist.Bernoulli(values)
         return dist.Categorical(logits=log(torch.stack([1 - values, values], -1)), validate_args=False)
 
-    def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
-        if isinstance(self.labels, Trials):
-            return Successes(self.values(codes, x), self.labels)
-        return super().distribution(codes, x)
+    def label_at(self, values: Tensor, sd: Tensor) -> Distribution:
+        return Successes(values, self.labels) if isinstance(self.labels, Trials) else self.next_label(values, sd)
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Predictive:
         if isinstance(self.labels, Trials):  # A new row has no number of trials, so the prediction is for one.
@@ -115,7 +130,7 @@ class Rate(Response):
         return torch.where(excess.abs() < mean / 2, near, torch.xlogy(events, values / mean)) - rows * excess
 
     def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
-        return dist.Poisson(values)
+        return Events(values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,9 +26,8 @@ from epicurus.inference.families.curves.terms import (
     free_step,
     log_steps,
     nudged,
-    totals_by_knot,
 )
-from epicurus.inference.resources import Resources, spans
+from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction, Predictive, mixture_moments
 from epicurus.models.errors import ImpossibleData
@@ -45,6 +44,7 @@ from epicurus.models.settings import narrow
 
 from .chains import Chain, ChainPaths
 from .costs import afford_evidence, afford_labels, cost_of_a_pass
+from .fits import fits_of
 from .orders import Frontier, OrderPaths, PartialOrder
 from .search import Found, search_settings
 
@@ -58,7 +58,6 @@ Node = tuple[Setting, Place] | None
 
 WORTH_THREADS = 3e6
 """Operations from which it pays to start threads."""
-FITS_AT_ONCE = 1 << 18
 NEARLY_TIED = 1e-6
 """Nats that cover both rounding and the nudges, when the best curves of two settings are compared."""
 
@@ -69,6 +68,7 @@ class CurveEngine(Engine[Tensor]):
     name = "curves"
     priors = (Jumps, RandomWalk, *PENALTIES)
     likelihoods = (Bernoulli, Binomial, Poisson, Normal)
+    takes_baseline = True
     problem: BoundModel
     hypotheses: CurveSet
     log_normaliser = 0.0
@@ -87,8 +87,7 @@ class CurveEngine(Engine[Tensor]):
         self.pass_cost = cost_of_a_pass(curves, self.order, self.frontier)
         afford_evidence(curves, self.order, self.pass_cost, resources)
 
-        self.totals = totals_by_knot(problem)
-        self.log_base = self.labels.log_base(problem.y).sum().item()
+        self.fits = fits_of(problem)
         self._log_steps = log_steps(problem.model.prior, curves)
         self._kept = Cache()
         self.log_shares = self._normalise()
@@ -97,7 +96,7 @@ class CurveEngine(Engine[Tensor]):
         log_total = torch.cat(list(found.values())).logsumexp(0)
         if log_total.isneginf():
             raise ImpossibleData("no curve on these levels can give these labels: move the levels off 0 and 1")
-        self.log_evidence = log_total + self.log_base
+        self.log_evidence = log_total + self.fits.log_base
         log_chances = {setting: value.item() - log_total.item() for setting, value in found.items()}
         self.chances = {key: math.exp(value) for key, value in log_chances.items() if value > -margin(len(found))}
 
@@ -144,13 +143,9 @@ class CurveEngine(Engine[Tensor]):
         curves = self.hypotheses
         return torch.zeros(curves.level_count, dtype=torch.float64).expand(curves.grid.points, -1)
 
-    def _fits(self, totals: Tensor, noise: int) -> Tensor:
-        """The log likelihood, less `log_base`, of the labels with each of these totals at each level."""
-        return self.response.log_fit(totals, self.hypotheses.levels, self.hypotheses.noises[noise])
-
     def _weigh(self, graph: Graph, setting: Setting) -> CurvePaths:
         """The curves of one setting, with the points in its direction's order."""
-        return graph.paths(self._fits(self.totals[self.hypotheses.ascending[setting.direction]], setting.noise))
+        return graph.paths(self.fits.at(setting.noise)[self.hypotheses.ascending[setting.direction]])
 
     def _paths(self, setting: Setting) -> CurvePaths:
         """Those of the posterior. They are as large as the marginals, so they are kept only if there is one setting."""
@@ -245,7 +240,7 @@ class CurveEngine(Engine[Tensor]):
             for noise in range(noises):
                 code = self._code(Setting(direction, 0, noise), path)
                 levels = torch.tensor(code[SHAPE])[:, None]
-                log_likelihoods[code] = self._fits(self.totals, noise).gather(1, levels).sum().item()
+                log_likelihoods[code] = self.fits.at(noise).gather(1, levels).sum().item()
         return max(log_likelihoods, key=log_likelihoods.__getitem__)
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
@@ -278,7 +273,7 @@ class CurveEngine(Engine[Tensor]):
         """The probability of each level at each point: points × levels."""
 
         def weighted(setting: Setting) -> Tensor:
-            log_totals = self._log_totals_by_level(setting).add_(self._fits(self.totals, setting.noise))
+            log_totals = self._log_totals_by_level(setting).add_(self.fits.at(setting.noise))
             return log_totals.softmax(-1).mul_(self.chances[setting])
 
         return reduce(Tensor.add_, self._each(weighted, list(self.chances)))
@@ -292,23 +287,20 @@ class CurveEngine(Engine[Tensor]):
     def _log_evidence_changed(self, points: Tensor, y: Tensor, change: int) -> Tensor:
         """The log evidence with each of these labels added, or for a change of -1 removed.
 
-        Only one point's fit changes, and equal labels at one point are scored once.
+        Only one point's fit changes.
         """
-        pairs = torch.cat([points[:, None], self.labels.statistics(y)], 1)
-        distinct, position = np.unique(pairs.numpy(), axis=0, return_inverse=True)
-        changed = torch.from_numpy(distinct[:, 0]).long()
-        totals = self.totals[changed] + change * torch.from_numpy(distinct[:, 1:])
-        afford_labels(self.hypotheses, len(changed), len(self.chances), self.pass_cost, self.resources)
-        blocks = [slice(*span) for span in spans(len(changed), FITS_AT_ONCE // self.hypotheses.level_count)]
+        changes = self.fits.changed(points, y, change)
+        afford_labels(self.hypotheses, len(changes.points), len(self.chances), self.pass_cost, self.resources)
+        blocks = self.fits.blocks(len(changes.points))
 
         def log_totals(setting: Setting) -> Tensor:
             others = self._log_totals_by_level(setting)
-            each = (others[changed[block]] + self._fits(totals[block], setting.noise) for block in blocks)
+            each = (others[changes.points[block]] + changes.fits(block, setting.noise) for block in blocks)
             return torch.cat([by_level.logsumexp(-1) for by_level in each])
 
         found = self._search(log_totals, self.problem.rows + change)
         log_total = torch.stack(list(found.values())).logsumexp(0)
-        return log_total[position.ravel()] + self.log_base + change * self.labels.log_base(y)
+        return log_total[changes.of_label] + changes.log_bases
 
     def log_evidence_without(self) -> Tensor:
         return self._log_evidence_changed(self.problem.x, self.problem.y, -1)
