@@ -14,6 +14,7 @@ from torch.distributions import Distribution
 from epicurus.models.distributions import Prediction, Predictive, mixture_moments
 from epicurus.models.errors import EpicurusError, amount
 from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.undefined import MayBeUndefined
 from epicurus.models.logspace import double, entropy_of
 from epicurus.models.problem import Inputs, Problem
 from epicurus.models.settings import narrow
@@ -161,25 +162,36 @@ class Distributed(Engine[Inputs]):
             log_classes = self._each(lambda part: narrow(part.predict(inputs), Tensor))
             return (self.log_shares[:, None, None] + log_classes).logsumexp(0)
 
+        log_shares = self._log_shares_by_row(inputs)
+
         def own_moments(part: Range) -> Tensor:
             prediction = part.numbers(inputs)
             return torch.stack([prediction.mean, prediction.variance])
 
         def moments() -> tuple[Tensor, Tensor]:
             means, variances = self._each(own_moments).unbind(1)
-            return mixture_moments(self.log_shares.exp()[:, None], means, variances)
+            return mixture_moments(log_shares.exp(), means, variances)
 
         def log_prob(y: Tensor) -> Tensor:
-            return (self.log_shares[:, None] + self._each(lambda part: part.numbers(inputs).log_prob(y))).logsumexp(0)
+            terms = log_shares + self._each(lambda part: part.numbers(inputs).log_prob(y))
+            return torch.where(log_shares.isneginf(), log_shares, terms).logsumexp(0)
 
         return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
+
+    def _log_shares_by_row(self, inputs: Inputs) -> Tensor:
+        """Ranges × rows: the log probability of each range, given that h has a value on the row."""
+        if not isinstance(self.hypotheses, MayBeUndefined):
+            return self.log_shares[:, None]
+        return (self.log_shares[:, None] + self._each(lambda part: part.log_defined(inputs))).log_softmax(0)
 
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
         """As `Enumeration.log_mean`."""
         return (self.log_shares[:, None] + self._each(lambda part: part.log_mean(log_values, cells))).logsumexp(0)
 
     def expected_entropy(self, inputs: Inputs) -> Tensor:
-        return self.log_shares.exp() @ self._each(lambda part: part.expected_entropy(inputs))
+        return (self._log_shares_by_row(inputs).exp() * self._each(lambda part: part.expected_entropy(inputs))).nansum(
+            0
+        )
 
     def log_evidence_without(self) -> Tensor:
         return torch.stack(self._on(Range.log_total_without)).logsumexp(0) - self.log_normaliser

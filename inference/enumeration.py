@@ -8,14 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.distributions import Predictive
+from epicurus.models.distributions import Prediction, Predictive
 from epicurus.models.errors import EpicurusError, ImpossibleData, amount
 from epicurus.models.hypotheses import Code
+from epicurus.models.likelihoods.undefined import MayBeUndefined
 from epicurus.models.logspace import double, entropy_of, log_add, log_sum
 from epicurus.models.problem import Inputs, Problem
 
-from .algorithms.averaging import average, draw
-from .algorithms.cutoffs import LIGHT, UNDERFLOW
+from .algorithms.averaging import average, draw, mean_uncertainty
+from .algorithms.cutoffs import LIGHT, RARE_CLASS, UNDERFLOW
 from .algorithms.ranking import ranked, tolerance
 from .engine import Engine
 from .resources import Resources, spans
@@ -199,7 +200,7 @@ class Enumeration(Engine[Inputs]):
         for start, stop in self._blocks_by_row():
             codes = self.codes(torch.arange(start, stop))
             allowed = codes[self.log_prior_weights(codes) > -math.inf]
-            alive = self.problem.log_rows(allowed) > -math.inf
+            alive = self.problem.allows(allowed)
             survived = max([survived, *alive.long().cumprod(-1).sum(-1).tolist()])
         return survived
 
@@ -283,7 +284,23 @@ class Enumeration(Engine[Inputs]):
     def predict(self, inputs: Inputs) -> Predictive:
         # A light hypothesis can have a steep gradient, as it has by a prior weight near zero.
         floor = -math.inf if self.tracking else self.floor
-        return average(self.problem.labels, len(inputs), lambda least: self._predictives(inputs, least), floor)
+        predictive = average(self.problem.labels, len(inputs), lambda least: self._predictives(inputs, least), floor)
+        if isinstance(predictive, Prediction):
+            predictive.log_defined = self.log_defined(inputs)
+        return predictive
+
+    def log_defined(self, inputs: Inputs) -> Tensor:
+        """For each row, the log posterior probability that h has a value there."""
+        hypotheses = self.hypotheses
+        if not (isinstance(hypotheses, MayBeUndefined) and isinstance(inputs, Tensor)):
+            return torch.zeros(len(inputs), dtype=torch.float64)
+        cells = self.problem.cells + len(inputs) * hypotheses.width
+        batches = self.weighted(-math.inf, cells, "Predicting")
+        terms = (
+            torch.where(hypotheses.defined(self.codes(index), inputs.to(weights.device)), weights[:, None], -math.inf)
+            for index, weights in batches
+        )
+        return log_sum(torch.stack([log_sum(each, 0).cpu() for each in terms]), 0)
 
     def log_mean(self, log_values: Callable[[Tensor], Tensor], cells: int) -> Tensor:
         """The log posterior mean of exp(log_values(codes)), which is hypotheses × `cells`."""
@@ -295,10 +312,14 @@ class Enumeration(Engine[Inputs]):
         return total
 
     def expected_entropy(self, inputs: Inputs) -> Tensor:
-        total = double(0.0)
-        for log_posterior, problem, codes in self._predicting(inputs, self.floor):
-            total = total + (log_posterior.exp() * problem.uncertainty(codes, inputs)).sum(0).cpu()
-        return total
+        def above(floor: float) -> tuple[Tensor, Tensor]:
+            batches = self._predicting(inputs, floor)
+            return mean_uncertainty(
+                (weights, problem.uncertainty(codes, inputs)) for weights, problem, codes in batches
+            )
+
+        log_defined, mean = above(self.floor)
+        return mean if (log_defined > -RARE_CLASS).all() else above(-math.inf)[1]
 
     def log_evidence_without(self) -> Tensor:
         return self.log_total_without() - self.tracked_normaliser

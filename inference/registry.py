@@ -8,6 +8,7 @@ from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
 from epicurus.models.families.explicit import Explicit
 from epicurus.models.families.formulas import Formulas
+from epicurus.models.families.grammar.space import Grammar
 from epicurus.models.families.networks.space import Networks
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
@@ -19,6 +20,7 @@ from .families.conjunctions import CONJUNCTIONS
 from .families.curves import CURVES, SEGMENTS
 from .families.explicit import EXPLICIT
 from .families.formulas import FORMULAS
+from .families.grammar import GRAMMAR
 from .families.networks import NETWORKS
 from .families.subsets import SUBSETS
 from .families.trees import TREES
@@ -29,6 +31,7 @@ FAMILIES: dict[type[Space], Family] = {
     Explicit: EXPLICIT,
     Conjunctions: CONJUNCTIONS,
     Formulas: FORMULAS,
+    Grammar: GRAMMAR,
     Trees: TREES,
     Networks: NETWORKS,
     Monotone: CURVES,

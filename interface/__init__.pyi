@@ -31,6 +31,8 @@ from .models.families.curves.levels import Smooth as Smooth
 from .models.families.curves.segments import Segments as Segments
 from .models.families.explicit import Explicit as Explicit
 from .models.families.formulas import Formulas as Formulas
+from .models.families.grammar.rules import Rule as Rule
+from .models.families.grammar.space import Grammar as Grammar
 from .models.families.networks.space import Networks as Networks
 from .models.families.subsets.space import Subsets as Subsets
 from .models.families.trees import Trees as Trees

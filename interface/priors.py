@@ -2,6 +2,7 @@
 
 from epicurus.models.families.curves.priors import Jumps as Jumps
 from epicurus.models.families.curves.priors import RandomWalk as RandomWalk
+from epicurus.models.families.grammar.space import Productions as Productions
 from epicurus.models.families.networks.edges import Edges as Edges
 from epicurus.models.families.subsets.space import BetaBinomial as BetaBinomial
 from epicurus.models.families.trees import Cart as Cart

@@ -8,6 +8,7 @@ from typing import TypeVar, Unpack, overload
 from epicurus.inference.families.conjunctions import ConjunctionPosterior
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.families.formulas import FormulaPosterior
+from epicurus.inference.families.grammar import GrammarPosterior
 from epicurus.inference.families.networks.posterior import NetworkPosterior
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.inference.families.trees import TreePosterior
@@ -28,6 +29,7 @@ from .models.families.curves.levels import Monotone, Smooth
 from .models.families.curves.segments import Segments
 from .models.families.explicit import Explicit
 from .models.families.formulas import Formulas
+from .models.families.grammar.space import Grammar
 from .models.families.networks.space import Networks
 from .models.families.subsets.space import Subsets
 from .models.families.trees import Trees
@@ -58,6 +60,10 @@ def infer(
 def infer(
     model: Model[Formulas], x: Data | None = None, y: Data | None = None, **limits: Unpack[Limits]
 ) -> FormulaPosterior: ...
+@overload
+def infer(
+    model: Model[Grammar], x: Data | None = None, y: Data | None = None, **limits: Unpack[Limits]
+) -> GrammarPosterior: ...
 @overload
 def infer(
     model: Model[Networks], x: Data | None = None, y: Data | None = None, **limits: Unpack[Limits]

@@ -23,6 +23,7 @@ from .drawing import Drawing
 from .errors import EmptyVersionSpace, EpicurusError
 from .hypotheses import Catalogue, Code
 from .likelihoods.base import Automatic, BoundLikelihood, Likelihood
+from .likelihoods.undefined import MayBeUndefined, where_defined
 from .logspace import sum_of_others
 from .model import bayes_net
 from .priors.base import CheckedWeights, Prior
@@ -91,7 +92,7 @@ class BoundModel(Problem[Tensor]):
 
     def __post_init__(self) -> None:
         likelihood = narrow(self.model.likelihood, Likelihood)
-        vars(self)["bound_likelihood"] = likelihood.bind(self.hypotheses, self.labels)
+        vars(self)["bound_likelihood"] = where_defined(likelihood.bind(self.hypotheses, self.labels))
 
     @property
     def y(self) -> Tensor:
@@ -175,6 +176,12 @@ class BoundModel(Problem[Tensor]):
     def log_rows(self, codes: Tensor) -> Tensor:
         labels = self.bound_likelihood.distribution(codes, self.x.to(codes.device))
         return self.relative(labels.log_prob(self.y.to(codes.device)))
+
+    def allows(self, codes: Tensor) -> Tensor:
+        """Labels that share an unknown noise are all possible, wherever the hypothesis has a value."""
+        if isinstance(self.hypotheses, MayBeUndefined) and not self.bound_likelihood.per_row:
+            return self.hypotheses.defined(codes, self.x.to(codes.device))
+        return super().allows(codes)
 
     def log_without(self, codes: Tensor) -> Tensor:
         likelihood = self.bound_likelihood

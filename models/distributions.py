@@ -24,6 +24,8 @@ Predictive = Tensor | Distribution
 Components = Iterable[tuple[Tensor, Distribution]]
 """A mixture in blocks: log weights (components × 1), and a distribution over components × rows, or one over rows."""
 
+LEAST_DEFINED = -38
+"""If the heavy components that have a value on a row have a log weight under this, the light ones are needed too."""
 DRAWS_AT_ONCE = 1 << 22
 """Numbers drawn in one step while sampling from a mixture."""
 
@@ -165,6 +167,34 @@ def _unvalidated(distribution: Distribution) -> Distribution:
     return twin
 
 
+class PartlyDefined(Unchecked):
+    """The predictions of hypotheses that have none where `log_defined` is -inf. A mixture gives those no weight."""
+
+    def __init__(self, inner: Distribution, log_defined: Tensor) -> None:
+        self.inner = inner
+        self.log_defined = log_defined
+        super().__init__(inner.batch_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.inner.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.inner.variance
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.inner.sample(torch.Size(sample_shape)).masked_fill(self.log_defined.isneginf(), math.nan)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.inner.log_prob(value)
+
+
+def log_defined_of(distribution: Distribution) -> Tensor:
+    """The log probability that what makes a prediction has a value on each row. Only a program may have none."""
+    return double(getattr(distribution, "log_defined", 0.0))
+
+
 class Stacked(Unchecked):
     """Distributions of numbers, each over some hypotheses × rows, as one. `order` picks the hypotheses out of them."""
 
@@ -176,6 +206,10 @@ class Stacked(Unchecked):
     def _joined(self, ask: Callable[[Distribution], Tensor]) -> Tensor:
         answers = torch.cat([double(ask(piece)) for piece in self.pieces], -2)[..., self.order, :]
         return answers.reshape(*answers.shape[:-2], *self.batch_shape)
+
+    @property
+    def log_defined(self) -> Tensor:
+        return self._joined(lambda piece: log_defined_of(piece).to(self.order.device).expand(piece.batch_shape))
 
     @property
     def mean(self) -> Tensor:
@@ -214,8 +248,13 @@ class Prediction(Distribution):
         moments: Callable[[], tuple[Tensor, Tensor]],
         log_prob: Callable[[Tensor], Tensor],
         sample: Callable[[int], Tensor],
+        log_defined: Tensor | float = 0.0,
     ) -> None:
-        """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows."""
+        """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows.
+
+        All are given that h has a value on the row, of which `log_defined` is the log probability.
+        """
+        self.log_defined = log_defined
         self._moments = deferred(moments)
         self._log_prob = deferred(log_prob)
         self._sample = sample
@@ -327,40 +366,73 @@ def mixture(
     rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None
 ) -> Prediction:
     """A mixture whose components come in blocks. `heavy()` may leave out components that cannot move a mean."""
-    heavy = heavy or components
-    return Prediction(
-        rows,
-        lambda: _moments_by_block(rows, heavy()),
-        lambda value: _log_prob_by_block(value, components()),
-        lambda n: _sample_by_block(n, rows, heavy()),
-    )
+
+    def mean_and_variance() -> tuple[Tensor, Tensor]:
+        log_weight, mean, variance = moments(rows, (heavy or components)())
+        if heavy and (log_weight < LEAST_DEFINED).any():
+            _, mean, variance = moments(rows, components())
+        return mean, variance
+
+    def log_prob(value: Tensor) -> Tensor:
+        log_total, log_weight = log_density(value, components())
+        return log_total - log_weight
+
+    def sample(n: int) -> Tensor:
+        keys, draws = _sample_by_block(n, rows, (heavy or components)())
+        return _sample_by_block(n, rows, components())[1] if heavy and (keys < LEAST_DEFINED).any() else draws
+
+    return Prediction(rows, mean_and_variance, log_prob, sample)
 
 
-def _moments_by_block(rows: int, blocks: Components) -> tuple[Tensor, Tensor]:
-    """Each block is a mixture of its components, and is then mixed with all the blocks before it."""
-    total = double(0.0)
+def _where_defined(blocks: Components) -> Components:
+    """The blocks, with no weight in a row for a component that has no value there."""
+    return ((weights + log_defined_of(part).to(weights.device), part) for weights, part in blocks)
+
+
+def log_weight_defined(rows: int, blocks: Components) -> Tensor:
+    """For each row, the log of the weight of the components that have a value there."""
+    return log_sum(torch.stack([log_sum(weights, 0).cpu().expand(rows) for weights, _ in _where_defined(blocks)]), 0)
+
+
+def moments(rows: int, blocks: Components) -> tuple[Tensor, Tensor, Tensor]:
+    """`log_weight_defined`, and a mixture's mean and variance, which are NaN in a row that has no weight.
+
+    Each block is a mixture of its components, and is then mixed with all the blocks before it.
+    """
+    log_total = double(-math.inf).expand(rows)
     mean = variance = torch.zeros(rows, dtype=torch.float64)
-    for log_weights, part in blocks:
-        weights = log_weights.exp().cpu()
-        weight = weights.sum()
-        if weight > 0:
-            own_mean, own_variance = mixture_moments(weights, part.mean.cpu(), part.variance.cpu())
-            both = torch.stack([total, weight])[:, None]
-            mean, variance = mixture_moments(both, torch.stack([mean, own_mean]), torch.stack([variance, own_variance]))
-            total = total + weight
-    return mean, variance
+    for log_weights, part in _where_defined(blocks):
+        if log_weights.isneginf().all() and rows:
+            continue
+        log_own, *own = _mixed(log_weights.cpu(), part.mean.cpu(), part.variance.cpu())
+        pairs = zip((log_total, mean, variance), (log_own.expand(rows), *own))
+        log_total, mean, variance = _mixed(*map(torch.stack, pairs))
+    unanswered = log_total.isneginf()
+    return log_total, mean.masked_fill(unanswered, math.nan), variance.masked_fill(unanswered, math.nan)
 
 
-def _log_prob_by_block(value: Tensor, blocks: Components) -> Tensor:
-    totals = [log_sum(weights + part.log_prob(value.to(weights.device)), 0).cpu() for weights, part in blocks]
+def _mixed(log_weights: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The log total weight, and `mixture_moments`. Where there is no weight, the components count alike."""
+    log_total = log_sum(log_weights, 0)
+    shares = torch.where(log_total.isneginf(), 0.0, log_weights).softmax(0)
+    return log_total, *mixture_moments(shares, means, variances)
+
+
+def log_density(value: Tensor, blocks: Components) -> Tensor:
+    """For each row, log Σ weight · density, and `log_weight_defined`: 2 × rows."""
+    totals = []
+    for weights, part in _where_defined(blocks):
+        # A component with no value on a row may give NaN there.
+        terms = torch.where(weights.isneginf(), -math.inf, weights + part.log_prob(value.to(weights.device)))
+        totals.append(torch.stack(torch.broadcast_tensors(log_sum(terms, 0), log_sum(weights, 0))).cpu())
     return log_sum(torch.stack(totals), 0)
 
 
-def _sample_by_block(n: int, rows: int, blocks: Components) -> Tensor:
-    """The Gumbel-max trick picks each draw's component without seeing all the components at once."""
+def _sample_by_block(n: int, rows: int, blocks: Components) -> tuple[Tensor, Tensor]:
+    """The Gumbel-max trick picks each draw's component without seeing them all at once. It gives its keys too."""
     best_keys = torch.full((n, rows), -math.inf, dtype=torch.float64)
-    draws = torch.zeros_like(best_keys)
-    for log_weights, part in blocks:
+    draws = torch.full_like(best_keys, math.nan)
+    for log_weights, part in _where_defined(blocks):
         step = max(1, DRAWS_AT_ONCE // max(math.prod(part.batch_shape), 1))
         for start in range(0, n, step):
             here = slice(start, start + step)
@@ -371,4 +443,4 @@ def _sample_by_block(n: int, rows: int, blocks: Components) -> Tensor:
             picked = values.gather(1, picks[:, None])[:, 0]
             draws[here] = torch.where(keys > best_keys[here], picked, draws[here])
             best_keys[here] = torch.maximum(best_keys[here], keys)
-    return draws
+    return best_keys, draws

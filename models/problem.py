@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager, nullcontext
@@ -104,6 +105,10 @@ class Problem(ABC, Generic[Inputs]):
     @abstractmethod
     def log_rows(self, codes: Tensor) -> Tensor:
         """log P(y_i | x_i, h), hypotheses × rows, where the labels are independent given h."""
+
+    def allows(self, codes: Tensor) -> Tensor:
+        """Whether each hypothesis gives each label a positive probability: hypotheses × rows."""
+        return self.log_rows(codes) > -math.inf
 
     def log_without(self, codes: Tensor) -> Tensor:
         """The log likelihood without each label in turn: hypotheses × rows."""

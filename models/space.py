@@ -28,6 +28,7 @@ IN_WORDS = {
     "level": "curves on a grid of levels",
     "score": "hypotheses that give each row a number of any sign",
     "group": "hypotheses that put the rows in groups",
+    "rules": "a grammar",
     "splits": "trees",
     "jumps": "curves",
     "walk": "smooth curves",

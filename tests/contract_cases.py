@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from own_parts import BOOLEAN_RULES, NUMBER_RULES
 from torch import nn
 
 import epicurus as ep
@@ -106,7 +107,8 @@ def subsets(x, prior, **settings):
 
 
 def formulas(x, size, prior, likelihood, y, new):
-    return Case("formulas", ep.Model(ep.Formulas(size), prior, likelihood), x, y, new)
+    engine = "formulas" if len(x) <= 16 else "grammar"
+    return Case(engine, ep.Model(ep.Formulas(size), prior, likelihood), x, y, new)
 
 
 HIDDEN = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Tanh(), nn.Linear(2, 1))
@@ -126,6 +128,8 @@ CASES = {
     ),
     "formulas, by few rows": formulas(TABLE, 3, None, like.LabelNoise(0.2), NOISY, NEW),
     "formulas, by many rows": formulas(BITS[:25], 3, priors.Uniform(), None, random.random(25) < 0.5, BITS[23:]),
+    "grammar of bools": Case("grammar", ep.Model(ep.Grammar(BOOLEAN_RULES, 6)), np.arange(9), NOISY, [3, 11, -1]),
+    "grammar of numbers": Case("grammar", ep.Model(ep.Grammar(NUMBER_RULES, 6)), PLACES, NUMBERS, [0.4, 9, 2]),
     "monotone, uniform": curve("chain", ep.Monotone([0.2, 0.5, 0.7]), priors.Uniform(), None, NOISY),
     "monotone, either way": curve("chain", ep.Monotone(4, "either"), None, None, PAIRS),
     "monotone, noise averaged": curve("chain", ep.Monotone(3, "decreasing"), priors.Jumps(0.3), None, NUMBERS),

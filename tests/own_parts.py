@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -181,3 +182,35 @@ class FirstColumn(ep.Conjunctions):
 
     def hypotheses(self, x):
         return super().hypotheses(x.iloc[:, :1])
+
+
+def is_one_of(values, x):
+    return torch.isin(x, torch.tensor(values))
+
+
+def squashed(x):
+    return x / (1 + x)
+
+
+def halfway(first, second):
+    return (first + second) / 2
+
+
+BOOLEAN_RULES = {
+    "B": [
+        ep.Rule("listed", partial(is_one_of, [0, 1, 4, 9]), weight=2.0),
+        ep.Rule("{} < {}", torch.lt, "N", "N"),
+        ep.Rule("not {}", torch.logical_not, "B", weight=0.5),
+        ep.Rule("({} and {})", torch.logical_and, "B", "B"),
+    ],
+    "N": [ep.Rule("x", torch.abs, weight=3.0), ep.Rule("3", 3), ep.Rule("({} + {})", torch.add, "N", "N")],
+}
+NUMBER_RULES = {
+    "P": [
+        ep.Rule("x / (1 + x)", squashed, weight=2.0),
+        ep.Rule("0.3", 0.3),
+        ep.Rule("root({})", torch.sqrt, "P"),
+        ep.Rule("({} * {})", torch.mul, "P", "P", weight=0.5),
+        ep.Rule("mean({}, {})", halfway, "P", "P"),
+    ]
+}

@@ -22,11 +22,11 @@ Blocks = Callable[[float], Iterable[tuple[Tensor, Predictive]]]
 def average(labels: Labels, rows: int, blocks: Blocks, floor: float) -> Predictive:
     """Σ weight · prediction. Components whose log weight is under `floor` are skipped where that changes nothing."""
     if labels.predicted == "row":  # A whole row's density has no upper bound, so no component is too light.
-        return _log_average(blocks(-math.inf))
+        return log_average(blocks(-math.inf))
     if labels.predicted == "class":
-        total = _log_average(blocks(floor))
+        total = log_average(blocks(floor))
         complete = floor == -math.inf or (total > -RARE_CLASS).all()
-        return total if complete else _log_average(blocks(-math.inf))
+        return total if complete else log_average(blocks(-math.inf))
 
     def of_numbers(least: float) -> Iterator[tuple[Tensor, Distribution]]:
         return ((weights, narrow(part, Distribution)) for weights, part in blocks(least))
@@ -34,12 +34,24 @@ def average(labels: Labels, rows: int, blocks: Blocks, floor: float) -> Predicti
     return mixture(rows, lambda: of_numbers(-math.inf), lambda: of_numbers(floor))
 
 
-def _log_average(blocks: Iterable[tuple[Tensor, Predictive]]) -> Tensor:
+def log_average(blocks: Iterable[tuple[Tensor, Predictive]]) -> Tensor:
+    """log Σ weight · prediction, for predictions that are logarithms."""
     total = double(-math.inf)
     for log_weights, log_classes in blocks:
         terms = log_weights[..., None] + narrow(log_classes, Tensor)
         total = log_add(total, log_sum(terms, 0).cpu())
     return total
+
+
+def mean_uncertainty(blocks: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """From log weights and uncertainties, which are NaN where a component has no value on a row: for each row, the log
+    weight of those that have one, and their mean uncertainty."""
+    log_weight = log_total = double(-math.inf)
+    for log_weights, uncertainties in blocks:
+        own = torch.where(uncertainties.isnan(), -math.inf, log_weights)
+        log_weight = log_weight.logaddexp(own.logsumexp(0).cpu())
+        log_total = log_total.logaddexp((own + uncertainties.nan_to_num().log()).logsumexp(0).cpu())
+    return log_weight, (log_total - log_weight).exp()
 
 
 def draw(log_weights: np.ndarray, n: int, generator: np.random.Generator) -> np.ndarray:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from .analysis import draw_comparison, draw_path
 from .curves import draw_levels, draw_segments
 from .formulas import draw_functions
+from .grammar import draw_programs
 from .hypotheses import draw_most_probable
 from .networks import draw_edges
 from .subsets import draw_inclusion
@@ -26,6 +27,7 @@ draw.register(draw_most_probable)
 draw.register(draw_best_tree)
 draw.register(draw_edges)
 draw.register(draw_functions)
+draw.register(draw_programs)
 draw.register(draw_inclusion)
 draw.register(draw_levels)
 draw.register(draw_segments)

@@ -59,6 +59,8 @@ FAMILIES = {
     "conjunction grid": Family(ep.Conjunctions(), TABLE, NEW),
     "conjunction covers": Family(ep.Conjunctions(), TABLE, NEW, COVERS),
     "formulas": Family(ep.Formulas(2), TABLE, NEW),
+    "grammar of bools": Family(ep.Grammar(own.BOOLEAN_RULES, 4, range(8)), INPUTS, [6, 9]),
+    "grammar of numbers": Family(ep.Grammar(own.NUMBER_RULES, 3), PLACES, [0.4, 9]),
     "trees": Family(ep.Trees(2), TABLE, NEW),
     "monotone": Family(ep.Monotone([0.2, 0.5, 0.7], "either"), PLACES, [0.4, 9]),
     "monotone in two inputs": Family(ep.Monotone(2), POINTS.clip(0, 1), POINTS[:2] - 0.2),
@@ -78,6 +80,7 @@ PRIORS = {
     "description length": priors.DescriptionLength(),
     "weights": priors.Weights([1, 0, 2, 3, 1, 1, 5, 2]),
     "custom": priors.Custom(lambda h: -0.5 * (sum(h.code) % 4)),
+    "productions": priors.Productions(),
     "cart": priors.Cart(0.8, 1.0),
     "jumps": priors.Jumps(),
     "random walk": priors.RandomWalk(0.3),
@@ -145,7 +148,7 @@ def test_every_query_is_brute_force(family, prior, likelihood, monkeypatch):
         monkeypatch.setattr(name, value)
     noise, kind = LIKELIHOODS[likelihood]
     model, y = ep.Model(space, PRIORS[prior], noise), LABELS.get(kind)
-    if (family, likelihood) == ("table of numbers", "unknown noise"):
+    if family in ("table of numbers", "grammar of numbers") and likelihood == "unknown noise":
         with pytest.raises(ep.EpicurusError, match="definite labels"):
             ep.infer(model, x, y)
         return

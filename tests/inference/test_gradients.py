@@ -27,6 +27,7 @@ SIZES = [0, 1, 2, 1, 3, 2]
 LINE = torch.linspace(0, 2, 7, dtype=torch.float64)
 LINES = ep.Explicit({slope: lambda x, slope=slope: slope * x for slope in range(3)}, [0, 1, 2])
 COVERS = {"epicurus.inference.families.conjunctions.engine.BYTES_A_CELL": 1e18}
+NO_TABLE = {"epicurus.inference.families.formulas.engine.MOST_POINTS": 0}
 TABLES = {"epicurus.inference.families.explicit.engine.SMALLEST": 0}
 
 
@@ -85,6 +86,14 @@ CASES = {
     "a table of bits": ("table", concept(ep.Explicit(SAYS, SIZES)), ON_INPUTS, TABLES),
     "a table of bits, exactly": ("table", concept(ep.Explicit(SAYS, SIZES), exact), ON_INPUTS, TABLES),
     "a table of chances": ("table", concept(ep.Explicit(CHANCES, SIZES), exact), ON_INPUTS, TABLES),
+    "formulas": ("formulas", concept(ep.Formulas(3)), ON_BITS, {}),
+    "formulas, exactly": ("formulas", concept(ep.Formulas(3), exact), ON_BITS, {}),
+    "formulas as a grammar": (
+        "grammar",
+        concept(ep.Formulas(3)),
+        (np.tile(BITS, 2), LABELS, 1 - np.eye(6, dtype=int)),
+        NO_TABLE,
+    ),
     "a table to learn": (
         "enumerate",
         lambda a, b: ep.Model(ep.Explicit(a * torch.tensor(CHANCES) + b)),

@@ -1,8 +1,8 @@
-"""Exact inference over all Boolean formulas up to a size, by sums over their cells."""
+"""Exact inference over all Boolean formulas up to a size, by sums over the cells of a table of behaviours."""
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,97 +10,113 @@ import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.averaging import draw
-from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.error_counts import LOWEST, ErrorCounting
+from epicurus.inference.algorithms.charts.chart import SMALLER
+from epicurus.inference.algorithms.charts.functions import Groups
+from epicurus.inference.algorithms.charts.words import (
+    as_words,
+    count_errors,
+    distinct,
+    find_rows,
+    log_totals_by_bit,
+    rows_survived,
+)
+from epicurus.inference.algorithms.error_counts import ErrorCounting
 from epicurus.inference.algorithms.ranking import ranked, tolerance
+from epicurus.inference.cache import Key
+from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import failure
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.errors import OverBudget
-from epicurus.models.families.formulas import FormulaSet
+from epicurus.models.errors import OverBudget, amount
+from epicurus.models.families.formulas import FormulaSet, count_formulas
 from epicurus.models.hypotheses import Code
 from epicurus.models.logspace import double, log_sum
 from epicurus.models.priors.penalties import PENALTIES, Penalty
 from epicurus.models.settings import narrow
 
-from .cells import Cells
-from .sizing import SMALLER, behaviours_on, training_behaviours
+from .grammar import FormulaChartEngine
 from .spelling import Speller
+from .tables import MOST_COUNTED, MOST_POINTS, Behaviours, Cells, operations_a_size, points_for
 
 OPERATIONS_TO_START = 1e6
-GROWTH_BY_A_POINT = 4
-"""A sum with one more point is charged this many times the work of the sum without it, and of starting one."""
+GROWTH_BY_A_POINT = 2
+"""One more point doubles the table."""
 
 
 class FormulaEngine(ErrorCounting):
-    """`scores` has the log weight times likelihood of one formula of each cell, and `log_chances` a whole cell's."""
+    """For up to four inputs, or up to 16 distinct rows, where its reach is far beyond that of a sum pair by pair.
+
+    `scores` has the log weight times likelihood of one formula of each cell, and `log_chances` a whole cell's.
+    """
 
     name = "formulas"
     priors = PENALTIES
+    differentiable = True
     hypotheses: FormulaSet
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         super().__init__(problem, resources)
-        self.behaviours = training_behaviours(problem, resources)
-        self.cells = Cells(self.behaviours)
+        self.points = resources.cache.get(Key[Tensor]("points"), lambda: points_for(problem.x))
+        if len(self.points) > MOST_POINTS:
+            raise Declined("the rows are too many for a table of all behaviours")
+        self.cells = resources.cache.get(Key[Cells](("cells", self.size)), lambda: self._cells_on(self.points))
+        self.behaviours = self.cells.behaviours
         sizes = torch.arange(self.hypotheses.max_size + 1, dtype=torch.float64)
         self.log_weight_by_size = -narrow(problem.model.prior, Penalty).cost(sizes, self.hypotheses.bits_of(sizes))
-        self.scores = self.log_weight_by_size[self.cells.sizes] + self.by_errors[self.errors]
-        log_masses = self.cells.log_counts + self.scores
-        log_normaliser = log_sum(self._log_weights(self.cells))
-        self.log_evidence = log_sum(log_masses) - log_normaliser
-        self.log_normaliser = log_normaliser.item()
+        scores = self.log_weight_by_size[self.cells.sizes] + self.by_errors[self.errors]
+        log_masses = self.cells.log_counts + scores
+        self.set_totals(log_sum(log_masses), log_sum(self._log_weights(self.cells)))
         if self.log_evidence.isneginf():
-            raise failure(problem, self._survived())
+            survived = rows_survived(self.cells.words, find_rows(self.points, problem.x), problem.y.numpy())
+            raise failure(problem, survived)
+        self.scores = scores.detach()
         self.log_chances = log_masses.detach().log_softmax(0)
+
+    def _cells_on(self, points: Tensor) -> Cells:
+        formulas = self.hypotheses
+        job = f"summing over {amount(formulas.count)} formulas"
+        if count_formulas(formulas.inputs, formulas.max_size) >= MOST_COUNTED:
+            raise OverBudget(f"{job} is past the 2^108 that can be counted exactly: {SMALLER}")
+        self.resources.check(job, SMALLER, (formulas.max_size - 1) * operations_a_size(len(points)))
+        return Cells(Behaviours.on(points, formulas.max_size))
 
     def _log_weights(self, cells: Cells) -> Tensor:
         """The log of each cell's total prior weight."""
         return cells.log_counts + self.log_weight_by_size[cells.sizes]
 
+    def _errors_of(self, cells: Cells, x: Tensor) -> Tensor:
+        """Each cell's errors on the training labels, given their rows as its points have them."""
+        return count_errors(cells.words, find_rows(cells.behaviours.points, x), self.problem.y.numpy())
+
     def count_errors(self) -> Tensor:
-        return self.cells.errors(self.problem.x.numpy(), self.problem.y.numpy())
-
-    def _survived(self) -> int:
-        """The most rows, from the first on, that one formula gets right."""
-        alive = self.cells.bits
-        points = self.behaviours.positions(self.problem.x.numpy()).tolist()
-        for row, (point, label) in enumerate(zip(points, self.problem.y.tolist())):
-            word, bit = divmod(point, WORD_BITS)
-            says = alive[:, word] >> np.uint64(bit) & np.uint64(1)
-            alive = alive[says == label]
-            if not len(alive):
-                return row
-        return self.problem.rows
-
-    def _cells_with(self, new: np.ndarray) -> Iterable[Cells]:
-        """New points can tell the formulas of a cell apart. So sum again: with all of them, or if dearer with each."""
-        if not len(new):
-            return [self.cells]
-
-        def extended(points: np.ndarray, resources: Resources) -> Cells:
-            return Cells(behaviours_on(np.vstack([self.behaviours.points, points]), self.hypotheses, resources))
-
-        one_by_one = GROWTH_BY_A_POINT * len(new) * (self.behaviours.work + OPERATIONS_TO_START)
-        try:
-            return [extended(new, replace(self.resources, budget=min(one_by_one, self.resources.budget)))]
-        except OverBudget:
-            self.resources.check(f"predicting {len(new):,} new rows", SMALLER, one_by_one)
-        return (extended(point, self.resources) for point in new)
+        return self._errors_of(self.cells, self.problem.x)
 
     def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
-        rows = x.numpy()
-        new, _ = distinct_rows(rows[self.behaviours.positions(rows) < 0])
-        result = torch.zeros(len(log_tables), 2, len(rows), dtype=torch.float64)
-        for cells in self._cells_with(new):
-            errors = (
-                self.errors if cells is self.cells else cells.errors(self.problem.x.numpy(), self.problem.y.numpy())
-            )
+        """New points can tell the formulas of a cell apart, so they need the sum again.
+
+        That is one larger table if they fit in it. Otherwise it is a grammar's sum, or if that is dearer a table each.
+        """
+        unseen = x[find_rows(self.points, x) < 0]
+        new = unseen[distinct(as_words(unseen))[0]]
+        if len(self.points) + len(new) <= MOST_POINTS:
+            return self._split(log_tables, x, [new])
+        one_by_one = GROWTH_BY_A_POINT * len(new) * (self.behaviours.work + OPERATIONS_TO_START)
+        try:
+            cheaper = replace(self.resources.afresh(), budget=min(one_by_one, self.resources.budget))
+            return FormulaChartEngine(self.problem, cheaper).split_by_errors(log_tables, x, log_floor)
+        except OverBudget:
+            self.resources.check(f"predicting {len(new):,} new rows", SMALLER, one_by_one)
+        return self._split(log_tables, x, new.split(1))
+
+    def _split(self, log_tables: Sequence[Tensor], x: Tensor, additions: Sequence[Tensor]) -> list[Tensor]:
+        """`split_by_errors` from one table for each of some sets of new points."""
+        result = torch.zeros(len(log_tables), 2, len(x), dtype=torch.float64)
+        for new in additions:
+            cells = self._cells_on(torch.cat([self.points, new])) if len(new) else self.cells
+            errors = self._errors_of(cells, self.problem.x) if len(new) else self.errors
             log_terms = self._log_weights(cells) + torch.stack(list(log_tables))[:, errors]
-            peaks = log_terms.amax(1, keepdim=True).clamp(min=LOWEST)
-            by_point = cells.split((log_terms - peaks).exp()).log() + peaks[..., None]
-            points = torch.from_numpy(cells.behaviours.positions(rows))
+            by_point = log_totals_by_bit(cells.words, log_terms, len(cells.behaviours.points))
+            points = torch.from_numpy(find_rows(cells.behaviours.points, x))
             result[..., points >= 0] = by_point[..., points[points >= 0]]
         return list(result)
 
@@ -110,7 +126,7 @@ class FormulaEngine(ErrorCounting):
         heavy = ((scores >= floor) & (scores > -math.inf)).nonzero()[:, 0]
         best_first = heavy.numpy()[ranked(scores[heavy].numpy(), self.cells.sizes[heavy].numpy())]
         speller = Speller(self.behaviours)
-        by_cell = (speller.every(int(self.cells.sizes[cell]), self.cells.bits[cell]) for cell in best_first)
+        by_cell = (speller.every(int(self.cells.sizes[cell]), int(self.cells.bits[cell])) for cell in best_first)
         formulas = itertools.islice(itertools.chain.from_iterable(by_cell), k)
         return [self.hypotheses.padded(symbols) for symbols in formulas]
 
@@ -119,6 +135,16 @@ class FormulaEngine(ErrorCounting):
 
     def maximum_likelihood(self) -> Code:
         return self._best(self.by_errors[self.errors], 1)[0]
+
+    def groups(self) -> Groups:
+        """The cells, as `functions` takes them."""
+        cells = self.cells
+
+        def member(cell: int) -> Code:
+            formulas = Speller(self.behaviours).every(int(cells.sizes[cell]), int(cells.bits[cell]))
+            return self.hypotheses.padded(next(formulas))
+
+        return Groups(cells.words, self.log_chances.exp().numpy(), cells.sizes.numpy(), member)
 
     def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
         cells = self.cells
@@ -139,7 +165,7 @@ class FormulaEngine(ErrorCounting):
         speller = Speller(self.behaviours)
         codes = []
         for cell in self.resources.track(draw(self.log_chances.numpy(), n, generator), "Drawing"):
-            symbols = speller.drawn(int(self.cells.sizes[cell]), self.cells.bits[cell], generator)
+            symbols = speller.drawn(int(self.cells.sizes[cell]), int(self.cells.bits[cell]), generator)
             codes.append(self.hypotheses.padded(symbols))
         return codes
 
@@ -148,9 +174,9 @@ class FormulaEngine(ErrorCounting):
         others = self.hypotheses.column_of_input.numpy() != column
         if not others.any():
             return -math.inf
-        points, _ = distinct_rows(self.behaviours.points[:, others])
-        cells = Cells(behaviours_on(points, self.hypotheses, self.resources))
-        errors = cells.errors(self.problem.x.numpy()[:, others], self.problem.y.numpy())
+        points = self.points[:, others]
+        cells = self._cells_on(points[distinct(as_words(points))[0]])
+        errors = self._errors_of(cells, self.problem.x[:, others])
         return (self._log_weights(cells) + self.by_errors[errors]).logsumexp(0).item() - self.log_joint_total
 
     def tally(self) -> Tensor:

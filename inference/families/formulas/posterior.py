@@ -2,22 +2,19 @@
 
 import numpy as np
 import pandas as pd
-import torch
+from torch import Tensor
 
-from epicurus.inference.algorithms.ranking import ranked
+from epicurus.inference.algorithms.charts.functions import Groups, by_listing, most_probable, of_chart
+from epicurus.inference.algorithms.charts.words import as_words
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.engine import Engine
-from epicurus.inference.enumeration import CELLS
 from epicurus.models.families.formulas import FormulaSet
-from epicurus.models.problem import Hypothesis
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_count, narrow
 
-from .behaviours import distinct_behaviours, packed
-from .cells import Cells
 from .engine import FormulaEngine
-from .sizing import training_behaviours
-from .spelling import Speller
+from .grammar import FormulaChartEngine
+from .tables import points_for
 
 
 class FormulaPosterior(ConceptPosterior):
@@ -55,39 +52,18 @@ class FormulaPosterior(ConceptPosterior):
         0  a and not b         0.88
         """
         check_count("k", k)
-        cells = Cells(training_behaviours(self._problem, self._engine.resources))
-        functions, function_of_cell = distinct_behaviours(cells.bits)
-        chances = np.zeros(len(functions))
-        for share, engine in self._engine.components():
-            if isinstance(engine, FormulaEngine):
-                chances += share * np.bincount(function_of_cell, engine.log_chances.exp().numpy())
-            else:
-                chances += share * _by_listing(engine, cells.behaviours.points, functions)
+        parts = [(share, self._groups(engine)) for share, engine in self._engine.components()]
+        return most_probable(self._problem, parts, k, "formula")
 
-        _, first_cells = np.unique(function_of_cell, return_index=True)
-        shortest = cells.sizes.numpy()[first_cells]
-        possible = np.flatnonzero(chances)
-        formulas = narrow(self._problem.hypotheses, FormulaSet)
-        speller = Speller(cells.behaviours)
-        rows = []
-        for function in possible[ranked(np.log(chances[possible]), shortest[possible])[:k]]:
-            symbols = next(speller.every(int(shortest[function]), functions[function]))
-            rows.append((Hypothesis(self._problem, formulas.padded(symbols)), chances[function]))
-        return pd.DataFrame(rows, columns=["formula", "probability"])
+    def _groups(self, engine: Engine) -> Groups:
+        if isinstance(engine, FormulaEngine):
+            return engine.groups()
+        if isinstance(engine, FormulaChartEngine):
+            return of_chart(engine)
+        formulas = narrow(engine.hypotheses, FormulaSet)
+        points = points_for(self._problem.x)
 
+        def words_of(codes: Tensor) -> np.ndarray:
+            return as_words(formulas.evaluate(codes, points))
 
-def _by_listing(engine: Engine, points: np.ndarray, functions: np.ndarray) -> np.ndarray:
-    """The probability of each of the functions, which are behaviours on the points, from a visit to every formula."""
-    formulas = narrow(engine.hypotheses, FormulaSet)
-    log_total = engine.log_evidence.item() + engine.log_normaliser
-    blocks = formulas.blocks(max(CELLS // (engine.problem.cells + len(points) * formulas.effort), 1))
-    behaviours = [functions]
-    chances: list[np.ndarray] = [np.zeros(len(functions))]
-    for codes in blocks:
-        log_joint = torch.add(*engine.log_terms(codes.to(engine.resources.device))).cpu()
-        bits, position = distinct_behaviours(packed(formulas.evaluate(codes, torch.from_numpy(points)).numpy()))
-        behaviours.append(bits)
-        chances.append(np.bincount(position, (log_joint - log_total).exp().numpy()))
-    # Behaviours are numbered as they first occur, so the functions keep their order.
-    _, position = distinct_behaviours(np.vstack(behaviours))
-    return np.bincount(position, np.concatenate(chances))
+        return by_listing(engine, words_of, len(points) * formulas.effort)

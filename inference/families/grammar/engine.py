@@ -1,0 +1,41 @@
+"""The chart's two engines, for a user's grammar."""
+
+import torch
+from torch import Tensor
+
+from epicurus.inference.algorithms.charts.concepts import ConceptChartEngine
+from epicurus.inference.algorithms.charts.engine import ChartEngine
+from epicurus.models.bound import BoundModel
+from epicurus.models.families.grammar.programs import ProgramSet
+from epicurus.models.families.grammar.space import Productions
+from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree, SizePrinciple
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
+from epicurus.models.likelihoods.own import ClassLikelihood, Custom, NumberLikelihood
+from epicurus.models.priors.penalties import PENALTIES
+from epicurus.models.settings import narrow
+
+from .language import GrammarLanguage
+
+
+class GrammarEngine(ChartEngine):
+    """It takes the priors that add up rule by rule, and the likelihoods that depend only on a program's values."""
+
+    name = "grammar"
+    priors = (Productions, *PENALTIES)
+    likelihoods = (
+        *(NoiseFree, LabelNoise, SizePrinciple, Custom, ClassLikelihood),
+        *(Bernoulli, Binomial, Poisson, Normal, NumberLikelihood),
+    )
+
+    @staticmethod
+    def language_of(problem: BoundModel) -> GrammarLanguage:
+        return GrammarLanguage(narrow(problem.hypotheses, ProgramSet))
+
+    def tally(self) -> Tensor:
+        return torch.from_numpy(self.flows.by_production)
+
+
+class ConceptEngine(ConceptChartEngine, GrammarEngine):
+    """For programs that give bools, under `NoiseFree` and `LabelNoise`."""
+
+    name = "grammar"

@@ -1,0 +1,1 @@
+"""Hypothesis spaces that users write as grammars."""

@@ -1,0 +1,164 @@
+"""What programs give. Every value is held as a float64, whatever its kind, and NaN stands for undefined."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from enum import IntEnum
+from typing import NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.models.data.scales import LARGEST_EXACT_INTEGER
+
+from .arithmetic import CheckedArithmetic
+from .rules import Rule
+
+Rows = pd.DataFrame | pd.Series | Tensor
+"""The rows, as a rule with no children gets them."""
+
+MISTAKES = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+"""What a slip in a user's function raises."""
+SAME_VALUE = 1e-6
+
+
+class Kind(IntEnum):
+    """The type of a symbol's values. One whose rules give several kinds has the last of them."""
+
+    BOOLEAN = 0
+    INTEGER = 1
+    FLOAT = 2
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """In which a user's function gets such values."""
+        return (torch.bool, torch.int64, torch.float64)[self]
+
+
+def kind_of(values: Tensor) -> Kind:
+    if values.dtype == torch.bool:
+        return Kind.BOOLEAN
+    return Kind.FLOAT if values.is_floating_point() else Kind.INTEGER
+
+
+class Values(NamedTuple):
+    """What one rule gave for some rows, as it is held."""
+
+    kind: Kind
+    held: Tensor
+
+
+def run(rule: Rule, arguments: Sequence[Rows], advice: str) -> Values:
+    """A rule's function on some rows, or on its children's values. If it fails, the error ends with the advice."""
+    function = cast(Callable[..., object], rule.function)
+    length = len(arguments[0])
+    has_only_floats = bool(rule.children) and all(each.dtype == torch.float64 for each in arguments)
+    arithmetic = CheckedArithmetic()
+    try:
+        with np.errstate(all="ignore"), nullcontext() if has_only_floats else arithmetic:
+            given = function(*arguments)
+    except MISTAKES as error:
+        raise rule.error(f"fails with {error!r}. {advice}") from error
+    values = _as_tensor(given, rule, length)
+    held = _stored(values)
+    undefined = [
+        each.reshape(length, -1).any(1) if each.shape[:1] == (length,) else each.any() for each in arithmetic.undefined
+    ]
+    is_unchecked = arithmetic.left_torch or not isinstance(arguments[0], Tensor)
+    if is_unchecked and kind_of(values) == Kind.INTEGER:
+        undefined.append(_fails_in_floats(function, arguments))
+    for failed in undefined:
+        held = held.masked_fill(failed, math.nan)
+    return Values(kind_of(values), held)
+
+
+def _fails_in_floats(function: Callable[..., object], arguments: Sequence[Rows]) -> Tensor:
+    """NumPy's whole numbers wrap round, and are 0 after a division by zero. The same function of floats shows where."""
+    try:
+        with np.errstate(all="ignore"):
+            rough = np.array(function(*map(_in_floats, arguments)), dtype=float)
+    except MISTAKES:  # It needs whole numbers, as operations on bits do.
+        return torch.tensor(False)
+    return torch.tensor(~(np.abs(rough) < LARGEST_EXACT_INTEGER))
+
+
+def _in_floats(rows: Rows) -> Rows:
+    if isinstance(rows, Tensor):
+        return rows.double() if kind_of(rows) == Kind.INTEGER else rows
+    return rows.astype(dict.fromkeys(rows.select_dtypes("integer"), float)) if isinstance(rows, pd.DataFrame) else rows
+
+
+def constant(rule: Rule, length: int) -> Values:
+    """The value of a rule that has one in place of a function."""
+    value = rule.function
+    is_huge = isinstance(value, int) and abs(value) >= LARGEST_EXACT_INTEGER
+    if is_huge:
+        raise rule.error("is a whole number past 2^53, which cannot be held exactly: write it as a float")
+    values = (value if isinstance(value, Tensor) else torch.tensor(np.array([value]))).cpu().expand(length)
+    return Values(kind_of(values), _stored(values))
+
+
+def agree(some: Tensor, others: Tensor) -> bool:
+    """Whether two runs of a function gave the same values, as far as float32 could tell."""
+    largest = others.nan_to_num().abs().max().item() if len(others) else 0.0
+    return torch.allclose(some, others, rtol=SAME_VALUE, atol=SAME_VALUE**2 * largest, equal_nan=True)
+
+
+def _as_tensor(given: object, rule: Rule, length: int) -> Tensor:
+    """What a rule's function gave, as a tensor of bools or numbers with one entry for each of `length` rows."""
+    if isinstance(given, Tensor):
+        values = given.detach()
+    else:
+        array = given.to_numpy() if isinstance(given, pd.Series) else np.asarray(given, dtype=_dtype_for(given))
+        if array.dtype.kind == "O" and array.ndim == 1:
+            array = np.array(array.tolist())
+        if array.dtype.kind not in "biuf":
+            raise rule.error(
+                f"must give bools or numbers, with none missing but as NaN, and it gave {_first(array)!r} among others"
+                if array.ndim
+                else f"must give bools or numbers, not {given!r}"
+            )
+        values = torch.from_numpy(np.array(array, order="C"))
+    if values.is_complex():
+        raise rule.error("must give bools or real numbers, not complex ones")
+    if values.shape != (length,):
+        raise rule.error(
+            f"must give one value for each row, here the shape {(length,)}, but gave the shape {tuple(values.shape)}"
+        )
+    return values
+
+
+def _dtype_for(given: object) -> type | None:
+    """A list may be ragged, which NumPy accepts only as objects."""
+    return object if isinstance(given, list | tuple) and any(np.ndim(each) for each in given[:2]) else None
+
+
+def _first(array: np.ndarray) -> object:
+    """An entry that is neither a bool nor a number."""
+    entries = array.ravel().tolist()
+    return next((entry for entry in entries if not isinstance(entry, int | float)), array.dtype)
+
+
+def _stored(values: Tensor) -> Tensor:
+    """Values as they are held. Equal ones have equal bits: there is one zero, and one NaN for all that is undefined.
+
+    A whole number too large for a float to hold exactly has overflowed, as has an infinite float.
+    """
+    kind = kind_of(values)
+    held = values + 0.0 if values.dtype == torch.float64 else values.double()  # -0.0 + 0.0 is 0.0.
+    if kind == Kind.BOOLEAN or not len(held):
+        return held
+    if kind == Kind.INTEGER:
+        low, high = held.aminmax()
+        is_exact = max(-low.item(), high.item()) < LARGEST_EXACT_INTEGER
+        return held if is_exact else held.masked_fill(held.abs() >= LARGEST_EXACT_INTEGER, math.nan)
+    if values.dtype != torch.float64:
+        held += 0.0
+    return held if is_surely_finite(held) else held.masked_fill(~held.isfinite(), math.nan)
+
+
+def is_surely_finite(values: Tensor) -> bool:
+    """A quick test, which can fail for finite values only if their sum overflows."""
+    return math.isfinite(values.sum().item())
