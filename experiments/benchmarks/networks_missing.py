@@ -1,6 +1,6 @@
 """How often a network stops for values that are missing at random, and for values that are not; and its predictions.
 
-Usage: python networks_missing.py [TABLES], with 1,000 tables for each false-alarm rate by default.
+Usage: python networks_missing.py [TABLES], with 500 tables for each false-alarm rate by default.
 """
 
 import sys
@@ -85,14 +85,14 @@ def coverage(rows, tables=40, new_rows=25):
 
 
 if __name__ == "__main__":
-    tables = int(sys.argv[1]) if sys.argv[1:] else 1000
+    tables = int(sys.argv[1]) if sys.argv[1:] else 500
     print("| Missing completely at random | Rows | Columns | Stops |\n|---|---|---|---|")
     for holes in (scattered, together):
         for rows, columns in ((12, 3), (30, 20), (200, 6), (5000, 6)):
             print(f"| {holes.__name__} | {rows} | {columns} | {share_of_alarms(tables, rows, columns, holes):.1%} |")
     print("\n| Missing more often for | 100 rows | 300 rows | 1,000 rows |\n|---|---|---|---|")
     for name, holes in CAUSES.items():
-        shares = [f"{share_of_alarms(tables // 10, rows, 6, holes):.0%}" for rows in (100, 300, 1000)]
+        shares = [f"{share_of_alarms(tables // 5, rows, 6, holes):.0%}" for rows in (100, 300, 1000)]
         print(f"| {name} | {' | '.join(shares)} |")
     for rows in (40, 400):
         print(f"Within 1.96 sd of the mean, after {rows} rows: {coverage(rows)}")

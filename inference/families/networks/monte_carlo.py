@@ -88,7 +88,7 @@ class MonteCarlo:
         states = score.labels.states(new.column)
         shape = () if states is None else (len(states),)
         values, errors = torch.empty(2, len(new.values), *shape, dtype=torch.float64)
-        for fillings, _ in score.fill(problem.x, problem.y, new, self._log_mean_row):
+        for fillings in score.fillings(problem.x, problem.y, new, self._log_mean_row):
             length = max(1, FILLINGS_AT_ONCE // (len(self.codes) * fillings.rows.shape[1]))
             log_widths = fillings.log_widths.expand(fillings.rows.shape[:2])
             pieces = (fillings.positions.split(length), fillings.rows.split(length), log_widths.split(length))

@@ -239,7 +239,18 @@ class Determinants(Scoring):
             return {group: log_determinants(scatter) for group, scatter in self._scatters.items()}
 
     def _constants(self, child: int, rows: int) -> Tensor:
-        return self.score.log_constant(child, double(range(self.variables)), rows)[self._sizes]
+        """The part of a local score that no determinant has, for each number of parents."""
+        return self.score.log_constant(child, double(range(self.variables)), rows)
+
+    @once
+    def _constant_changes(self) -> dict[tuple[int, int], Tensor]:
+        """For each child, how that changes with one row more and with one fewer."""
+        changes = {}
+        for child, group in enumerate(self.group_of):
+            rows = len(self.observed[group])
+            for change in (1, -1):
+                changes[child, change] = self._constants(child, max(rows + change, 0)) - self._constants(child, rows)
+        return changes
 
     def _degrees(self, rows: int) -> Tensor:
         return double(self.score.extra_degrees) + rows + self._sizes.double()
@@ -249,7 +260,7 @@ class Determinants(Scoring):
         group = self.group_of[child]
         rows = len(self.observed[group])
         margin, joint = (half.flatten() for half in halves(self._tables[group], child))
-        return self._constants(child, rows) - (self._degrees(rows) * (joint - margin) + joint) / 2
+        return self._constants(child, rows)[self._sizes] - (self._degrees(rows) * (joint - margin) + joint) / 2
 
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         """`GaussianScore.local_of_rows` for every parent set, with no difference of two large scores."""
@@ -259,7 +270,7 @@ class Determinants(Scoring):
         degrees = self._degrees(count + change)
         for child in self._members(group):
             margin, joint = halves(self._tables[group], child)
-            constants = self._constants(child, count + change) - self._constants(child, count)
+            constants = self._constant_changes[child, change][self._sizes]
             constants = constants.view_as(margin) - change * (joint - margin) / 2
             margin, joint = halves(log_ratios, child)
             of_margin = degrees.view_as(constants) / 2

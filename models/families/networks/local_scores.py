@@ -7,7 +7,7 @@ says nothing of how that variable depends on its parents, and is left out of its
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -21,7 +21,7 @@ from epicurus.models.likelihoods.base import BoundLikelihood
 from epicurus.models.logspace import double, log_rising
 from epicurus.models.settings import Parameter, narrow
 
-from .fillings import LogRow, NewRows, Scored, every_state, scored
+from .fillings import Fillings, LogRow, NewRows, Scored, every_state, scored
 from .graphs import NetworkSet, members_of, parents_first
 from .quadrature import Start, integrated
 from .variables import Measurements, States, Variables
@@ -119,6 +119,10 @@ class NetworkScore(BoundLikelihood):
     def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
         """Every new row with the ways to fill it in, whose probabilities add up to that of what is known of it."""
 
+    def fillings(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Iterator[Fillings]:
+        """The same without their probabilities."""
+        return (fillings for fillings, _ in self.fill(x, y, new, log_row))
+
     def prediction(
         self, x: Tensor, y: Tensor | None, x_new: Data, average: Callable[[Tensor], Predictive]
     ) -> Distribution:
@@ -175,7 +179,10 @@ class DiscreteScore(NetworkScore):
         return (joint / margin).log()
 
     def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
-        return scored(every_state(new, self.labels.levels), log_row)
+        return scored(self.fillings(x, y, new, log_row), log_row)
+
+    def fillings(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Iterator[Fillings]:
+        return every_state(new, self.labels.levels)
 
     def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
         """Pólya's urn: a row copies an earlier one with the same parents, or else takes any state with equal chance."""

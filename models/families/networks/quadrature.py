@@ -239,6 +239,9 @@ def _next(job: Job, found: Moments, is_open: Tensor) -> Iterator[Job]:
     scales = variances * (job.degrees - 2) / job.degrees
     # Along an axis whose scale lies between the sharpest and the widest that the grid allows for, nothing changes.
     factors = torch.where(scales < 1, scales.clamp(min=LEAST_SHRINK), (scales / job.stretch**2).clamp(min=1))
+    # Mass that piles up near the edge belongs to a peak that may lie far beyond it.
+    is_beyond = found.mean.norm(dim=1, keepdim=True) > job.reach * job.bend / 2
+    factors = torch.where(is_beyond, factors.clamp(min=1 / LEAST_SHRINK), factors)
     fits = (factors.log().abs().amax(1) < math.log(MISFIT)) & (found.mean.norm(dim=1) < job.stretch)
 
     def along_axes(lengths: Tensor) -> Tensor:

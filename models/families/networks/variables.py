@@ -202,7 +202,7 @@ class Measurements(Variables):
         for j in set(range(len(columns))) - of_categories:
             numbers = scales[j].encode_finite(columns[j], ON_UNUSABLE)
             # Taking out a large offset first keeps the digits of the spread.
-            offset = np.sort(numbers)[len(numbers) // 2].item() if len(numbers) > 1 and j not in constants else 0.0
+            offset = numbers[0].item() if len(numbers) > 1 and j not in constants else 0.0
             units = read_numbers(numbers - offset)
             centres[j] = offset + units.location
             spreads[j] = units.scale

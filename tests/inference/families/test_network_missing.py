@@ -235,6 +235,12 @@ def test_a_sharp_dependence_is_found_although_interventions_blur_it():
     assert prediction.stddev == approx([math.hypot(0.05, of_prior), 1], rel=0.06)
 
 
+def test_a_graph_that_must_ignore_a_sharp_dependence_is_found_far_from_it():
+    table = gaussian_chain(3000).assign(c=lambda t: t["b"] - t["a"])
+    prediction = solve(table, max_parents=0).predict({"a": [-3.0], "b": [3.0]})
+    assert [prediction.mean.item(), prediction.stddev.item()] == approx([table["c"].mean(), table["c"].std()], abs=1e-3)
+
+
 def test_what_cannot_be_summed_out_is_refused_by_its_row():
     table = gaussian_chain(50, 9)
     posterior = solve(table)
