@@ -152,7 +152,7 @@ def integrated(new: NewRows, start: Start, log_row: LogRow) -> Scored:
     for _ in range(MOST_ROUNDS):
         _require_within_reach(new, jobs)
         jobs = [part for job in jobs for part in job.split()]
-        unsettled = []
+        unsettled: list[Job] = []
         for job, (fillings, log_masses) in zip(jobs, scored((_fillings(new, job) for job in jobs), log_row)):
             found = _moments(job, log_masses)
             is_settled = _agree(job, found)
