@@ -112,6 +112,6 @@ def direction_matters(problem: BoundModel, engine: Engine, opposite: Engine) -> 
     supplies = problem.model.space.supplies
     if "label" in supplies and "negations" not in supplies:
         return True
-    inputs = problem.x[:: problem.rows // COMPARED_ROWS + 1]
+    inputs = problem.inputs[:: problem.rows // COMPARED_ROWS + 1]
     chances, others = (narrow(each.predict(inputs), Tensor).softmax(-1) for each in (engine, opposite))
     return not torch.allclose(chances, others.flip(-1), rtol=0, atol=SAME_PROBABILITY)

@@ -9,12 +9,12 @@ from epicurus.models.likelihoods.classes import Dirichlet as Dirichlet
 from epicurus.models.likelihoods.classes import LabelNoise as LabelNoise
 from epicurus.models.likelihoods.classes import NoiseFree as NoiseFree
 from epicurus.models.likelihoods.classes import SizePrinciple as SizePrinciple
+from epicurus.models.likelihoods.custom import Custom as Custom
 from epicurus.models.likelihoods.gamma import Gamma as Gamma
 from epicurus.models.likelihoods.numeric import Bernoulli as Bernoulli
 from epicurus.models.likelihoods.numeric import Binomial as Binomial
 from epicurus.models.likelihoods.numeric import Normal as Normal
 from epicurus.models.likelihoods.numeric import Poisson as Poisson
 from epicurus.models.likelihoods.one_of import OneOf as OneOf
-from epicurus.models.likelihoods.own import Custom as Custom
 
 __all__ = [name for name in dir() if not name.startswith("_")]

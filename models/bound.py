@@ -88,6 +88,8 @@ class BoundModel(Problem[Tensor]):
     baseline: Tensor | None = field(default=None, kw_only=True)
     """What `less` has taken off each row."""
     left_out: pd.DataFrame | None = None
+    own_rows: Tensor | None = field(default=None, kw_only=True)
+    """The cells of each row, where a user's likelihood reads them."""
     bound_likelihood: BoundLikelihood = field(init=False)
 
     def __post_init__(self) -> None:
@@ -102,12 +104,17 @@ class BoundModel(Problem[Tensor]):
         return self.targets
 
     @property
+    def inputs(self) -> Tensor:
+        """The training rows as the likelihood takes them, and as `encode` gives new ones."""
+        return self.x if self.own_rows is None else self.bound_likelihood.with_own_rows(self.x, self.own_rows)
+
+    @property
     def rows(self) -> int:
         return len(self.x)
 
     @property
     def measure(self) -> Measure:
-        measure = self.bound_likelihood.measure(self.x)
+        measure = self.bound_likelihood.measure(self.inputs)
         if self.left_out is None:
             return measure
         subject = f"{measure.subject}, less the rows that lack a value"
@@ -137,7 +144,7 @@ class BoundModel(Problem[Tensor]):
             labels = likelihood.distribution(code_of(h), x)
             return dist.Independent(labels, 1) if likelihood.per_row else labels
 
-        return Pairs(self.x, self.targets, p_y, independent)
+        return Pairs(self.inputs, self.targets, p_y, independent)
 
     def log_likelihood(self, codes: Tensor) -> Tensor:
         """Run the Pyro program with h set to each of `codes` at once, and read the site y."""
@@ -150,7 +157,7 @@ class BoundModel(Problem[Tensor]):
         pairs = self.pairs(codes.__getitem__)
         step = self.bound_likelihood.rows_at_once(self.rows)
         for start in range(0, self.rows, step):
-            x = self.x[start : start + step].to(codes.device)
+            x = pairs.x[start : start + step].to(codes.device)
             y = self.y[start : start + step].to(codes.device)
             with private_run(), poutine.trace() as run, poutine.condition(data={"h": every}):
                 bayes_net(among_codes, replace(pairs, x=x, y=y))
@@ -174,7 +181,7 @@ class BoundModel(Problem[Tensor]):
         return replace(self, baseline=baseline)
 
     def log_rows(self, codes: Tensor) -> Tensor:
-        labels = self.bound_likelihood.distribution(codes, self.x.to(codes.device))
+        labels = self.bound_likelihood.distribution(codes, self.inputs.to(codes.device))
         return self.relative(labels.log_prob(self.y.to(codes.device)))
 
     def allows(self, codes: Tensor) -> Tensor:
@@ -185,7 +192,7 @@ class BoundModel(Problem[Tensor]):
 
     def log_without(self, codes: Tensor) -> Tensor:
         likelihood = self.bound_likelihood
-        x = self.x.to(codes.device)
+        x = self.inputs.to(codes.device)
         if self.baseline is not None and likelihood.per_row:
             return sum_of_others(self.log_rows(codes)) + likelihood.log_unlabelled(codes, x)
         without = likelihood.log_without(codes, x, self.y.to(codes.device))
@@ -193,7 +200,7 @@ class BoundModel(Problem[Tensor]):
 
     def draw_labels(self, codes: Tensor) -> Tensor:
         """Labels for the training inputs, drawn under each hypothesis: hypotheses × rows."""
-        return self.bound_likelihood.distribution(codes, self.x).sample()
+        return self.bound_likelihood.distribution(codes, self.inputs).sample()
 
     def _as_in_training(self, x: Data) -> Data:
         """New rows with the training columns in their order, so that a user's own `encode` may go by position."""
@@ -249,7 +256,10 @@ class BoundModel(Problem[Tensor]):
     def select(self, rows: slice | Tensor) -> Self:
         is_prefix = isinstance(rows, slice) and rows == slice(rows.stop)
         left_out = self._left_out_before(len(self.x[rows])) if is_prefix else None
-        return replace(self, x=self.x[rows], targets=self.y[rows], left_out=left_out)
+        return replace(self, x=self.x[rows], targets=self.y[rows], left_out=left_out, own_rows=self._own_rows(rows))
+
+    def _own_rows(self, rows: slice | Tensor) -> Tensor | None:
+        return None if self.own_rows is None else self.own_rows[rows]
 
     def _left_out_before(self, row: int) -> pd.DataFrame | None:
         """The part of `left_out` that comes before one of the rows that were kept."""
@@ -261,7 +271,7 @@ class BoundModel(Problem[Tensor]):
 
     def observing(self, y: Tensor) -> Self:
         """The same H and prior, with these encoded labels for the first rows."""
-        return replace(self, x=self.x[: len(y)], targets=y)
+        return replace(self, x=self.x[: len(y)], targets=y, own_rows=self._own_rows(slice(len(y))))
 
     def with_prior(self, prior: Prior) -> Self:
         """The same H and data under another prior."""

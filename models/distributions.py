@@ -135,7 +135,7 @@ class WithinSupport(Unchecked):
     def __init__(self, inner: Distribution) -> None:
         self.inner = _unvalidated(inner)
         self.support = inner.support or constraints.real
-        super().__init__(inner.batch_shape)
+        super().__init__(inner.batch_shape, inner.event_shape)
 
     @property
     def mean(self) -> Tensor:
@@ -173,7 +173,7 @@ class PartlyDefined(Unchecked):
     def __init__(self, inner: Distribution, log_defined: Tensor) -> None:
         self.inner = inner
         self.log_defined = log_defined
-        super().__init__(inner.batch_shape)
+        super().__init__(inner.batch_shape, inner.event_shape)
 
     @property
     def mean(self) -> Tensor:
@@ -184,7 +184,8 @@ class PartlyDefined(Unchecked):
         return self.inner.variance
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.inner.sample(torch.Size(sample_shape)).masked_fill(self.log_defined.isneginf(), math.nan)
+        draws = self.inner.sample(torch.Size(sample_shape))
+        return draws.masked_fill(_with_axes(self.log_defined.isneginf(), len(self.event_shape)), math.nan)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.inner.log_prob(value)
@@ -201,11 +202,12 @@ class Stacked(Unchecked):
     def __init__(self, pieces: Sequence[Distribution], order: Tensor, batch_shape: Sequence[int]) -> None:
         self.pieces = pieces
         self.order = order
-        super().__init__(batch_shape)
+        super().__init__(batch_shape, pieces[0].event_shape)
 
-    def _joined(self, ask: Callable[[Distribution], Tensor]) -> Tensor:
-        answers = torch.cat([double(ask(piece)) for piece in self.pieces], -2)[..., self.order, :]
-        return answers.reshape(*answers.shape[:-2], *self.batch_shape)
+    def _joined(self, ask: Callable[[Distribution], Tensor], event: Sequence[int] = ()) -> Tensor:
+        axis = -2 - len(event)
+        answers = torch.cat([double(ask(piece)) for piece in self.pieces], axis).index_select(axis, self.order)
+        return answers.reshape(*answers.shape[:axis], *self.batch_shape, *event)
 
     @property
     def log_defined(self) -> Tensor:
@@ -213,14 +215,14 @@ class Stacked(Unchecked):
 
     @property
     def mean(self) -> Tensor:
-        return self._joined(lambda piece: piece.mean)
+        return self._joined(lambda piece: piece.mean, self.event_shape)
 
     @property
     def variance(self) -> Tensor:
-        return self._joined(lambda piece: piece.variance)
+        return self._joined(lambda piece: piece.variance, self.event_shape)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self._joined(lambda piece: piece.sample(torch.Size(sample_shape)))
+        return self._joined(lambda piece: piece.sample(torch.Size(sample_shape)), self.event_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._joined(lambda piece: piece.log_prob(value))
@@ -249,16 +251,18 @@ class Prediction(Distribution):
         log_prob: Callable[[Tensor], Tensor],
         sample: Callable[[int], Tensor],
         log_defined: Tensor | float = 0.0,
+        event: Sequence[int] = (),
     ) -> None:
         """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows.
 
-        All are given that h has a value on the row, of which `log_defined` is the log probability.
+        All are given that h has a value on the row, of which `log_defined` is the log probability. `event` is the shape
+        of a label that is a vector.
         """
         self.log_defined = log_defined
         self._moments = deferred(moments)
         self._log_prob = deferred(log_prob)
         self._sample = sample
-        super().__init__(torch.Size([rows]), validate_args=False)
+        super().__init__(torch.Size([rows]), torch.Size(event), validate_args=False)
 
     @once
     def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
@@ -303,11 +307,13 @@ class Prediction(Distribution):
         [-2.0]
         """
         labels = torch.tensor(np.asarray(plain(value), dtype=float))
-        labels = labels.expand(*labels.shape[:-1], *self.batch_shape)
+        one = self.batch_shape + self.event_shape
+        in_front = labels.shape[: -len(one)]
+        labels = labels.expand(in_front + one)
         if not labels.numel():
-            return labels
-        each = [self._log_prob(vector) for vector in labels.reshape(-1, labels.shape[-1])]
-        return torch.stack(each).view(labels.shape)
+            return labels.new_zeros(in_front + self.batch_shape)
+        each = [self._log_prob(vector) for vector in labels.reshape(-1, *one)]
+        return torch.stack(each).view(in_front + self.batch_shape)
 
     @computing()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -328,7 +334,7 @@ class Prediction(Distribution):
         >>> posterior.predict([0, 1, 2]).sample((5,)).shape
         torch.Size([5, 3])
         """
-        return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape)
+        return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape, *self.event_shape)
 
     def __repr__(self) -> str:
         try:
@@ -351,26 +357,35 @@ def uncertainty_of(predictive: Predictive) -> Tensor:
     return entropy_of(predictive.log_softmax(-1)) if isinstance(predictive, Tensor) else predictive.variance
 
 
+def _with_axes(by_row: Tensor, axes: int) -> Tensor:
+    """What goes by row, made to broadcast over so many axes of a label that is a vector."""
+    return by_row.reshape((*by_row.shape, *[1] * axes))
+
+
 def mixture_moments(weights: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the variance of a mixture. The components are along the first axis, and the arguments broadcast.
 
     A component of weight zero is left out, even if it has no finite moments.
     """
     shares = weights / weights.sum(0)
+    shares = _with_axes(shares, means.dim() - shares.dim())
     mean = torch.where(shares > 0, shares * means, 0.0).sum(0)
     spreads = variances + (means - mean) ** 2
     return mean, torch.where(shares > 0, shares * spreads, 0.0).sum(0)
 
 
 def mixture(
-    rows: int, components: Callable[[], Components], heavy: Callable[[], Components] | None = None
+    rows: int,
+    components: Callable[[], Components],
+    heavy: Callable[[], Components] | None = None,
+    event: Sequence[int] = (),
 ) -> Prediction:
     """A mixture whose components come in blocks. `heavy()` may leave out components that cannot move a mean."""
 
     def mean_and_variance() -> tuple[Tensor, Tensor]:
-        log_weight, mean, variance = moments(rows, (heavy or components)())
+        log_weight, mean, variance = moments(rows, (heavy or components)(), event)
         if heavy and (log_weight < LEAST_DEFINED).any():
-            _, mean, variance = moments(rows, components())
+            _, mean, variance = moments(rows, components(), event)
         return mean, variance
 
     def log_prob(value: Tensor) -> Tensor:
@@ -378,10 +393,10 @@ def mixture(
         return log_total - log_weight
 
     def sample(n: int) -> Tensor:
-        keys, draws = _sample_by_block(n, rows, (heavy or components)())
-        return _sample_by_block(n, rows, components())[1] if heavy and (keys < LEAST_DEFINED).any() else draws
+        keys, draws = _sample_by_block(n, rows, event, (heavy or components)())
+        return _sample_by_block(n, rows, event, components())[1] if heavy and (keys < LEAST_DEFINED).any() else draws
 
-    return Prediction(rows, mean_and_variance, log_prob, sample)
+    return Prediction(rows, mean_and_variance, log_prob, sample, event=event)
 
 
 def _where_defined(blocks: Components) -> Components:
@@ -394,20 +409,21 @@ def log_weight_defined(rows: int, blocks: Components) -> Tensor:
     return log_sum(torch.stack([log_sum(weights, 0).cpu().expand(rows) for weights, _ in _where_defined(blocks)]), 0)
 
 
-def moments(rows: int, blocks: Components) -> tuple[Tensor, Tensor, Tensor]:
+def moments(rows: int, blocks: Components, event: Sequence[int] = ()) -> tuple[Tensor, Tensor, Tensor]:
     """`log_weight_defined`, and a mixture's mean and variance, which are NaN in a row that has no weight.
 
     Each block is a mixture of its components, and is then mixed with all the blocks before it.
     """
     log_total = double(-math.inf).expand(rows)
-    mean = variance = torch.zeros(rows, dtype=torch.float64)
+    mean = variance = torch.zeros(rows, *event, dtype=torch.float64)
     for log_weights, part in _where_defined(blocks):
         if log_weights.isneginf().all() and rows:
             continue
-        log_own, *own = _mixed(log_weights.cpu(), part.mean.cpu(), part.variance.cpu())
+        means, variances = (each.cpu().expand(len(log_weights), rows, *event) for each in (part.mean, part.variance))
+        log_own, *own = _mixed(log_weights.cpu(), means, variances)
         pairs = zip((log_total, mean, variance), (log_own.expand(rows), *own))
         log_total, mean, variance = _mixed(*map(torch.stack, pairs))
-    unanswered = log_total.isneginf()
+    unanswered = _with_axes(log_total.isneginf(), len(event))
     return log_total, mean.masked_fill(unanswered, math.nan), variance.masked_fill(unanswered, math.nan)
 
 
@@ -428,19 +444,19 @@ def log_density(value: Tensor, blocks: Components) -> Tensor:
     return log_sum(torch.stack(totals), 0)
 
 
-def _sample_by_block(n: int, rows: int, blocks: Components) -> tuple[Tensor, Tensor]:
+def _sample_by_block(n: int, rows: int, event: Sequence[int], blocks: Components) -> tuple[Tensor, Tensor]:
     """The Gumbel-max trick picks each draw's component without seeing them all at once. It gives its keys too."""
     best_keys = torch.full((n, rows), -math.inf, dtype=torch.float64)
-    draws = torch.full_like(best_keys, math.nan)
+    draws = best_keys.new_full((n, rows, math.prod(event)), math.nan)
     for log_weights, part in _where_defined(blocks):
         step = max(1, DRAWS_AT_ONCE // max(math.prod(part.batch_shape), 1))
         for start in range(0, n, step):
             here = slice(start, start + step)
             count = len(draws[here])
-            values = part.sample(torch.Size([count])).double().cpu().reshape(count, len(log_weights), rows)
-            gumbels = -torch.empty_like(values).exponential_().log()
+            values = part.sample(torch.Size([count])).double().cpu().reshape(count, len(log_weights), *draws.shape[1:])
+            gumbels = -torch.empty_like(values[..., 0]).exponential_().log()
             keys, picks = (log_weights.cpu() + gumbels).max(1)
-            picked = values.gather(1, picks[:, None])[:, 0]
-            draws[here] = torch.where(keys > best_keys[here], picked, draws[here])
+            picked = values.take_along_dim(picks[:, None, :, None], 1)[:, 0]
+            draws[here] = torch.where((keys > best_keys[here])[..., None], picked, draws[here])
             best_keys[here] = torch.maximum(best_keys[here], keys)
-    return best_keys, draws
+    return best_keys, draws.view(n, rows, *event)

@@ -145,7 +145,7 @@ class Problem(ABC, Generic[Inputs]):
             predictive = self.predictive(torch.tensor([code], dtype=torch.int64), inputs)
             if isinstance(predictive, Tensor):
                 return predictive[0].cpu()
-            return mixture(len(inputs), lambda: [(double([[0.0]]), predictive)])
+            return mixture(len(inputs), lambda: [(double([[0.0]]), predictive)], event=self.labels.event)
 
         return self.prediction(x, alone)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 import pyro.distributions as dist
@@ -18,6 +19,7 @@ from .bound_union import BoundUnion, UnionParts
 from .data.frames import Data, as_series, listing
 from .errors import EpicurusError, OverBudget, amount
 from .likelihoods.base import Automatic, Likelihood
+from .likelihoods.custom import Custom
 from .model import bayes_net
 from .priors.base import Prior
 from .priors.listed import log_shares
@@ -98,6 +100,11 @@ class Model(ModelParts[SpaceKind]):
                 raise EpicurusError("x is missing: it must be a table with one row per example")
             x = [None] * (0 if y is None else len(as_series(y)))
         likelihood = self.likelihood.resolve(x, y)
+        if isinstance(likelihood, Custom):
+            return likelihood.fitted(partial(self._bind, x), self.space.supplies, x, y)
+        return self._bind(x, likelihood, y)
+
+    def _bind(self, x: Data, likelihood: Likelihood, y: Data | None) -> BoundModel:
         y = likelihood.complete(x, y)
         hypotheses, labels, inputs, targets, left_out = self.space.fix(x, y, self.prior, likelihood, self.positive)
         if targets is not None:

@@ -214,3 +214,11 @@ NUMBER_RULES = {
         ep.Rule("mean({}, {})", halfway, "P", "P"),
     ]
 }
+
+
+def by_position(values, x):
+    """A likelihood whose noise grows with a row's numbers."""
+    numbers = torch.stack(list(x.values()), -1) if isinstance(x, dict) else x
+    return torch.distributions.StudentT(
+        4.0, values, 1 + numbers.reshape(len(numbers), numbers.shape[1:].numel()).abs().sum(1)
+    )

@@ -31,7 +31,7 @@ def average(labels: Labels, rows: int, blocks: Blocks, floor: float) -> Predicti
     def of_numbers(least: float) -> Iterator[tuple[Tensor, Distribution]]:
         return ((weights, narrow(part, Distribution)) for weights, part in blocks(least))
 
-    return mixture(rows, lambda: of_numbers(-math.inf), lambda: of_numbers(floor))
+    return mixture(rows, lambda: of_numbers(-math.inf), lambda: of_numbers(floor), labels.event)
 
 
 def log_average(blocks: Iterable[tuple[Tensor, Predictive]]) -> Tensor:

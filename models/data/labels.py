@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,7 @@ class Labels(ABC):
 
     classes: tuple[Hashable, ...] | None = None
     settled: bool = True
-    shape: ClassVar[tuple[int, ...]] = ()
+    shape: tuple[int, ...] = ()
     """The shape of one encoded label."""
 
     @abstractmethod
@@ -53,9 +53,14 @@ class Labels(ABC):
         """The user's labels as numbers, rows first."""
 
     @property
-    def predicted(self) -> Literal["class", "number", "trial", "row"]:
+    def predicted(self) -> Literal["class", "number", "vector", "trial", "row"]:
         """What a prediction is of. For a network it is a whole row."""
         return "number" if self.classes is None else "class"
+
+    @property
+    def event(self) -> tuple[int, ...]:
+        """The shape of the prediction for one row, where that is numeric."""
+        return self.shape if self.predicted == "vector" else ()
 
     @property
     def measure(self) -> Measure:
@@ -242,6 +247,34 @@ class Amounts(Numbers):
     def log_base(self, y: Tensor) -> Tensor:
         """What turns a density of log y into one of y."""
         return -y.log()
+
+
+@dataclass(frozen=True)
+class Vectors(Labels):
+    """Labels that are each an array of numbers."""
+
+    shape: tuple[int, ...] = ()
+
+    @property
+    def predicted(self) -> Literal["vector"]:
+        return "vector"
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(density=True, detail=self.shape)
+
+    def encode(self, y: Data) -> Tensor:
+        wrong = f"y must hold numbers, with a label of the shape {self.shape} for each row"
+        rows = plain(y)
+        try:
+            values = torch.tensor(np.array(list(map(plain, rows)) if isinstance(rows, list) else rows, np.float64))
+        except (TypeError, ValueError):
+            raise EpicurusError(wrong) from None
+        if values.numel() and values.shape[1:] != self.shape:
+            raise EpicurusError(f"{wrong}, but its shape is {tuple(values.shape)}")
+        if not values.isfinite().all():
+            raise RowError(int((~values.isfinite()).nonzero()[0, 0]), "lacks a number: correct it or drop the row")
+        return values.reshape(len(values), *self.shape)
 
 
 def units_of(labels: Labels) -> Units:

@@ -106,6 +106,14 @@ class BoundLikelihood(ABC):
         """All that must agree for two evidences to be comparable."""
         return replace(self.labels.measure, kind=self.kind)
 
+    def with_own_rows(self, x: Tensor, cells: Tensor) -> Tensor:
+        """The training rows as `encode` gives rows, from their encoding and their cells. Few likelihoods need those."""
+        return x
+
+    def encoded(self, x: Tensor) -> Tensor:
+        """The part of some rows that the hypotheses read."""
+        return x
+
     def rows_at_once(self, rows: int) -> int:
         """How many of so many rows are scored together."""
         return max(min(rows, ROWS_AT_ONCE) if self.per_row else rows, 1)

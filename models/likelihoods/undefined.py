@@ -117,7 +117,9 @@ class WhereDefined(BoundLikelihood):
 
     def _log_defined(self, codes: Tensor, x: Tensor) -> Tensor:
         """0 or -inf, for codes with any axes in front."""
-        defined = self.defined(codes.reshape(-1, codes.shape[-1]), x).reshape(*codes.shape[:-1], len(x))
+        defined = self.defined(codes.reshape(-1, codes.shape[-1]), self.inner.encoded(x)).reshape(
+            *codes.shape[:-1], len(x)
+        )
         return torch.where(defined, double(0.0, x.device), -math.inf)
 
     @property
@@ -136,6 +138,9 @@ class WhereDefined(BoundLikelihood):
 
     def operations(self, rows: int) -> float:
         return 2 * self.inner.operations(rows)
+
+    def with_own_rows(self, x: Tensor, cells: Tensor) -> Tensor:
+        return self.inner.with_own_rows(x, cells)
 
     def encode(self, x: Data) -> Tensor:
         return self.inner.encode(x)

@@ -5,12 +5,13 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.charts.concepts import ConceptChartEngine
 from epicurus.inference.algorithms.charts.engine import ChartEngine
-from epicurus.models.bound import BoundModel
+from epicurus.models.bound import BoundModel, ModelParts
 from epicurus.models.families.grammar.programs import ProgramSet
 from epicurus.models.families.grammar.space import Productions
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree, SizePrinciple
+from epicurus.models.likelihoods.custom import Custom
 from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
-from epicurus.models.likelihoods.own import ClassLikelihood, Custom, NumberLikelihood
+from epicurus.models.likelihoods.own import ClassLikelihood, NumberLikelihood
 from epicurus.models.priors.penalties import PENALTIES
 from epicurus.models.settings import narrow
 
@@ -26,6 +27,12 @@ class GrammarEngine(ChartEngine):
         *(NoiseFree, LabelNoise, SizePrinciple, Custom, ClassLikelihood),
         *(Bernoulli, Binomial, Poisson, Normal, NumberLikelihood),
     )
+
+    @classmethod
+    def objection(cls, model: ModelParts) -> str | None:
+        if isinstance(model.likelihood, Custom) and not model.likelihood.is_of_values_alone:
+            return "the grammar engine takes no Custom likelihood that reads the rows or whose labels are vectors"
+        return super().objection(model)
 
     @staticmethod
     def language_of(problem: BoundModel) -> GrammarLanguage:
