@@ -105,4 +105,5 @@ if __name__ == "__main__":
         seconds, answer = subsets_bms(rscript, 18)
         difference = abs(answer - ours.answer).max()
         print(f"  BMS {seconds:.3g} s; ratio {seconds / ours.seconds:.0f}; largest difference {difference:.1e}")
-    print(f"Subsets of 28 columns: {measure(subsets_ours, 28, repeats=0)}")
+    ours = measure(subsets_ours, 28, repeats=0)
+    print(f"Subsets of 28 columns: {ours}; {2**28 / ours.seconds / 1e6:.0f} million subsets a second")

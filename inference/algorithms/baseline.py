@@ -113,6 +113,7 @@ def keeping_digits(problem: Problem, solve: Callable[[Problem], Engine]) -> Engi
     engine = solve(problem)
     if not engine.takes_baseline or not is_rounded(engine.log_evidence.item(), problem.rows):
         return engine
-    best = torch.tensor(engine.top(1), device=engine.resources.device)
-    baseline = problem.best_rows(best)[0].detach().cpu()
+    with torch.no_grad():
+        best = torch.tensor(engine.top(1), device=engine.resources.device)
+        baseline = problem.best_rows(best)[0].cpu()
     return Rebased(problem, baseline, solve(problem.less(baseline))) if baseline.any() else engine

@@ -38,7 +38,6 @@ class ChartEngine(Engine[Tensor]):
 
     name = "grammar"
     differentiable = True
-    takes_baseline = True
     problem: BoundModel
 
     def __init__(self, problem: BoundModel, resources: Resources) -> None:

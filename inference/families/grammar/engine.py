@@ -22,6 +22,7 @@ class GrammarEngine(ChartEngine):
     """It takes the priors that add up rule by rule, and the likelihoods that depend only on a program's values."""
 
     name = "grammar"
+    takes_baseline = True
     priors = (Productions, *PENALTIES)
     likelihoods = (
         *(NoiseFree, LabelNoise, SizePrinciple, Custom, ClassLikelihood),

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from epicurus.inference.enumeration import Enumeration
 from epicurus.models.bound import BoundModel
+from epicurus.models.families.subsets.factors import factor_of
 from epicurus.models.families.subsets.regression import MATRICES_A_FIT, Fit, SubsetRegression
 from epicurus.models.logspace import double
 from epicurus.models.settings import narrow
@@ -49,7 +50,7 @@ def _mixed(weights: np.ndarray, means: np.ndarray, factors: np.ndarray, noise: f
     weight = weights.sum()
     mean = weights @ means / weight if weight else means[0]
     between = np.sqrt(weights)[:, None] * (means - mean)
-    return Moments(weight, mean, np.linalg.qr(np.vstack([factors, between]), "r"), noise)
+    return Moments(weight, mean, factor_of(double(np.vstack([factors, between]))).numpy(), noise)
 
 
 def moments_of(fit: Fit, weights: np.ndarray, rows: int) -> Moments:
