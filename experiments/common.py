@@ -12,9 +12,9 @@ matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False
 matplotlib.rcParams.update({"figure.constrained_layout.use": True, "axes.titlesize": 11, "legend.fontsize": 9})
 
 
-def show(run, folder="figures", small=False):
+def show(run, folder="figures", small=False, **settings):
     """Run an experiment, print what it found, and save its figure under the name of its script."""
-    findings, figure = run(small)
+    findings, figure = run(small, **settings)
     path = Path(folder, Path(run.__code__.co_filename).stem).with_suffix(".png")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -1,7 +1,7 @@
 """Explicit tables, conjunctions and plain Pyro functions against stock Pyro and NumPyro.
 
 Every contender finds the evidence, the MAP and the prediction for 10 new rows, in float64.
-Usage: python enumeration.py [mushroom.csv]
+Usage: python enumeration.py [mushroom.csv], or python enumeration.py sets for the first race alone
 """
 
 import itertools
@@ -166,6 +166,28 @@ def function_pyro(hypotheses):
     return stock_pyro(hypotheses, *threshold_problem(hypotheses))
 
 
+def sets_ours(form, with_reading):
+    """The 5,050 intervals of the number game, as a dict of sets or as a table. `with_reading` times making the space."""
+    import epicurus as ep
+
+    members = {(low, high): set(range(low, high + 1)) for low in range(100) for high in range(low, 100)}
+    if form == "table":
+        members = np.array([[number in each for number in range(100)] for each in members.values()])
+    made = ep.Explicit(members)
+
+    def work():
+        model = ep.Model(ep.Explicit(members) if with_reading else made, None, ep.likelihoods.SizePrinciple())
+        return summary(ep.infer(model, [16, 23, 19, 20]), range(100))
+
+    return work
+
+
+def race_sets():
+    for title, with_reading in (("", False), (", with making the space", True)):
+        ours, table = (measure(sets_ours, form, with_reading, repeats=19) for form in ("sets", "table"))
+        race(f"A dict of 5,050 sets, predicting 100 inputs{title}", ours, **{"the same as a table": table})
+
+
 def race(title, ours, **peers):
     """Print the timings, once each peer's answer is seen to be ours."""
     print(f"{title}\n  epicurus: {ours}")
@@ -175,6 +197,9 @@ def race(title, ours, **peers):
 
 
 if __name__ == "__main__":
+    race_sets()
+    if sys.argv[1:] == ["sets"]:
+        sys.exit()
     for kind in ("labels", "probabilities"):
         peers = {"Pyro": measure(table_pyro, kind, repeats=1), "NumPyro": measure(table_numpyro, kind)}
         race(f"Table of {kind}, 10^5 × 1,000", measure(table_ours, kind, repeats=9), **peers)

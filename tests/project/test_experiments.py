@@ -64,3 +64,10 @@ def test_infeasible(findings):
     *_, trees, disagreement = findings("e8_infeasible")
     assert trees["largest |H|"] > 1e20
     assert disagreement < 1e-9
+
+
+def test_fitting_ratings(findings):
+    fitted, truth, correlation_before, _, correlation, error = findings("e9_fitting_ratings")
+    assert fitted == approx(truth, rel=0.25)
+    assert correlation > correlation_before
+    assert error < 0.025  # The ratings were simulated with noise of 0.02.

@@ -1,4 +1,4 @@
-"""Many small sets, turned into one table of bits, so that no set is asked about a row in Python."""
+"""Small sets, turned into one table of bits, so that no set is asked about a row in Python."""
 
 import itertools
 from collections.abc import Collection, Hashable, Sequence
@@ -21,9 +21,8 @@ from .tables import BitTable
 
 PLAIN_SETS = (set, frozenset, range, type({}.keys()))
 """Those whose members are just what they list. A subclass may decide membership in its own way."""
-FEWEST_SETS = 32
 MOST_MEMBERS_A_SET = 2000
-"""With fewer sets, or larger ones on average, it is quicker to ask each about the rows than to read all of it."""
+"""With larger sets on average, it is quicker to ask each about the rows than to read all of it."""
 MOST_CELLS = 250_000_000
 """Sets × different members. Each is a byte while the table is made."""
 
@@ -44,7 +43,7 @@ def as_memberships(members: Sequence[object]) -> Memberships | None:
     """The hypotheses as one table, if they are all sets and that is quicker."""
     sets = [member for member in members if isinstance(member, Collection) and type(member) in PLAIN_SETS]
     lengths = list(map(len, sets))
-    if len(sets) < max(len(members), FEWEST_SETS) or sum(lengths) > MOST_MEMBERS_A_SET * len(sets):
+    if len(sets) < len(members) or sum(lengths) > MOST_MEMBERS_A_SET * len(sets):
         return None
     columns = {member: column for column, member in enumerate(set().union(*sets))}
     if len(sets) * len(columns) > MOST_CELLS:

@@ -26,6 +26,9 @@ from .named import Named, TableSet, TrackedTable
 from .sets import Memberships, SetTable, as_memberships
 from .tables import Table, kept
 
+MOST_REREAD = 200
+"""Up to so many sets are read afresh for each problem. More are read once, when the space is made."""
+
 
 @dataclass(frozen=True, eq=False)
 class Explicit(Space):
@@ -42,7 +45,7 @@ class Explicit(Space):
 
         `infer` copies all of these but the functions, and a table of over 250 MB that is not all zeros and ones. If
         such a table changes afterwards, its posterior refuses any query that would read a changed row.
-        A dict of arrays, or of many sets, is read once, when the space is made.
+        A dict of arrays, or of over 200 sets, is read once, when the space is made.
     sizes : list or dict, optional
         One number for each hypothesis, in order or by name. `Complexity` penalises it, and `DescriptionLength` takes
         it as bits.
@@ -78,7 +81,7 @@ class Explicit(Space):
         if isinstance(members, Mapping):
             names = pd.Index(list(members), dtype=object, tupleize_cols=False)
             table = _as_one_table(list(members.values()))
-            sets = as_memberships(list(members.values()))
+            sets = as_memberships(list(members.values())) if len(members) > MOST_REREAD else None
         elif isinstance(members, np.ndarray | pd.DataFrame) and members.ndim == 2:
             table = np.require(members, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
             names = members.index if isinstance(members, pd.DataFrame) else pd.RangeIndex(len(table))
@@ -135,8 +138,9 @@ class Explicit(Space):
         """With `numbers`, they give values and not labels."""
         sizes = double(np.zeros(len(self.names)) if self.sizes is None else self.sizes)
         domain = Listed.of(self.domain)
-        if self._sets is not None:
-            return SetTable(self.names, sizes, numbers, self._sets, domain)
+        sets = as_memberships(list(self._by_name.values())) if self._by_name else self._sets
+        if sets is not None:
+            return SetTable(self.names, sizes, numbers, sets, domain)
         if self._table is None:
             return FunctionSet(self.names, sizes, numbers, self._by_name, self.vectorized, x, domain)
         if self._tensor is None:

@@ -26,7 +26,10 @@ SPACES = {
     "functions": ep.Explicit(RULES, domain=NUMBERS),
     "vectorized": ep.Explicit(RULES, vectorized=True, domain=set(NUMBERS)),
     "sets that reach beyond the domain": ep.Explicit(SETS, domain=np.array(NUMBERS)),
-    "many sets": ep.Explicit({(name, i): own for i in range(9) for name, own in SETS.items()}, domain=NUMBERS),
+    "many sets": ep.Explicit({(name, i): own for i in range(51) for name, own in SETS.items()}, domain=NUMBERS),
+    "huge ranges": ep.Explicit(
+        dict(zip(RULES, [range(0, 10**12, 2), range(5), range(0, 10**12, 3), range(0)])), domain=NUMBERS
+    ),
     "a table": ep.Explicit(pd.DataFrame(COVERS, columns=NUMBERS)),
     "a wider table": ep.Explicit(np.array([[rule(n) for n in range(30)] for rule in RULES.values()]), domain=NUMBERS),
 }
@@ -109,9 +112,9 @@ MEMBERS = st.sampled_from([0, 1, 2, 3.5, "a", "b", (1, 2)])
 
 
 @given(
-    st.lists(st.frozensets(MEMBERS), min_size=32, max_size=40), st.lists(st.tuples(MEMBERS, st.booleans()), max_size=4)
+    st.lists(st.frozensets(MEMBERS), min_size=1, max_size=9), st.lists(st.tuples(MEMBERS, st.booleans()), max_size=4)
 )
-def test_many_sets_are_the_same_as_asking_each(sets, examples):
+def test_sets_in_a_table_are_the_same_as_asking_each(sets, examples):
     x, y = [row for row, _ in examples], [label for _, label in examples]
     spaces = ep.Explicit(dict(enumerate(sets))), ep.Explicit({i: own.__contains__ for i, own in enumerate(sets)})
     ours, asked = (ep.infer(ep.Model(space, None, like.LabelNoise(0.1)), x, y) for space in spaces)
