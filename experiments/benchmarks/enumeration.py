@@ -167,7 +167,7 @@ def function_pyro(hypotheses):
 
 
 def sets_ours(form, with_reading):
-    """The 5,050 intervals of the number game, as a dict of sets or as a table. `with_reading` times making the space."""
+    """The number game's 5,050 intervals, as a dict of sets or as a table. `with_reading` times making the space."""
     import epicurus as ep
 
     members = {(low, high): set(range(low, high + 1)) for low in range(100) for high in range(low, 100)}
