@@ -71,11 +71,18 @@ class AsNumbers(Reading):
     low: float = -math.inf
     high: float = math.inf
 
-    def defined(self, values: Tensor) -> Tensor:
+    def _within(self, values: Tensor) -> Tensor:
         return (values >= max(self.low, -LARGEST_VALUE)) & (values <= min(self.high, LARGEST_VALUE))
 
+    def _has_all(self, values: Tensor) -> bool:
+        """One pass shows that all are defined, as they usually are."""
+        return not values.numel() or bool(self._within(torch.stack(values.aminmax())).all())
+
+    def defined(self, values: Tensor) -> Tensor:
+        return torch.ones_like(values, dtype=torch.bool) if self._has_all(values) else self._within(values)
+
     def outputs(self, values: Tensor) -> Tensor:
-        return torch.where(self.defined(values), values, STAND_IN)
+        return values if self._has_all(values) else torch.where(self._within(values), values, STAND_IN)
 
 
 @dataclass(frozen=True)
@@ -117,10 +124,10 @@ class WhereDefined(BoundLikelihood):
 
     def _log_defined(self, codes: Tensor, x: Tensor) -> Tensor:
         """0 or -inf, for codes with any axes in front."""
-        defined = self.defined(codes.reshape(-1, codes.shape[-1]), self.inner.encoded(x)).reshape(
-            *codes.shape[:-1], len(x)
-        )
-        return torch.where(defined, double(0.0, x.device), -math.inf)
+        defined = self.defined(codes.reshape(-1, codes.shape[-1]), self.encoded(x))
+        zero = double(0.0, x.device)
+        log_defined = zero.expand(defined.shape) if defined.all() else torch.where(defined, zero, -math.inf)
+        return log_defined.reshape(*codes.shape[:-1], len(x))
 
     @property
     def kind(self) -> str:

@@ -23,13 +23,12 @@ from .numbering import Numbering
 
 WORDS_AT_ONCE = 1 << 15
 """Few enough to stay in the cache, and for torch to use one thread."""
-OPERATIONS_A_BLOCK = 1e5
+OPERATIONS_A_BLOCK = 5e4
 BYTES_A_BLOCK = 500
 BYTES_AN_EDGE = 4
-BYTES_A_CELL = 80
+BYTES_A_CELL = 90
 """For its place in the search, and its entries in the sums."""
-BYTES_A_WORD = 16
-"""A cell's words are copied once."""
+BYTES_A_WORD = 8
 MOST_EDGES = 2**31 - 1
 """In one level, as its cells are numbered in int32."""
 MOST_PROGRAMS = 1e300
@@ -112,14 +111,26 @@ class Chart:
     def root_sizes(self) -> np.ndarray:
         return np.concatenate([np.full(len(level), level.size, np.int16) for level in self._root_levels])
 
-    @once
-    def root_words(self) -> np.ndarray:
-        return np.vstack([level.words for level in self._root_levels])
+    def root_words(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """The values of the roots at some positions; by default, of them all."""
+        levels = self._root_levels
+        if chosen is None:
+            return np.vstack([level.words for level in levels])
+        starts = np.cumsum([0, *map(len, levels)])
+        ends = [chosen.min(initial=starts[-1] - 1), chosen.max(initial=0)]
+        first, last = np.searchsorted(starts, ends, "right") - 1
+        if first == last:
+            return levels[first].words.take(chosen - starts[first], 0)
+        words = np.empty((len(chosen), levels[0].words.shape[1]), np.uint64)
+        for position in range(first, last + 1):
+            here = np.flatnonzero((starts[position] <= chosen) & (chosen < starts[position + 1]))
+            words[here] = levels[position].words.take(chosen[here] - starts[position], 0)
+        return words
 
     @once
-    def log_counts(self) -> np.ndarray:
-        """The log of each cell's number of programs."""
-        return np.log(self.totals(np.ones(len(self.points.language.derivations.productions))))
+    def counts(self) -> np.ndarray:
+        """Each cell's number of programs, as a float."""
+        return self.totals(np.ones(len(self.points.language.derivations.productions)))
 
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """For each cell, the sum over its programs of the product of their productions' weights."""
@@ -152,7 +163,7 @@ class Chart:
             raise OverBudget(f"{limit.job} needs more than 2^31 combinations of smaller programs: {SMALLER}")
         if step.operations > max(LONG_STEP, self.cost.operations / 2):
             self._look_ahead(lengths, limit)
-        cells = Numbering(self.points.width(symbol))
+        cells = Numbering(self.points.width(symbol), step.memory / BYTES_AN_EDGE)
         blocks = []
         for number, keys, is_mirrored in ways:
             children = tuple(by_key[key] for key in keys)
@@ -162,7 +173,7 @@ class Chart:
                 targets.reshape(-1)[chunk] = cells.add(words)
                 limit.check(cost.plus(cost_of_cells(cells)))
             blocks.append(Block(number, children, is_mirrored, targets))
-        level = Level(symbol, size, len(self), cells.rows, tuple(blocks))
+        level = Level(symbol, size, len(self), cells.finished(), tuple(blocks))
         return Chart(self.points, (*self.levels, level), cost.plus(cost_of_cells(cells)))
 
     def _look_ahead(self, known: Mapping[tuple[int, int], int], limit: Limit) -> None:
@@ -224,7 +235,7 @@ def cost_of_block(edges: int, operations_each: float) -> Cost:
 
 
 def cost_of_cells(cells: Numbering) -> Cost:
-    return Cost(0.0, cells.count * (BYTES_A_CELL + BYTES_A_WORD * cells.rows.shape[1]))
+    return Cost(0.0, cells.count * (BYTES_A_CELL + BYTES_A_WORD * cells.width))
 
 
 def edges_at_once(points: Points, number: int) -> int:

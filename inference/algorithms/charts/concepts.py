@@ -36,15 +36,16 @@ class ConceptChartEngine(ErrorCounting, ChartEngine):
         return narrow(likelihood.inner if isinstance(likelihood, WhereDefined) else likelihood, Noise)
 
     def count_errors(self) -> Tensor:
-        return count_errors(self.chart.root_words, self.scorer.point_of_row, self.problem.y.numpy())
+        return count_errors(self.chart.root_words(), self.scorer.point_of_row, self.problem.y.numpy())
 
     def fit(self) -> Tensor:
-        if self.chart.points.undefined(self.chart.root_words) is not None:
+        points = self.chart.points
+        if points.has_undefined_bools and points.undefined(self.chart.root_words()) is not None:
             raise Declined("some programs are undefined on a row")
         return self.by_errors[self.errors]
 
     def survived(self) -> int:
-        return rows_survived(self.chart.root_words[self._allowed], self.scorer.point_of_row, self.problem.y.numpy())
+        return rows_survived(self.chart.root_words(self._allowed), self.scorer.point_of_row, self.problem.y.numpy())
 
     def split_by_errors(self, log_tables: Sequence[Tensor], x: Tensor, log_floor: float) -> list[Tensor]:
         tables = torch.stack(list(log_tables))
@@ -52,7 +53,7 @@ class ConceptChartEngine(ErrorCounting, ChartEngine):
         result = torch.zeros(len(tables), 2, len(x), dtype=torch.float64)
         for view in self.views(x, log_terms, log_floor - NEGLIGIBLE):
             points = view.said.chart.points
-            words = view.said.chart.root_words.take(view.said.roots, 0)
+            words = view.said.chart.root_words(view.said.roots)
             log_weights = view.log_masses + tables[:, self.errors[view.origins]]
             by_point = log_totals_by_bit(words, log_weights, len(points))
             undefined = points.undefined(words)

@@ -27,7 +27,7 @@ from .language import Language
 from .refining import View, views
 from .scoring import Scorer
 from .spelling import best_programs, drawn_programs
-from .sums import Flows, Sums
+from .sums import Sums
 
 
 class ChartEngine(Engine[Tensor]):
@@ -131,18 +131,13 @@ class ChartEngine(Engine[Tensor]):
 
     def by_size(self) -> tuple[Tensor, Tensor, Tensor]:
         sizes, starts = np.unique(self.chart.root_sizes, return_index=True)
-        log_counts = torch.from_numpy(self.chart.log_counts[self.chart.roots])
+        log_counts = torch.from_numpy(self.chart.counts[self.chart.roots]).log()
         by_level = torch.stack([log_counts, log_counts + self.log_fits.detach()]).tensor_split(starts[1:].tolist(), 1)
         totals = torch.stack([level.logsumexp(1) for level in by_level], 1)
         return double(sizes), totals[0], totals[1]
 
-    @once
-    def flows(self) -> Flows:
-        """Under the posterior."""
-        return self.sums.flows(self.log_chances.exp().numpy())
-
     def entropy(self) -> float:
-        return entropy_of(self.log_chances).item() + self.flows.entropy
+        return entropy_of(self.log_chances).item() + self.sums.entropy(self.log_chances.exp().numpy())
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         cells = self.chart.roots[draw(self.log_chances.numpy(), n, generator)]

@@ -34,7 +34,12 @@ class Groups(NamedTuple):
 
 
 def of_chart(engine: ChartEngine) -> Groups:
-    return Groups(engine.chart.root_words, engine.log_chances.exp().numpy(), engine.chart.root_sizes, engine.best_in)
+    chances = engine.log_chances.exp().numpy()
+    roots = np.flatnonzero(chances)
+    chart = engine.chart
+    return Groups(
+        chart.root_words(roots), chances[roots], chart.root_sizes[roots], lambda at: engine.best_in(roots[at])
+    )
 
 
 def by_listing(engine: Engine, words_of: Callable[[Tensor], np.ndarray], cells: int) -> Groups:

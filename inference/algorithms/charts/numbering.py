@@ -2,46 +2,40 @@
 
 import numpy as np
 
+from . import words
+
 SLOTS_A_ROW = 2
 """At least half the slots stay empty, so that a search ends soon."""
-BYTES_A_WORD = 8
+MOST_RESERVED = 1 << 27
+"""Words of address space taken at the start. Memory is used only as they are written, and then nothing is copied."""
 
 
 class Numbering:
-    """Rows are numbered in the order in which they first come."""
+    """Rows are numbered in the order in which they first come. At most `most` will."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, most: float) -> None:
+        self.width = width
         self.count = 0
-        self._known = np.empty((0, width), np.uint64)
+        self._known = np.empty((int(min(most, MOST_RESERVED // width)), width), np.uint64)
         self._slots = np.zeros(0, np.uint64)
-        self._keys = _keys(width)
-
-    @property
-    def rows(self) -> np.ndarray:
-        """The distinct rows so far."""
-        return self._known[: self.count]
+        self._keys = words.multipliers(width)
 
     def add(self, rows: np.ndarray) -> np.ndarray:
         """The number of each of these rows."""
-        from .kernels import number_rows
+        from .kernels import move_slots, number_rows
 
-        if self.count + len(rows) > len(self._known):
-            self._make_room(2 * self.count + len(rows))
+        needed = self.count + len(rows)
+        if needed > len(self._known):
+            self._known.resize((needed + self.count // 4, self.width), refcheck=False)
+        if SLOTS_A_ROW * needed > len(self._slots):
+            old = self._slots
+            self._slots = np.zeros(2 * SLOTS_A_ROW * needed, np.uint64)
+            move_slots(old, self._slots)
         numbers = np.empty(len(rows), np.int32)
         self.count = number_rows(np.ascontiguousarray(rows), self._keys, self._slots, self._known, self.count, numbers)
         return numbers
 
-    def _make_room(self, capacity: int) -> None:
-        from .kernels import move_slots
-
-        known = np.empty((capacity, self._known.shape[1]), np.uint64)
-        known[: self.count] = self.rows
-        self._known = known
-        slots = np.zeros(SLOTS_A_ROW * capacity, np.uint64)
-        move_slots(self._slots, slots)
-        self._slots = slots
-
-
-def _keys(width: int) -> np.ndarray:
-    """An odd multiplier for each word of a row."""
-    return np.random.PCG64(0).random_raw(width) | np.uint64(1)
+    def finished(self) -> np.ndarray:
+        """The distinct rows. No more can be added."""
+        self._known.resize((self.count, self.width), refcheck=False)
+        return self._known

@@ -99,11 +99,11 @@ def _refined(coarse: Chart, is_kept: np.ndarray, points: Points, limit: Limit) -
         usable = [block for block in level.blocks if all(child in parts for child in block.children)]
         if not (kept.any() and usable):
             continue
-        for block in usable:
-            candidates = np.prod([len(parts[child].origins) for child in block.children], dtype=float)
-            cost = cost.plus(cost_of_block(int(candidates), OPERATIONS_TO_LOOK_UP))
+        candidates = [math.prod(len(parts[child].origins) for child in block.children) for block in usable]
+        for each in candidates:
+            cost = cost.plus(cost_of_block(each, OPERATIONS_TO_LOOK_UP))
         limit.check(cost)
-        cells = Numbering(1 + points.width(level.symbol))
+        cells = Numbering(1 + points.width(level.symbol), sum(candidates))
         blocks = []
         for block in usable:
             children = [parts[child] for child in block.children]
@@ -115,8 +115,9 @@ def _refined(coarse: Chart, is_kept: np.ndarray, points: Points, limit: Limit) -
                 limit.check(cost.plus(cost_of_cells(cells)))
             blocks.append(block._replace(children=tuple(child.level for child in children), targets=targets))
         if cells.count:
-            fine = Level(level.symbol, level.size, count, np.ascontiguousarray(cells.rows[:, 1:]), tuple(blocks))
-            parts[level] = _Parts(fine, cells.rows[:, 0].astype(np.int64))
+            rows = cells.finished()
+            fine = Level(level.symbol, level.size, count, np.ascontiguousarray(rows[:, 1:]), tuple(blocks))
+            parts[level] = _Parts(fine, rows[:, 0].astype(np.int64))
             cost = cost.plus(cost_of_cells(cells))
             count += cells.count
     origins = np.concatenate([level.first + own.origins for level, own in parts.items() if level.symbol == 0])

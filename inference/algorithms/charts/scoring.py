@@ -35,7 +35,7 @@ class Said(NamedTuple):
 
     def values(self) -> Tensor:
         """Cells × rows, with NaN for undefined."""
-        values = self.chart.points.values(0, self.chart.root_words.take(self.roots, 0))
+        values = self.chart.points.values(0, self.chart.root_words(self.roots))
         is_every_point = len(self.points) == values.shape[1] and (np.diff(self.points) == 1).all()
         return values if is_every_point else torch.from_numpy(values.numpy().take(self.points, 1))
 

@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.models.data.scales import LARGEST_EXACT_INTEGER
+
 from .chart import Chart, sides
 
 WIDEST_PLAIN_SUM = 600
@@ -67,7 +69,7 @@ class Sums:
         from .kernels import add_logs
 
         if self._even is not None:
-            return self._even + self.chart.log_counts
+            return self._even + np.log(self.chart.counts)
         chart = self.chart
         largest = max(level.size for level in chart.levels)
         nodes = 2 * largest  # No program has more productions.
@@ -113,6 +115,12 @@ class Sums:
                     flows[child.cells] += block.orders * own
         return Flows(flows, by_production, entropy)
 
+    def entropy(self, chances: np.ndarray) -> float:
+        """That of the program within its root, given the roots' probabilities."""
+        if self._even is None:
+            return self.flows(chances).entropy
+        return float(chances @ np.log(self.chart.counts[self.chart.roots]))
+
     def best(self) -> np.ndarray:
         """The greatest log weight of a program in each cell."""
         from .kernels import raise_best
@@ -132,10 +140,12 @@ class Sums:
         It is counted modulo several numbers, which the Chinese remainder theorem joins.
         """
         cells = self.chart.roots[chosen]
-        most = 2 * np.exp(self.chart.log_counts[cells]).sum()
+        in_all = self.chart.counts[cells].sum()
+        if self._even is not None and in_all < LARGEST_EXACT_INTEGER:
+            return int(in_all)
         total, known_modulo = 0, 1
         for modulus in _coprime_moduli():
-            if known_modulo > most:
+            if known_modulo > 2 * in_all:
                 break
             counts = self._counts(best, modulus)[cells]
             # Summed in halves, which cannot overflow.

@@ -37,15 +37,25 @@ def as_words(rows: Tensor) -> np.ndarray:
     return packed(rows.numpy()) if rows.dtype == torch.bool else rows.contiguous().numpy().view(np.uint64)
 
 
+def multipliers(width: int) -> np.ndarray:
+    """An odd number for each word of a row, with which to hash it."""
+    return np.random.PCG64(0).random_raw(width) | np.uint64(1)
+
+
 def distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, in order, and each row's number among those."""
-    numbers = np.zeros(len(words), np.int64)
-    for place, column in enumerate(words.T):
-        codes, _ = pd.factorize(column)
-        numbers = pd.factorize(numbers * len(words) + codes)[0] if place else codes
-    first = np.empty(numbers.max(initial=-1) + 1, np.int64)
-    first[numbers[::-1]] = np.arange(len(words))[::-1]
-    return first, numbers
+    words = words.view(np.uint64)
+    # A float's low bits are often all zero, so its high ones are folded in before multiplying.
+    numbers, _ = pd.factorize((words ^ words >> np.uint64(WORD_BITS // 2)) @ multipliers(words.shape[1]))
+    if not np.array_equal(words, words[_firsts(numbers)[numbers]]):  # Different rows have the same hash.
+        for column in words.T:
+            numbers, _ = pd.factorize(numbers * len(words) + pd.factorize(column)[0])
+    return _firsts(numbers), numbers
+
+
+def _firsts(numbers: np.ndarray) -> np.ndarray:
+    """Where each number first comes, of some that come in the order 0, 1, 2 and so on."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
 def find_rows(points: Tensor, x: Tensor) -> np.ndarray:

@@ -15,7 +15,7 @@ from .tables import MOST_COUNTED, MOST_POINTS, operations_a_size, points_for
 USUAL_SIZE = 16
 """Enough for any function of four inputs. Parity needs them all."""
 USUAL_WORK = 1e9
-USUAL_WORK_AS_A_GRAMMAR = 4e8
+USUAL_WORK_AS_A_GRAMMAR = 4.5e8
 """Less, because each new row may need the sum again."""
 
 

@@ -40,7 +40,7 @@ class GrammarEngine(ChartEngine):
         return GrammarLanguage(narrow(problem.hypotheses, ProgramSet))
 
     def tally(self) -> Tensor:
-        return torch.from_numpy(self.flows.by_production)
+        return torch.from_numpy(self.sums.flows(self.log_chances.exp().numpy()).by_production)
 
 
 class ConceptEngine(ConceptChartEngine, GrammarEngine):

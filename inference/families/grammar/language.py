@@ -49,7 +49,7 @@ class GrammarLanguage(Language):
         if not (0 < len(children) <= MOST_TABULATED and {symbol, *children} <= self.booleans):
             return None
         combinations = double(list(itertools.product([0, 1], repeat=len(children))))
-        outputs = self.programs.meanings.apply(number, combinations.T.contiguous().unbind())
+        outputs = self.programs.meanings.apply(number, [column.clone() for column in combinations.T])
         return None if outputs.isnan().any() else TruthTable(outputs.bool().tolist())
 
     def leaves(self, x: Tensor) -> dict[int, Tensor]:

@@ -78,8 +78,7 @@ class Meanings:
         kinds = [self.kinds[child] for child in self.syntax.productions[number].children]
         dtypes = ", ".join(str(kind.dtype).removeprefix("torch.") for kind in kinds)
         advice = f"Its function gets one tensor for each child ({dtypes}), with many rows in each"
-        # Copies, since a function may change its arguments in place.
-        arguments = [held.to(kind.dtype, copy=True) for held, kind in zip(children, kinds)]
+        arguments = [held.to(kind.dtype) for held, kind in zip(children, kinds)]
         return run(self.syntax.rules[number], arguments, advice)
 
     def check_row_by_row(self) -> None:
@@ -88,7 +87,7 @@ class Meanings:
             trial = self._trial(children)
             if not children or not len(trial[0]):
                 continue
-            together = self._run(number, trial).held
+            together = self._run(number, [held.clone() for held in trial]).held
             for chosen in [*([row] for row in range(TRIED_ALONE)), list(range(EXAMPLES - 1, 0, -2))]:
                 if not agree(self._run(number, [held[chosen] for held in trial]).held, together[chosen]):
                     raise self.syntax.rules[number].error(
@@ -97,7 +96,10 @@ class Meanings:
                     )
 
     def apply(self, number: int, children: Sequence[Tensor]) -> Tensor:
-        """A rule's value from its children's, which are flat tensors. It is undefined wherever one of them is."""
+        """A rule's value from its children's, which are flat tensors. It is undefined wherever one of them is.
+
+        The function may change them in place.
+        """
         undefined = None
         defined = list(children)
         for place, symbol in enumerate(self.syntax.productions[number].children):

@@ -249,7 +249,7 @@ def test_the_two_zeros_are_one_and_rounding_merges_nothing():
 def test_merging_does_not_trust_the_hash(monkeypatch):
     model, x, y = ep.Model(mixed("N", 6), None, like.Normal(1.0)), [1, 2, 5], [2.0, 1.0, 3.0]
     expected = ep.infer(model, x, y).log_evidence
-    monkeypatch.setattr("epicurus.inference.algorithms.charts.numbering._keys", lambda n: np.zeros(n, np.uint64))
+    monkeypatch.setattr("epicurus.inference.algorithms.charts.words.multipliers", lambda n: np.zeros(n, np.uint64))
     assert ep.infer(model, x, y).log_evidence == expected
 
 
