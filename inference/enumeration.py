@@ -8,12 +8,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction, Predictive
 from epicurus.models.errors import EpicurusError, ImpossibleData, amount
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.undefined import MayBeUndefined
 from epicurus.models.logspace import double, entropy_of, log_add, log_sum
 from epicurus.models.problem import Inputs, Problem
+from epicurus.models.settings import narrow
 
 from .algorithms.averaging import average, draw, mean_uncertainty
 from .algorithms.cutoffs import LIGHT, RARE_CLASS, UNDERFLOW
@@ -291,13 +293,13 @@ class Enumeration(Engine[Inputs]):
 
     def log_defined(self, inputs: Inputs) -> Tensor:
         """For each row, the log posterior probability that h has a value there."""
-        hypotheses = self.hypotheses
-        if not (isinstance(hypotheses, MayBeUndefined) and isinstance(inputs, Tensor)):
+        if not isinstance(self.hypotheses, MayBeUndefined):
             return torch.zeros(len(inputs), dtype=torch.float64)
-        cells = self.problem.cells + len(inputs) * hypotheses.width
+        problem = narrow(self.problem, BoundModel)
+        cells = problem.cells + len(inputs) * self.hypotheses.width
         batches = self.weighted(-math.inf, cells, "Predicting")
         terms = (
-            torch.where(hypotheses.defined(self.codes(index), inputs.to(weights.device)), weights[:, None], -math.inf)
+            torch.where(problem.defined(self.codes(index), narrow(inputs, Tensor)), weights[:, None], -math.inf)
             for index, weights in batches
         )
         return log_sum(torch.stack([log_sum(each, 0).cpu() for each in terms]), 0)

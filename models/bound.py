@@ -184,11 +184,15 @@ class BoundModel(Problem[Tensor]):
         labels = self.bound_likelihood.distribution(codes, self.inputs.to(codes.device))
         return self.relative(labels.log_prob(self.y.to(codes.device)))
 
+    def defined(self, codes: Tensor, x: Tensor) -> Tensor:
+        """Where each hypothesis has a value on some encoded rows: hypotheses × rows. Only a program may have none."""
+        if isinstance(self.hypotheses, MayBeUndefined):
+            return self.hypotheses.defined(codes, self.bound_likelihood.encoded(x).to(codes.device))
+        return torch.ones(len(codes), len(x), dtype=torch.bool, device=codes.device)
+
     def allows(self, codes: Tensor) -> Tensor:
-        """Labels that share an unknown noise are all possible, wherever the hypothesis has a value."""
-        if isinstance(self.hypotheses, MayBeUndefined) and not self.bound_likelihood.per_row:
-            return self.hypotheses.defined(codes, self.x.to(codes.device))
-        return super().allows(codes)
+        """Labels that share an unknown parameter are all possible, wherever the hypothesis has a value."""
+        return super().allows(codes) if self.bound_likelihood.per_row else self.defined(codes, self.x)
 
     def log_without(self, codes: Tensor) -> Tensor:
         likelihood = self.bound_likelihood

@@ -15,6 +15,7 @@ from epicurus.models.errors import EpicurusError, ImpossibleData
 from epicurus.models.likelihoods.classes import SizePrinciple
 from epicurus.models.likelihoods.domain import Domain, Listed, OfSets, domain_of
 from epicurus.models.likelihoods.noise import StrongSampling
+from epicurus.models.likelihoods.undefined import unwrapped
 from epicurus.models.logspace import double
 from epicurus.models.settings import narrow
 from epicurus.models.specification import Model, Union
@@ -92,7 +93,7 @@ class OfExamples(Task):
             for part, where, own in problem.hypotheses.by_part(codes):
                 positions[where] = self._draw_under(as_model(problem.parts[part]), own, rows)
             return positions
-        sampling = narrow(problem.bound_likelihood, StrongSampling)
+        sampling = narrow(unwrapped(problem.bound_likelihood), StrongSampling)
         domain = self.domains[id(problem)]
         covered = domain.draw_covered(sampling.hypotheses, codes, rows, self.x)
         is_outlier = torch.rand(covered.shape, dtype=torch.float64) < double(sampling.outliers)
@@ -138,6 +139,6 @@ def _with_examples(problem: Bound, examples: Data, rows: int) -> Bound:
     if isinstance(problem, BoundUnion):
         return replace(problem, parts=[_with_examples(as_model(part), examples, rows) for part in problem.parts])
     positive = torch.ones(rows, dtype=torch.int64)
-    sampling = narrow(problem.bound_likelihood, StrongSampling)
+    sampling = narrow(unwrapped(problem.bound_likelihood), StrongSampling)
     narrow(problem.model.likelihood, SizePrinciple).check(sampling.hypotheses, examples, positive)
     return replace(problem, x=problem.encode(examples), targets=positive)

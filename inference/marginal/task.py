@@ -25,6 +25,8 @@ from epicurus.models.specification import Model, Union, declared_parts, join
 
 Bound = BoundModel | BoundUnion
 
+MOST_DRAWS_FOR_ONE = 10_000
+
 
 class Task(ABC):
     """A value is a tensor with an entry for each row. `entry` is the shape of one."""
@@ -97,10 +99,30 @@ class OfLabels(Task):
     def draw(self, count: int, rows: int) -> tuple[Tensor, Tensor]:
         if self.problem.measure.kind != "labels":
             raise EpicurusError("the size principle draws examples and not labels: leave out y")
-        codes = self.draw_codes(count)
+        codes = self._draw_defined(count)
         if not rows:
             return codes, torch.zeros(count, 0, *self.entry, dtype=torch.int64)
         return codes, torch.cat([self.problem.draw_labels(some) for some in codes.split(DRAWS_AT_ONCE)])
+
+    def _draw_defined(self, count: int) -> Tensor:
+        """A program that is undefined on a row gives no labels, so another is drawn in its place."""
+        codes = self.draw_codes(count)
+        codes = codes[_is_defined(self.problem, codes)]
+        drawn = count
+        while len(codes) < count:
+            if drawn > MOST_DRAWS_FOR_ONE * (len(codes) + 1):
+                raise EpicurusError("no labels can be drawn, as nearly all the prior is on programs undefined on a row")
+            more = self.draw_codes(drawn)
+            codes = torch.cat([codes, more[_is_defined(self.problem, more)]])
+            drawn *= 2
+        return codes[:count]
+
+
+def _is_defined(problem: Bound, codes: Tensor) -> Tensor:
+    """Whether each hypothesis has a value on every row."""
+    if isinstance(problem, BoundUnion):
+        return problem.hypotheses.gather(codes, lambda part, own: _is_defined(as_model(problem.parts[part]), own)) > 0
+    return torch.cat([problem.defined(some, problem.x).all(1) for some in codes.split(DRAWS_AT_ONCE)])
 
 
 def bind(model: Model | Union, x: Data | None, y: Data | None, solver: Solver) -> Bound:

@@ -101,8 +101,6 @@ class AsChances(AsNumbers):
 class MayBeUndefined(Protocol):
     """An H whose `evaluate` gives a stand-in wherever a hypothesis has no value."""
 
-    width: int
-
     def defined(self, codes: Tensor, x: Tensor) -> Tensor:
         """Where each hypothesis has a value: hypotheses × rows."""
 
@@ -113,6 +111,11 @@ def where_defined(likelihood: BoundLikelihood) -> BoundLikelihood:
     if not isinstance(hypotheses, MayBeUndefined):
         return likelihood
     return WhereDefined(hypotheses, likelihood.labels, likelihood, hypotheses.defined)
+
+
+def unwrapped(likelihood: BoundLikelihood) -> BoundLikelihood:
+    """The inverse of `where_defined`."""
+    return likelihood.inner if isinstance(likelihood, WhereDefined) else likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +151,9 @@ class WhereDefined(BoundLikelihood):
 
     def with_own_rows(self, x: Tensor, cells: Tensor) -> Tensor:
         return self.inner.with_own_rows(x, cells)
+
+    def encoded(self, x: Tensor) -> Tensor:
+        return self.inner.encoded(x)
 
     def encode(self, x: Data) -> Tensor:
         return self.inner.encode(x)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from own_parts import NUMBER_RULES
 from pytest import approx
 from torch import nn
 
@@ -22,6 +23,7 @@ JUMPS = priors.Mixture([priors.Jumps(0.1), priors.Jumps(0.5)])
 MIXED = {
     "conjunctions": (ep.Model(ep.Conjunctions(), SIZES), X, Y),
     "formulas": (ep.Model(ep.Formulas(2), SIZES), X, Y),
+    "grammar": (ep.Model(ep.Grammar(NUMBER_RULES, 3), SIZES), PLACES, STEP > 1e6),
     "trees": (ep.Model(ep.Trees(1), SIZES), X, Y),
     "networks": (ep.Model(ep.Networks(), SIZES), X.iloc[:, :3]),
     "subsets": (ep.Model(ep.Subsets(), SIZES), PLACES, STEP),

@@ -11,7 +11,7 @@ from epicurus.inference.engine import Declined
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.likelihoods.noise import Noise
-from epicurus.models.likelihoods.undefined import WhereDefined
+from epicurus.models.likelihoods.undefined import unwrapped
 from epicurus.models.settings import narrow
 
 from .engine import ChartEngine
@@ -32,8 +32,7 @@ class ConceptChartEngine(ErrorCounting, ChartEngine):
 
     @property
     def noise(self) -> Noise:
-        likelihood = self.problem.bound_likelihood
-        return narrow(likelihood.inner if isinstance(likelihood, WhereDefined) else likelihood, Noise)
+        return narrow(unwrapped(self.problem.bound_likelihood), Noise)
 
     def count_errors(self) -> Tensor:
         return count_errors(self.chart.root_words(), self.scorer.point_of_row, self.problem.y.numpy())

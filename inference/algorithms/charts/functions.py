@@ -58,9 +58,9 @@ def by_listing(engine: Engine, words_of: Callable[[Tensor], np.ndarray], cells: 
 
 
 def most_probable(
-    problem: Problem, parts: Sequence[tuple[float, Groups]], k: int, noun: str, usual_size: float | None = None
+    problem: Problem, parts: Sequence[tuple[float, Groups]], k: int, noun: str, of_floats: bool = False
 ) -> pd.DataFrame:
-    """The k best functions under an average of posteriors. With `usual_size`, the words are floats of about that."""
+    """The k best functions under an average of posteriors. Floats need agree only up to rounding."""
     possible = [np.flatnonzero(groups.chances) for _, groups in parts]
     part_of = np.repeat(np.arange(len(parts)), list(map(len, possible)))
     group_of = np.concatenate(possible)
@@ -68,7 +68,7 @@ def most_probable(
     chances = np.concatenate([share * groups.chances[own] for (share, groups), own in zip(parts, possible)])
     sizes = np.concatenate([groups.sizes[own] for (_, groups), own in zip(parts, possible)])
 
-    _, function_of = distinct(words if usual_size is None else _rounded(words.view(np.float64), usual_size))
+    _, function_of = distinct(_rounded(words.view(np.float64), chances.argmax()) if of_floats else words)
     totals = np.bincount(function_of, chances)
     shortest = np.full(len(totals), math.inf)
     np.minimum.at(shortest, function_of, sizes.astype(float))
@@ -82,8 +82,12 @@ def most_probable(
     return pd.DataFrame(rows, columns=[noun, "probability"])
 
 
-def _rounded(values: np.ndarray, usual_size: float) -> np.ndarray:
-    """In each column, a number for each run of values that lie within rounding of the next."""
+def _rounded(values: np.ndarray, best: np.intp) -> np.ndarray:
+    """In each column, a number for each run of values that lie within rounding of the next.
+
+    Near zero, rounding is judged by the usual size of the values in the `best` row.
+    """
+    usual_size = np.nanmedian(np.abs(values[best])) if np.isfinite(values[best]).any() else 0.0
     runs = np.empty(values.shape, np.int64)
     for place, column in enumerate(values.T):
         numbers, found = pd.factorize(column, sort=True)  # NaN gets -1.

@@ -73,26 +73,19 @@ class GrammarPosterior(ConceptPosterior):
         """
         check_count("k", k)
         parts = [(share, self._groups(engine)) for share, engine in self._engine.components()]
-        return most_probable(self._problem, parts, k, "program", self._usual_size())
+        return most_probable(self._problem, parts, k, "program", self._programs.meanings.kinds[0] == Kind.FLOAT)
 
     def _groups(self, engine: Engine) -> Groups:
         if isinstance(engine, ChartEngine):
             return of_chart(engine)
         programs = self._programs
-        points = Points(GrammarLanguage(programs), torch.cat([self._problem.x, programs.domain_rows]))
+        rows = self._problem.bound_likelihood.encoded(self._problem.x)
+        points = Points(GrammarLanguage(programs), torch.cat([rows, programs.domain_rows]))
 
         def words_of(codes: Tensor) -> np.ndarray:
             return points.words(0, programs.values(codes, points.rows))
 
         return by_listing(engine, words_of, len(points) * programs.effort)
-
-    def _usual_size(self) -> float | None:
-        """For floats, the size beside which a value is mere rounding: that of the best program's values."""
-        programs = self._programs
-        if programs.meanings.kinds[0] != Kind.FLOAT:
-            return None
-        values = programs.values(self.map().codes, self._problem.x).abs()
-        return values.median().item() if values.numel() else 0.0
 
     def summary(self) -> list[str]:
         """What the posterior is over, its evidence, and the size of its programs, in words.

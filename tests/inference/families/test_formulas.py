@@ -170,3 +170,19 @@ def test_the_command(command, learn, tmp_path):
     (function,) = learn(*arguments)["functions"]
     assert (sorted(function["text"].split()), function["probability"]) == (["a", "b", "or"], approx(1))
     assert "bits + errors" in command("learn", *arguments)[1]
+
+
+@pytest.mark.parametrize(("rows", "new"), [(12, 3), (12, 30), (16, 2)])
+def test_the_table_and_the_grammar_agree_far_beyond_enumeration(rows, new, monkeypatch):
+    table = points(6).sample(rows + new, random_state=0)
+    x, y = table[:rows], (table["a"] ^ table["b"] ^ (table.index % 5 == 0))[:rows]
+
+    def answers(engine):
+        posterior = ep.infer(ep.Model(ep.Formulas(5)), x, y)
+        assert posterior.engine == engine
+        numbers = [posterior.log_evidence, posterior.entropy(), posterior.ties(), *posterior.loo()]
+        return list(map(float, [*numbers, *posterior.marginals(), *posterior.predict(table[rows:]).probs[:, 1]]))
+
+    by_table = answers("formulas")
+    monkeypatch.setattr("epicurus.inference.families.formulas.engine.MOST_POINTS", 0)
+    assert answers("grammar") == approx(by_table)

@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -407,3 +408,58 @@ def test_a_symbol_that_derives_nothing_is_refused():
         ep.Grammar({"S": [X, Rule("-{}", torch.neg, "N")], "N": [PLUS]})
     with pytest.raises(ep.EpicurusError, match="smallest program uses 3 rules"):
         ep.Grammar({"S": [PLUS], "N": [X]}, 2)
+
+
+def test_labels_are_drawn_from_the_programs_that_are_defined():
+    model = ep.Model(ep.Grammar({"N": [X, ONE, OVER]}, 3), priors.Uniform(), like.Normal(1e-6))
+    torch.manual_seed(0)
+    drawn = Counter(map(tuple, ep.Marginal(model, [0.0, 2.0]).sample((400,)).round().tolist()))
+    assert drawn.keys() == {(0, 2), (1, 1)}  # x or x / 1, and 1 or 1 / 1.
+    assert stats.binomtest(drawn[0, 2], 400).pvalue > 1e-3
+    with pytest.raises(ep.EpicurusError, match="no labels can be drawn"):
+        ep.Marginal(ep.Model(ep.Grammar({"S": [OVER], "N": [X]}, 3), None, like.Normal(1.0)), [0.0]).sample()
+
+
+def test_examples_are_drawn_from_the_domain():
+    model = ep.Model(mixed("B", 3, domain=range(1, 13)), None, like.SizePrinciple())
+    for examples, _ in ep.generate(model, [1, 2, 3], 5):
+        assert ep.infer(model, examples).version_space_size() > 0
+    with pytest.raises(ep.EpicurusError, match="not in the domain"):
+        ep.infer(model, [4, 20])
+
+
+def test_a_weight_for_each_task():
+    def model(weight):
+        return ep.Model(ep.Grammar({"N": [X, Rule("1", 1, weight=weight), PLUS]}, 5), None, like.Normal(1.0))
+
+    y = torch.tensor([[2.0, 3.0], [2.0, 4.5]], dtype=torch.float64)
+    together = ep.Marginal(model(torch.tensor([0.5, 4.0])), [1, 2]).log_prob(y)
+    assert together.tolist() == approx([ep.infer(model(w), [1, 2], own).log_evidence for w, own in zip([0.5, 4.0], y)])
+
+
+def test_a_grammar_among_other_models():
+    x, y = [0.0, 1.0, 2.0], [1.1, 1.9, 3.2]
+    sums, ratios = (ep.Model(ep.Grammar({"N": [X, ONE, rule]}, 5), None, like.Normal(1.0)) for rule in (PLUS, OVER))
+    union = ep.Union({"sums": sums, "ratios": ratios})
+    fast, slow = (ep.infer(union, x[1:], y[1:], engine=engine) for engine in ("auto", "enumerate"))
+    assert fast.predict([0.0, 5.0]).mean.numpy() == approx(slow.predict([0.0, 5.0]).mean.numpy())
+    assert ep.compare(union.models, x, y).best == "sums"
+    path = ep.penalty_path(sums, x, y)
+    assert [str(path.at(nats).map()) for nats in (0.1, 9)] == ["(x + 1)", "x"]
+    history = ep.infer(ratios, x, y).history()
+    assert [step.score("(1 / x)").probability > 0 for step in history] == [True, False, False, False]
+
+
+def test_enumeration_in_tasks_and_under_a_likelihood_that_reads_the_rows():
+    grammar = ep.Grammar({"N": [X, ONE, OVER]}, 5)
+    model, x, y, new = ep.Model(grammar, None, like.Normal(1.0)), [1.0, 2.0], [1.1, 0.4], [0.0, 3.0]
+    expected = ep.infer(model, x, y)
+    reads_rows = like.Custom(lambda values, rows: torch.distributions.Normal(values, 1.0 + 0 * rows))
+    with ThreadPoolExecutor(1) as pool:
+        for other in (
+            ep.infer(model, x, y, engine="enumerate", executor=pool),
+            ep.infer(ep.Model(grammar, None, reads_rows), x, y),
+        ):
+            assert other.predict(new).mean.numpy() == approx(expected.predict(new).mean.numpy())
+            assert other.predict(new).log_prob(y).numpy() == approx(expected.predict(new).log_prob(y).numpy())
+            assert other.functions(2)["probability"].tolist() == approx(expected.functions(2)["probability"].tolist())
