@@ -192,7 +192,7 @@ class BoundModel(Problem[Tensor]):
 
     def allows(self, codes: Tensor) -> Tensor:
         """Labels that share an unknown parameter are all possible, wherever the hypothesis has a value."""
-        return super().allows(codes) if self.bound_likelihood.per_row else self.defined(codes, self.x)
+        return super().allows(codes) if self.bound_likelihood.per_row else self.defined(codes, self.inputs)
 
     def log_without(self, codes: Tensor) -> Tensor:
         likelihood = self.bound_likelihood

@@ -122,7 +122,7 @@ def _is_defined(problem: Bound, codes: Tensor) -> Tensor:
     """Whether each hypothesis has a value on every row."""
     if isinstance(problem, BoundUnion):
         return problem.hypotheses.gather(codes, lambda part, own: _is_defined(as_model(problem.parts[part]), own)) > 0
-    return torch.cat([problem.defined(some, problem.x).all(1) for some in codes.split(DRAWS_AT_ONCE)])
+    return torch.cat([problem.defined(some, problem.inputs).all(1) for some in codes.split(DRAWS_AT_ONCE)])
 
 
 def bind(model: Model | Union, x: Data | None, y: Data | None, solver: Solver) -> Bound:

@@ -245,5 +245,10 @@ class OpenSize(FormulaSet):
     """What `Formulas()` gives until inference has chosen a size: the formulas that would be quick to list."""
 
     def decode(self, index: Tensor) -> Tensor:
-        """Whatever uses H without choosing a size starts by listing it, and must not get another H than `infer`'s."""
-        raise EpicurusError("a size cannot be chosen automatically here: give Formulas a max_size")
+        """Whatever uses H without choosing a size starts by listing it, and must not get another H than `infer`'s.
+
+        The first formula, on which a likelihood may be tried, is the same at every size.
+        """
+        if index.any():
+            raise EpicurusError("a size cannot be chosen automatically here: give Formulas a max_size")
+        return super().decode(index)

@@ -79,8 +79,7 @@ class GrammarPosterior(ConceptPosterior):
         if isinstance(engine, ChartEngine):
             return of_chart(engine)
         programs = self._programs
-        rows = self._problem.bound_likelihood.encoded(self._problem.x)
-        points = Points(GrammarLanguage(programs), torch.cat([rows, programs.domain_rows]))
+        points = Points(GrammarLanguage(programs), torch.cat([self._problem.x, programs.domain_rows]))
 
         def words_of(codes: Tensor) -> np.ndarray:
             return points.words(0, programs.values(codes, points.rows))

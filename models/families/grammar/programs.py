@@ -130,9 +130,9 @@ class ProgramSet(Hypotheses):
 
     def decode(self, index: Tensor) -> Tensor:
         """Programs are numbered by size, then by their top rule and its children's sizes, then by their children."""
-        if (
-            self.is_open
-        ):  # Whatever uses H without choosing a size starts here, and must not get another H than infer's.
+        # Whatever uses H without choosing a size starts here, and must not get another H than infer's. The first
+        # program, on which a likelihood may be tried, is the same at every size.
+        if self.is_open and index.any():
             raise EpicurusError("a size cannot be chosen automatically here: give Grammar a max_size")
         if self.count > MOST_NUMBERED:
             raise OverBudget(f"{amount(self.count)} programs are too many to list: use a smaller max_size")

@@ -315,6 +315,8 @@ def test_the_size_is_chosen_from_the_inputs_and_the_budget():
     assert (finite.model.space.max_size, finite.coverage) == (3, 1)
     own = ep.infer(ep.Model(model.space, priors.Custom(lambda h: -h.size)), x, [2.0, 4.0, 7.0], budget=3e8)
     assert own.engine == "enumerate"
+    laplace = like.Custom(lambda values: torch.distributions.Laplace(values, 1.0))
+    assert ep.infer(ep.Model(model.space, None, laplace), x, [2.0, 4.0, 7.0], budget=3e8).size == small.size
     with pytest.raises(ep.OverBudget, match=r"e\d+ programs.*smaller max_size"):
         ep.infer(ep.Model(ep.Grammar({"N": [X, ONE, PLUS, MINUS, TIMES]}, 99)), x, [2.0, 4.0, 7.0], budget=1e9)
 
@@ -434,7 +436,9 @@ def test_a_weight_for_each_task():
 
     y = torch.tensor([[2.0, 3.0], [2.0, 4.5]], dtype=torch.float64)
     together = ep.Marginal(model(torch.tensor([0.5, 4.0])), [1, 2]).log_prob(y)
-    assert together.tolist() == approx([ep.infer(model(w), [1, 2], own).log_evidence for w, own in zip([0.5, 4.0], y)])
+    assert together.tolist() == approx(
+        [ep.infer(model(w), [1, 2], own).log_evidence.item() for w, own in zip([0.5, 4.0], y)]
+    )
 
 
 def test_a_grammar_among_other_models():
@@ -443,7 +447,7 @@ def test_a_grammar_among_other_models():
     union = ep.Union({"sums": sums, "ratios": ratios})
     fast, slow = (ep.infer(union, x[1:], y[1:], engine=engine) for engine in ("auto", "enumerate"))
     assert fast.predict([0.0, 5.0]).mean.numpy() == approx(slow.predict([0.0, 5.0]).mean.numpy())
-    assert ep.compare(union.models, x, y).best == "sums"
+    assert ep.compare(union.models, x, y).average.weights.idxmax() == "sums"
     path = ep.penalty_path(sums, x, y)
     assert [str(path.at(nats).map()) for nats in (0.1, 9)] == ["(x + 1)", "x"]
     history = ep.infer(ratios, x, y).history()
