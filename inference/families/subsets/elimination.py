@@ -93,15 +93,15 @@ class Block:
         self.turns = np.empty(2 * elimination.lanes)
         if not design.independent:
             self.cells[elimination.notes[self.bounds[0] :]] = design.rounding[self.order] ** 2
-            self._sweep(np.pad(design.factor.numpy(), (0, 1)), judging=True)
+            self._sweep(np.pad(design.factor.numpy(), (0, 1)), independent=False, judging=True)
 
-    def _sweep(self, rows: np.ndarray, judging: bool) -> None:
+    def _sweep(self, rows: np.ndarray, independent: bool, judging: bool = False) -> None:
         from . import kernels
 
         layout = self.layout
         factor = np.linalg.qr(rows[:, [*self.order, LABEL]], "r")
         kernels.load(np.ascontiguousarray(factor), self.cells, layout.at)
-        if layout.design.independent:
+        if independent:
             kernels.sweep(self.cells, layout.at, self.bounds, self.turns)
         else:
             kernels.sweep_dependent(self.cells, layout.at, self.bounds, self.turns, layout.notes, judging)
@@ -113,15 +113,17 @@ class Block:
         kernels.add_up(self.cells, entries, self.bounds, logs, totals)
         return totals
 
+    def widths(self) -> np.ndarray:
+        """How many terms each subset has."""
+        return self.layout.inner_widths + len(self.always_in)
+
     def ranks(self) -> np.ndarray:
         """How many of each subset's terms add something."""
-        if self.layout.design.independent:
-            return self.layout.inner_widths + len(self.always_in)
-        return self._add_up(self.layout.notes, logs=False)
+        return self.widths() if self.layout.design.independent else self._add_up(self.layout.notes, logs=False)
 
     def fit(self, rows: np.ndarray) -> np.ndarray:
         """Each subset's residual sum of squares on some rows, with the label last. They are at least their width."""
-        self._sweep(rows, judging=False)
+        self._sweep(rows, self.layout.design.independent)
         start = self.layout.at[LABEL, LABEL]
         return np.square(self.cells[start : start + self.layout.lanes])
 
@@ -129,12 +131,16 @@ class Block:
         """After `fit`, log det XᵀX of each subset's terms that add something."""
         return 2 * self._add_up(self.layout.pivots, logs=True)
 
-    def moments(self, weights: np.ndarray, noises: np.ndarray) -> Moments:
-        """After `fit`, those of the subsets with these weights and mean σ², if no term depends on others."""
+    def moments(self, rows: np.ndarray, weights: np.ndarray, noises: np.ndarray) -> Moments:
+        """After `fit` of these rows, those of the subsets in which every term adds something, given each mean σ²."""
         from . import kernels
 
         layout = self.layout
-        weights = weights.copy()
+        if layout.design.independent:
+            weights = weights.copy()
+        else:
+            weights = weights * (self.ranks() == self.widths())
+            self._sweep(rows, independent=True)  # Only that keeps every row as it was taken in.
         noises = noises * weights
         kernels.average(self.cells, layout.at, layout.flipped, self.bounds, self.turns, weights, noises, self.pooled)
         top = self.bounds[0]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -28,7 +28,7 @@ from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
 from .elimination import Block, Elimination
-from .moments import FEWEST_FOR_VARIANCE, Moments, moments_by_listing, noise_variance, pooled
+from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, moments_by_listing, noise_variance, pooled
 
 Answer = TypeVar("Answer")
 
@@ -196,19 +196,27 @@ class SubsetEngine(Enumeration[Tensor]):
         log_posterior -= self.log_total
         return np.exp(log_posterior, out=log_posterior)
 
+    def _with_dependent_terms(self) -> Iterator[Weighted]:
+        """The subsets that matter and have such terms. Each needs a fit of its own for the shortest coefficients."""
+        for start, stop in self.heavy_blocks("Averaging coefficients"):
+            block = Block(self.elimination, start)
+            log_posterior = self.joint(start, stop) - self.log_total
+            is_chosen = torch.from_numpy(block.ranks() < block.widths()) & (log_posterior > self.floor)
+            yield start + is_chosen.nonzero()[:, 0], log_posterior[is_chosen]
+
     @once
     def moments(self) -> Moments:
         """Those of the coefficients, averaged over the subsets."""
-        if not self.design.independent:
-            return moments_by_listing(self)
+        listed = [] if self.design.independent else moments_by_listing(self, self._with_dependent_terms)
 
         def of_block(start: int) -> Moments:
             block = Block(self.elimination, start)
             residuals, log_likelihoods = self._fit(block)
-            return block.moments(self._chances(start, log_likelihoods), noise_variance(residuals, self.problem.rows))
+            noises = noise_variance(residuals, self.problem.rows)
+            return block.moments(self.stacked, self._chances(start, log_likelihoods), noises)
 
         parts = self._each_block(of_block, self.heavy_blocks(""), "Averaging coefficients")
-        return reduce(lambda total, part: pooled([total, part]), parts)
+        return reduce(lambda total, part: pooled([total, part]), chain(listed, parts))
 
     def predict(self, inputs: Tensor) -> Distribution:
         by_listing = narrow(super().predict(inputs), Distribution)

@@ -169,14 +169,21 @@ def add_up(cells: np.ndarray, entries: np.ndarray, bounds: np.ndarray, logs: boo
 
 @step
 def substitute(
-    cells: np.ndarray, at: np.ndarray, term: int, half: int, noises: np.ndarray, moments: np.ndarray
+    cells: np.ndarray,
+    at: np.ndarray,
+    term: int,
+    half: int,
+    weights: np.ndarray,
+    noises: np.ndarray,
+    moments: np.ndarray,
 ) -> None:
     """Give the moments a term's row, from the later terms': β = (R[y] - Σ_k R[k] β_k + noise) / pivot, or else 0."""
     label = len(at) - 1
     count = max(half, 1)
     pivots = cells[at[term, term] + half :]
+    shares = weights[half:]
     for lane in range(count):
-        pivots[lane] = 1 / pivots[lane]
+        pivots[lane] = 1 / pivots[lane] if shares[lane] > 0 else 0.0  # With no weight, a pivot may be zero.
     for j in range(term, len(at)):
         without = moments[at[term, j] :]
         for lane in range(half):
@@ -254,6 +261,6 @@ def average(
     for stage in range(len(bounds) - 2, -1, -1):
         half = (1 << stage) // 2
         for term in range(bounds[stage + 1] - 1, bounds[stage] - 1, -1):
-            substitute(cells, at, term, half, noises, moments)
+            substitute(cells, at, term, half, weights, noises, moments)
         if stage:
             pool(moments, flipped, len(at) - 1 - bounds[stage], half, weights, noises, turns)

@@ -1,22 +1,27 @@
 """The posterior moments of a regression's coefficients, within a subset or averaged over all of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from epicurus.inference.enumeration import Enumeration
+from epicurus.inference.resources import spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.subsets.factors import factor_of
 from epicurus.models.families.subsets.regression import MATRICES_A_FIT, Fit, SubsetRegression
 from epicurus.models.logspace import double
 from epicurus.models.settings import narrow
 
+Weighted = tuple[Tensor, Tensor]
+"""The numbers of some subsets, and their log posteriors."""
+
 FEWEST_FOR_VARIANCE = 4
 """With fewer labels, the posterior mean of the noise variance is infinite."""
 OPERATIONS_A_FIT = 5000
-OPERATIONS_AN_ENTRY = 30
+OPERATIONS_AN_ENTRY = 60
 """Fitting one subset by itself takes a few factorisations: their fixed cost, and that for each entry of the matrix."""
 
 
@@ -66,17 +71,21 @@ def pooled(parts: Iterable[Moments]) -> Moments:
     return _mixed(np.array(weights), np.array(means), np.vstack(factors), sum(noises))
 
 
-def moments_by_listing(engine: Enumeration[Tensor]) -> Moments:
-    """The average, one subset at a time. Where terms depend on one another, it takes the shortest coefficients."""
+def moments_by_listing(
+    engine: Enumeration[Tensor], chosen: Callable[[], Iterable[Weighted]] | None = None
+) -> list[Moments]:
+    """Those of the `chosen` subsets, or of all that matter, each fitted by itself with the shortest coefficients."""
     problem = narrow(engine.problem, BoundModel)
     regression = narrow(problem.bound_likelihood, SubsetRegression)
     entries = regression.hypotheses.design.factor.numel()
-    engine.afford(
-        "averaging the coefficients of", engine.heavy_count(), OPERATIONS_A_FIT + OPERATIONS_AN_ENTRY * entries
-    )
+    chosen = chosen or partial(engine.weighted, engine.floor, 1, "Averaging coefficients")
+    count = sum(len(index) for index, _ in chosen())
+    engine.afford("averaging the coefficients of", count, OPERATIONS_A_FIT + OPERATIONS_AN_ENTRY * entries)
     sums = regression.sums(problem.x, problem.y)
-    parts = []
-    for index, log_posterior in engine.weighted(engine.floor, MATRICES_A_FIT * entries, "Averaging coefficients"):
-        fit = regression.fit(engine.codes(index).cpu(), sums)
-        parts.append(moments_of(fit, log_posterior.exp().numpy(force=True), problem.rows))
-    return pooled(parts)
+    parts: list[Moments] = []
+    for index, log_posterior in chosen():
+        for start, stop in spans(len(index), engine.cells // (MATRICES_A_FIT * entries + 1)):
+            fit = regression.fit(engine.codes(index[start:stop]).cpu(), sums)
+            weights = log_posterior[start:stop].exp().numpy(force=True)
+            parts = [pooled([*parts, moments_of(fit, weights, problem.rows)])]
+    return parts

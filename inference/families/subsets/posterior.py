@@ -127,4 +127,4 @@ def _with_scores(engine: Engine[Tensor]) -> Enumeration[Tensor]:
 
 
 def _moments_under(engine: Engine[Tensor]) -> Moments:
-    return engine.moments if isinstance(engine, SubsetEngine) else moments_by_listing(_with_scores(engine))
+    return engine.moments if isinstance(engine, SubsetEngine) else pooled(moments_by_listing(_with_scores(engine)))

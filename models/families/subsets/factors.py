@@ -4,6 +4,7 @@ The *factor* of a matrix X is the triangle R of X = QR. It has RᵀR = XᵀX, an
 XᵀX itself would lose twice as many digits, which are the ones that tell a start time from an end time.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -74,18 +75,21 @@ def spanning(factor: np.ndarray, rounding: np.ndarray, has_terms: np.ndarray) ->
     A term adds something if what the others leave of it is longer than its rounding. Taking a multiple of one term from
     another passes on that multiple of its rounding, so a small difference of large columns is seen to be nothing.
     """
-    left = np.broadcast_to(factor, (*has_terms.shape[:-1], *factor.shape)).copy()
-    squared_rounding = np.broadcast_to(rounding**2, has_terms.shape).copy()
-    is_new = np.zeros(has_terms.shape, bool)
-    for term in range(len(factor)):
-        column = left[..., : term + 1, term]
-        later = left[..., : term + 1, term + 1 :]
-        square = np.square(column).sum(-1)
-        is_new[..., term] = has_terms[..., term] & (square > squared_rounding[..., term])
-        slopes = (column[..., None, :] @ later) / np.where(is_new[..., term], square, np.inf)[..., None, None]
-        later -= column[..., None] * slopes
-        squared_rounding[..., term + 1 :] += slopes[..., 0, :] ** 2 * squared_rounding[..., term, None]
-    return is_new
+    terms = len(factor)
+    wanted = has_terms.reshape(math.prod(has_terms.shape[:-1]), terms).T
+    # Subsets lie along the last axis, which makes the loops long.
+    left = np.repeat(factor.T[..., None], wanted.shape[1], -1)
+    squared_rounding = np.repeat(rounding[:, None] ** 2, wanted.shape[1], -1)
+    is_new = np.zeros(wanted.shape, bool)
+    for term in range(terms):
+        column = left[term, : term + 1]
+        later = left[term + 1 :, : term + 1]
+        square = np.einsum("is,is->s", column, column)
+        is_new[term] = wanted[term] & (square > squared_rounding[term])
+        slopes = np.einsum("is,jis->js", column, later) / np.where(is_new[term], square, np.inf)
+        later -= slopes[:, None] * column
+        squared_rounding[term + 1 :] += slopes**2 * squared_rounding[term]
+    return is_new.T.reshape(has_terms.shape)
 
 
 def restricted(factor: Tensor, kept: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ class Sums(NamedTuple):
 
     rows: int
     means: Tensor
-    stacked: Tensor  # the factor of the rows less their means, above the rows that stand for the prior
+    stacked: Tensor  # any rows that have the factor of these less their means, together with the prior's rows
 
     @property
     def label_squares(self) -> Tensor:
@@ -104,10 +104,19 @@ class Sums(NamedTuple):
 class Fit(NamedTuple):
     """The posterior within each of some subsets, in standard units. A term that is left out has zeros."""
 
-    coefficients: Tensor  # ... × terms: the posterior mean
+    kept: Tensor  # ... × terms: 1 for those that add something
+    factors: Tensor  # of those terms and the label
     root: Tensor  # ... × terms × terms: the covariance is σ² root rootᵀ
-    residual: Tensor  # the sum of squares, with the prior's penalty on the coefficients
-    log_shrinkage: Tensor  # the log determinant of the prior's precision over the posterior's
+
+    @property
+    def coefficients(self) -> Tensor:
+        """The posterior mean: ... × terms."""
+        return (self.root @ self.factors[..., :-1, -1:])[..., 0]
+
+    @property
+    def residual(self) -> Tensor:
+        """The sum of squares, with the prior's penalty on the coefficients."""
+        return self.factors[..., -1, -1] ** 2
 
     def leverage(self, deviations: Tensor) -> Tensor:
         """The variance over σ² that the coefficients give rows at these deviations from the means: ... × rows."""
@@ -160,6 +169,8 @@ class SubsetRegression(BoundLikelihood):
         rows = self.joined(x, y)
         of_data = about_means(factor_of(with_ones(rows)))
         stacked = torch.cat([of_data, self.prior_rows(x.device)])
+        if not stacked.requires_grad:  # It is shorter so, but the factor of dependent terms has no gradient.
+            stacked = factor_of(stacked)
         return Sums(len(rows), rows.sum(0) / max(len(rows), 1), stacked)
 
     def log_marginal(self, rows: int, log_shrinkage: Array, log_residual: Array) -> Array:
@@ -171,27 +182,28 @@ class SubsetRegression(BoundLikelihood):
         constant = math.lgamma(degrees / 2) - math.log(rows) / 2 - units
         return log_residual * (-degrees / 2) + (log_shrinkage / 2 + constant)
 
-    def _factors(self, kept: Tensor, sums: Sums) -> tuple[Tensor, Tensor]:
-        """Each subset's factor, with the label last; and its log shrinkage."""
-        of_prior = self.prior_rows(kept.device)
-        with_label = torch.nn.functional.pad(kept, (0, 1), value=1.0)
-        factors = restricted(sums.stacked, with_label)
-        prior_factors = restricted(of_prior[:, :-1], kept)
-        log_ratios = _log_pivots(prior_factors) - _log_pivots(factors[..., :-1, :-1])
-        return factors, 2 * log_ratios.sum(-1)
+    def _factors(self, kept: Tensor, sums: Sums) -> Tensor:
+        """Each subset's factor, with the label last."""
+        return restricted(sums.stacked, torch.nn.functional.pad(kept, (0, 1), value=1.0))
+
+    def _log_shrinkage(self, kept: Tensor, factors: Tensor) -> Tensor:
+        """The log determinant of the prior's precision over the posterior's."""
+        prior_factors = restricted(self.prior_rows(kept.device)[:, :-1], kept)
+        return 2 * (_log_pivots(prior_factors) - _log_pivots(factors)[..., :-1]).sum(-1)
 
     def fit(self, codes: Tensor, sums: Sums) -> Fit:
         """Least squares on the rows and the prior's rows. Terms that depend on one another get the shortest fit."""
         design = self.hypotheses.design
-        device = sums.stacked.device
-        has_terms = self.hypotheses.has_terms(codes)
+        has_terms = self.hypotheses.has_terms(codes) * design.varies.to(codes.device)
         kept = design.kept(has_terms)
-        factors, log_shrinkage = self._factors(kept, sums)
+        factors = self._factors(kept, sums)
         root = inverse(factors[..., :-1, :-1]) * kept[..., None]
-        if not design.independent:
-            root = sharing(design.factor.to(device), double(design.rounding, device), has_terms, kept) @ root
-        coefficients = (root @ factors[..., :-1, -1:])[..., 0]
-        return Fit(coefficients, root, factors[..., -1, -1] ** 2, log_shrinkage)
+        is_short = (kept != has_terms).any(-1)
+        if is_short.any():
+            rounding = double(design.rounding, codes.device)
+            shares = sharing(design.factor.to(codes.device), rounding, has_terms[is_short], kept[is_short])
+            root = root.index_put((is_short,), shares @ root[is_short])
+        return Fit(kept, factors, root)
 
     @torch.no_grad()
     def slopes_in_g(self, codes: Tensor, sums: Sums) -> Tensor:
@@ -199,16 +211,15 @@ class SubsetRegression(BoundLikelihood):
         fit = self.fit(codes, sums)
         of_prior = self.prior_rows(codes.device)[:, :-1]
         penalty = (fit.coefficients @ of_prior.T).square().sum(-1)
-        ranks = self.hypotheses.design.kept(self.hypotheses.has_terms(codes)).sum(-1)
-        learnt = ranks - fit.leverage(of_prior).sum(-1)
+        learnt = fit.kept.sum(-1) - fit.leverage(of_prior).sum(-1)
         return ((sums.rows - 1) * penalty / fit.residual - learnt) / (2 * double(self.g, codes.device))
 
     def _log_likelihood(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         kept = self.hypotheses.design.kept(self.hypotheses.has_terms(codes))
         if len(x) < 2:  # There is no residual, and a factor that has a zero on its diagonal has no gradient.
             return kept.new_zeros(kept.shape[:-1])
-        factors, log_shrinkage = self._factors(kept, self.sums(x, y))
-        return self.log_marginal(len(x), log_shrinkage, 2 * _log_pivots(factors)[..., -1])
+        factors = self._factors(kept, self.sums(x, y))
+        return self.log_marginal(len(x), self._log_shrinkage(kept, factors), 2 * _log_pivots(factors)[..., -1])
 
     def distribution(self, codes: Tensor, x: Tensor) -> Distribution:
         def sample() -> Tensor:
@@ -224,7 +235,9 @@ class SubsetRegression(BoundLikelihood):
         deviations = self.joined(x, y) - sums.means
         errors = deviations[:, -1] - fit.coefficients @ deviations[:, :-1].T
         unexplained = 1 - 1 / rows - fit.leverage(deviations[:, :-1])
-        log_shrinkage = fit.log_shrinkage[..., None] - (unexplained * rows / max(rows - 1, 1)).log()
+        log_shrinkage = (
+            self._log_shrinkage(fit.kept, fit.factors)[..., None] - (unexplained * rows / max(rows - 1, 1)).log()
+        )
         residuals = fit.residual[..., None] - errors**2 / unexplained
         without = self.log_marginal(rows - 1, log_shrinkage, residuals.log())
         is_sound = unexplained * residuals / fit.residual[..., None] > LEAST_LEFT
