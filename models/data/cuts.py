@@ -27,14 +27,21 @@ def quantile_rises(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: in
 
 
 def spread_rises(scale: Scale, values: np.ndarray, rises: np.ndarray, bins: int) -> np.ndarray:
-    """The same, but half by the rows and half by the different values, so that a common value cannot take them all.
+    """The same, and as many more as there is room for, which share out the different values evenly.
 
-    Those for any multiple of `bins` include them.
+    There is room where several quantiles fall on one common value, as in a column that is mostly zero. The rises for
+    any multiple of `bins` include these.
     """
-    rows = len(values)
-    different = len(rises) + 1
-    places = rises * different + np.arange(1, different) * rows
-    return _evenly_placed(scale, values, rises, places, 2 * rows * different, bins)
+    chosen = by_rows = quantile_rises(scale, values, rises, bins)
+    ranks = np.arange(1, len(rises) + 1)
+    value_bins = 2
+    while len(chosen) < min(len(rises), bins - 1):
+        more = np.union1d(by_rows, _evenly_placed(scale, values, rises, ranks, len(rises) + 1, value_bins))
+        if len(more) >= bins:
+            break
+        chosen = more
+        value_bins *= 2
+    return chosen
 
 
 def _evenly_placed(
