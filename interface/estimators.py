@@ -200,15 +200,15 @@ class BayesianTreeClassifier(_Classifier):
     Parameters
     ----------
     max_depth : int, optional
-        By default, the deepest that `work` allows.
+        With neither this nor `thresholds`, a few spaces are averaged, from coarse and deep to fine and shallow.
     prior : Prior, optional
         By default `Cart()`.
     concentration : float, optional
         The prior count of each class in a leaf, as in `Dirichlet`.
     thresholds : int, optional
-        The most thresholds for a numeric column.
+        The most thresholds for a numeric column. If only one of the two is given, the other is the most that fits.
     work : float
-        The operations to spend where `max_depth` is left open, as in `Trees`.
+        The operations that decide what fits, as in `Trees`.
     rule : {"average", "map"}
         Whether to predict by the average or by the most probable tree.
 
@@ -251,15 +251,15 @@ class BayesianTreeRegressor(_Regressor):
     Parameters
     ----------
     max_depth : int, optional
-        By default, the deepest that `work` allows.
+        With neither this nor `thresholds`, a few spaces are averaged, from coarse and deep to fine and shallow.
     prior : Prior, optional
         By default `Cart()`.
     likelihood : Normal, optional
         The labels in a leaf. By default `Normal()`.
     thresholds : int, optional
-        The most thresholds for a numeric column.
+        The most thresholds for a numeric column. If only one of the two is given, the other is the most that fits.
     work : float
-        The operations to spend where `max_depth` is left open, as in `Trees`.
+        The operations that decide what fits, as in `Trees`.
     rule : {"average", "map"}
         Whether to predict by the average or by the most probable tree.
 

@@ -153,5 +153,5 @@ def test_what_is_computed_once_is_computed_once_among_threads():
 
 
 def test_a_pickle_leaves_the_cache_behind():
-    posterior = ep.infer(ep.Model(ep.Trees(4)), *ep.example("penguins"))
+    posterior = ep.infer(ep.Model(ep.Trees(4, 7)), *ep.example("penguins"))
     assert len(pickle.dumps(posterior)) < 100_000

@@ -120,7 +120,7 @@ def work(trees):
     return trees.predict(trees.data[0]).probs.sum(0).tolist(), rules.log_evidence.item()
 
 if __name__ == "__main__":
-    trees = ep.infer(ep.Model(ep.Trees(4)), *ep.example("penguins"))
+    trees = ep.infer(ep.Model(ep.Trees(4, 7)), *ep.example("penguins"))
     here = work(trees)
     for method in {"fork", "spawn"} & set(multiprocessing.get_all_start_methods()):
         with multiprocessing.get_context(method).Pool(1) as pool:

@@ -11,9 +11,13 @@ relative error gives them. The bytes are counted from the arrays that each const
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.models.likelihoods.base import BoundLikelihood
+from epicurus.models.likelihoods.conjugate import EventRates
+from epicurus.models.likelihoods.gamma import MeanAndShape
 
 from .cells import Cells, fringe_of
 
@@ -48,9 +52,12 @@ FRINGE_TEST_WORD = 0.2
 PAIR = 1.2
 PAIR_CLASS = 0.5
 PAIR_WORD = 0.035
-PAIR_NUMERIC = 10
-"""For an ordered pair of a cell's groups: two exponentials, the look-ups for each class, counting the bits of each
-packed word, and with numeric labels two logarithms."""
+"""For an ordered pair of a cell's groups: two exponentials, the look-ups for each class, and counting the bits of each
+packed word."""
+PAIR_NORMAL = 6
+PAIR_POISSON = 10
+PAIR_GAMMA_SHAPE = 1.6
+"""What numeric labels add to that. Gamma leaves take as much as Normal ones, and then this for each of their shapes."""
 ROWS_A_PACKED_WORD = 12
 """About how many of a sparse cell's rows `pack_rows` fits in a word. Compare `Packed.class_starts` with the rows."""
 SUMMED_ROW = 0.3
@@ -111,8 +118,18 @@ def next_level_operations(cells: Cells) -> float:
     return _splitting_operations(cells, len(cells.bits[-1]))
 
 
-def fit_cost(cells: Cells, depth: int) -> Cost:
-    """What it takes to build the cells for trees of a depth, and to sum over those trees."""
+def numeric_pair_price(leaves: BoundLikelihood) -> float:
+    """What a likelihood adds to each pair of groups, if its labels are numbers."""
+    if isinstance(leaves, MeanAndShape):
+        return PAIR_NORMAL + PAIR_GAMMA_SHAPE * len(leaves.shapes)
+    return PAIR_POISSON if isinstance(leaves, EventRates) else PAIR_NORMAL
+
+
+def fit_cost(cells: Cells, depth: int, pair_prices: Sequence[float] = (PAIR_NORMAL,)) -> Cost:
+    """What it takes to build the cells for trees of a depth, and to sum over those trees under some likelihoods.
+
+    `pair_prices` has the `numeric_pair_price` of each.
+    """
     tests = len(cells.tests)
     words = _words(cells)
     rows = len(cells.places)
@@ -129,9 +146,11 @@ def fit_cost(cells: Cells, depth: int) -> Cost:
         packed_words = min(words, cells.classes + rows_in_cell / ROWS_A_PACKED_WORD)
         each += splits[fringe] ** 2 * (PAIR + PAIR_CLASS * cells.classes + PAIR_WORD * packed_words)
         if cells.numeric:
-            each += splits[fringe] ** 2 * PAIR_NUMERIC + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
+            each += splits[fringe] ** 2 * fmean(pair_prices) + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
         memory += THREADS * tests**2 * (PAIR_CLASS_BYTES * cells.classes + PAIR_BYTES)
-    return Cost(root.operations + _splitting_operations(cells, above) + counts[fringe] * each, memory)
+    return Cost(
+        root.operations + _splitting_operations(cells, above) + len(pair_prices) * counts[fringe] * each, memory
+    )
 
 
 # Enumeration, for a prior or a likelihood that the tree engine does not take. These choose the default depth there.

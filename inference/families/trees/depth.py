@@ -4,7 +4,7 @@ The choice is made from the inputs and the kind of the labels. No label's value 
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -16,11 +16,11 @@ from epicurus.models.families.trees import Trees, TreeSet
 from epicurus.models.families.trees.grids import coarsened
 from epicurus.models.families.trees.hypotheses import MOST_LISTED
 from epicurus.models.families.trees.resolutions import NestedTrees, OpenTrees
-from epicurus.models.likelihoods.one_of import terms_of
+from epicurus.models.likelihoods.one_of import terms_of, under_each
 from epicurus.models.settings import narrow
 
 from .cells import FRINGE_LEVELS, Cells, fringe_of
-from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations, outcomes_cost
+from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations, numeric_pair_price, outcomes_cost
 
 DEEPEST_BY_DEFAULT = 10
 QUICK = 3e7
@@ -36,7 +36,7 @@ class _Prices(Protocol):
         """Whether these trees are within a limit."""
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
-        """The greatest depth on this grid that is within a limit and adds any tree; 0 if even one split is not."""
+        """The greatest depth on this grid that is within a limit and adds any tree."""
 
 
 def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
@@ -45,9 +45,9 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
     if not isinstance(choices, OpenTrees):
         return problem
     space = narrow(problem.model.space, Trees)
-    prices: _Prices = _Listing() if listed else _Summing(problem, resources)
+    prices: _Prices = _Listing(len(terms_of(problem.model.likelihood))) if listed else _Summing(problem, resources)
     # Half of the memory is left for the queries.
-    limit = Cost(min(space.work, resources.budget), resources.memory / 2).over(len(terms_of(problem.model.likelihood)))
+    limit = Cost(min(space.work, resources.budget), resources.memory / 2)
     if choices.has_depth:
         resolutions = [(_finest(choices, prices, limit), choices.depth)]
     else:
@@ -66,41 +66,50 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
     return replace(problem, model=replace(problem.model, space=space), hypotheses=trees, x=trees.x)
 
 
+def _can_start(trees: TreeSet, limit: Cost) -> bool:
+    """Whether there is room to try each test on each row, which even a forecast needs."""
+    return outcomes_cost(len(trees.tests), len(trees.x)).within(limit)
+
+
 def _finest(choices: OpenTrees, prices: _Prices, limit: Cost) -> int:
     """The most thresholds that are within a limit at the depth given, or else the fewest."""
+
+    def is_too_fine(thresholds: int) -> bool:
+        trees = choices.at(thresholds, choices.depth)
+        return not (_can_start(trees, limit) and prices.affords(trees, limit))
+
     counts = list(choices.grids)
-    too_fine = bisect_left(
-        counts, True, 1, key=lambda count: not prices.affords(choices.at(count, choices.depth), limit)
-    )
-    return counts[too_fine - 1]
+    return counts[bisect_left(counts, True, lo=1, key=is_too_fine) - 1]
 
 
 def _staircase(choices: OpenTrees, prices: _Prices, limit: Cost) -> list[tuple[int, int]]:
     """Each grid with its greatest depth, coarsest first. One that is no deeper than a finer one would add no tree."""
     resolutions = []
     deepest = 0
-    for count in reversed(choices.grids):
-        depth = prices.deepest(choices.at(count, 0), limit)
+    for thresholds in reversed(choices.grids):
+        trees = choices.at(thresholds, 0)
+        depth = prices.deepest(trees, limit) if _can_start(trees, limit) else 0
         if depth > deepest:
-            resolutions.append((count, depth))
+            resolutions.append((thresholds, depth))
             deepest = depth
     return resolutions[::-1] or [(min(choices.grids), 1)]
 
 
 class _Listing:
-    """Enumeration's prices."""
+    """Enumeration's prices, for the sum of so many likelihoods."""
+
+    def __init__(self, likelihoods: int) -> None:
+        self.likelihoods = likelihoods
 
     def _most(self, trees: TreeSet, limit: Cost) -> int:
-        each = listed_tree_operations(len(trees.x), len(trees.attributes), trees.depth)
+        each = self.likelihoods * listed_tree_operations(len(trees.x), len(trees.attributes), trees.depth)
         return min(int(limit.operations / each), MOST_LISTED // trees.width)
 
     def affords(self, trees: TreeSet, limit: Cost) -> bool:
         most = self._most(trees, limit)
-        return outcomes_cost(len(trees.tests), len(trees.x)).within(limit) and trees.count_up_to(most) <= most
+        return trees.count_up_to(most) <= most
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
-        if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
-            return 0
         count = 0
         for depth in range(1, DEEPEST_BY_DEFAULT + 1):
             deeper = trees.with_depth(depth)
@@ -112,93 +121,96 @@ class _Listing:
         return DEEPEST_BY_DEFAULT
 
 
-@dataclass(frozen=True)
 class _Summing:
     """The tree engine's prices. A search always starts from the root, so no earlier work can sway it.
 
     The cells that it builds are kept for the engine.
     """
 
-    problem: BoundModel
-    resources: Resources
+    def __init__(self, problem: BoundModel, resources: Resources) -> None:
+        self.problem = problem
+        self.resources = resources
+        self.pair_prices = tuple(numeric_pair_price(each.bound_likelihood) for _, each in under_each(problem))
+
+    def _cost(self, cells: Cells, depth: int) -> Cost:
+        return fit_cost(cells, depth, self.pair_prices)
+
+    def _key(self, trees: TreeSet) -> Key[Cells]:
+        """The grids of one table are nested, so the number of tests tells them apart."""
+        return Key[Cells](("tree cells", self.problem.labels.classes, len(trees.tests), trees.depth))
 
     def _keep(self, trees: TreeSet, cells: Cells) -> None:
-        self.resources.cache.get(_cells_key(self.problem, trees), lambda: cells.down_to(fringe_of(trees.depth)))
+        self.resources.cache.get(self._key(trees), lambda: cells.down_to(fringe_of(trees.depth)))
+
+    def _root(self, trees: TreeSet) -> Cells:
+        """H is fixed by all the training rows. Those beyond the labels given, as in `after`, take part without one."""
+        classes = self.problem.labels.classes
+        count = 1 if classes is None else len(classes)
+        class_of_row = np.full(len(trees.x), count)
+        class_of_row[: self.problem.rows] = 0 if classes is None else self.problem.y.numpy()
+        return Cells.root(trees.tests.passes(trees.x), class_of_row, count, numeric=classes is None)
+
+    def _built_towards(self, cells: Cells, depth: int, limit: Cost, slack: float = 1) -> Cells:
+        """More levels, down to the fringe of a depth. It stops short only at a forecast of over `slack` limits."""
+        while cells.depth < fringe_of(depth):
+            # Forecasts from few levels can be far too high, so a level that is cheap is built whatever they say.
+            next_memory = self._cost(cells, cells.depth + 1 + FRINGE_LEVELS).memory
+            cheap = next_level_operations(cells) <= QUICK and next_memory <= limit.memory
+            if not (cheap or self._cost(cells, depth).over(slack).within(limit)):
+                break
+            cells = cells.deeper()
+        return cells
+
+    def _reaches(self, cells: Cells, depth: int, limit: Cost) -> bool:
+        return cells.depth >= fringe_of(depth) and self._cost(cells, depth).within(limit)
 
     def affords(self, trees: TreeSet, limit: Cost) -> bool:
         def search() -> bool:
-            if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
-                return False
-            cells = _built_towards(_root(self.problem, trees), trees.depth, limit, slack=1)
-            if not _reaches(cells, trees.depth, limit):
-                return False
-            self._keep(trees, cells)
-            return True
+            cells = self._built_towards(self._root(trees), trees.depth, limit)
+            affordable = self._reaches(cells, trees.depth, limit)
+            if affordable:
+                self._keep(trees, cells)
+            return affordable
 
-        return self.resources.cache.get(Key[bool](("affords", _cells_key(self.problem, trees), limit)), search)
+        return self.resources.cache.get(Key[bool](("affords", self._key(trees), self.pair_prices, limit)), search)
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
         def search() -> int:
-            if not outcomes_cost(len(trees.tests), len(trees.x)).within(limit):
-                return 0
-            depth, cells = _deepest(_root(self.problem, trees), limit)
+            depth, cells = self._deepest(self._root(trees), limit)
             self._keep(trees.with_depth(depth), cells)
             return depth
 
-        return self.resources.cache.get(Key[int](("deepest", _cells_key(self.problem, trees), limit)), search)
+        return self.resources.cache.get(Key[int](("deepest", self._key(trees), self.pair_prices, limit)), search)
 
+    def _deepest(self, cells: Cells, limit: Cost) -> tuple[int, Cells]:
+        """The greatest depth within the limit that adds any tree, but at least 1; and cells that reach its fringe."""
+        for depth in range(2, DEEPEST_BY_DEFAULT + 1):
+            cells = self._built_towards(cells, depth, limit)
+            if not self._reaches(cells, depth, limit):
+                return depth - 1, cells
+            if not len(cells.bits[-1]):  # Nothing in the level above can split, so that is where the leaves end.
+                return max(cells.depth - 1, 1), cells
+        return DEEPEST_BY_DEFAULT, cells
 
-def _reaches(cells: Cells, depth: int, limit: Cost) -> bool:
-    return cells.depth >= fringe_of(depth) and fit_cost(cells, depth).within(limit)
+    def cells(self, trees: TreeSet) -> Cells:
+        """The cells down to the fringe of some trees, unless summing over them is over a limit."""
+        resources = self.resources
 
+        def build() -> Cells:
+            cells = self._built_towards(self._root(trees), trees.depth, Cost(resources.budget, resources.memory), SLACK)
+            # If they stop short of the fringe, it is because their forecast is over a limit, and this refuses them.
+            check(cells)
+            return cells
 
-def _deepest(cells: Cells, limit: Cost) -> tuple[int, Cells]:
-    """The greatest depth within the limit that adds any tree, but at least 1; and cells that reach its fringe."""
-    for depth in range(2, DEEPEST_BY_DEFAULT + 1):
-        cells = _built_towards(cells, depth, limit, slack=1)
-        if not _reaches(cells, depth, limit):
-            return depth - 1, cells
-        if not len(cells.bits[-1]):  # Nothing in the level above can split, so that is where the leaves end.
-            return max(cells.depth - 1, 1), cells
-    return DEEPEST_BY_DEFAULT, cells
+        def check(cells: Cells) -> None:
+            job = f"summing over the trees of depth {trees.depth} with {len(trees.tests):,} tests"
+            resources.check(job, "use a smaller max_depth or fewer thresholds", *self._cost(cells, trees.depth))
+
+        cells = resources.cache.get(self._key(trees), build)
+        check(cells)  # They may have been built for a likelihood that costs less.
+        return cells
 
 
 def cells_for(problem: BoundModel, resources: Resources) -> Cells:
     """The cells down to the fringe of a problem's trees, unless summing over them is over a limit."""
-    trees = narrow(problem.hypotheses, TreeSet)
-
-    def build() -> Cells:
-        cells = _built_towards(_root(problem, trees), trees.depth, Cost(resources.budget, resources.memory), SLACK)
-        # If they stop short of the fringe, it is because their forecast is over a limit, and this refuses them.
-        job = f"summing over the trees of depth {trees.depth} with {len(trees.tests):,} tests"
-        resources.check(job, "use a smaller max_depth or fewer thresholds", *fit_cost(cells, trees.depth))
-        return cells
-
-    return resources.cache.get(_cells_key(problem, trees), build)
-
-
-def _cells_key(problem: BoundModel, trees: TreeSet) -> Key[Cells]:
-    """The grids of one table are nested, so the number of tests tells them apart."""
-    return Key[Cells](("tree cells", problem.labels.classes, len(trees.tests), trees.depth))
-
-
-def _root(problem: BoundModel, trees: TreeSet) -> Cells:
-    """H is fixed by all the training rows. Those beyond the labels given, as in `after`, take part without one."""
-    classes = problem.labels.classes
-    count = 1 if classes is None else len(classes)
-    class_of_row = np.full(len(trees.x), count)
-    class_of_row[: problem.rows] = 0 if classes is None else problem.y.numpy()
-    return Cells.root(trees.tests.passes(trees.x), class_of_row, count, numeric=classes is None)
-
-
-def _built_towards(cells: Cells, depth: int, limit: Cost, slack: float) -> Cells:
-    """More levels, down to the fringe of a depth. It stops short only at a forecast of over `slack` times the limit."""
-    loose_limit = Cost(slack * limit.operations, slack * limit.memory)
-    while cells.depth < fringe_of(depth):
-        # Forecasts from few levels can be far too high, so a level that is cheap is built whatever they say.
-        next_memory = fit_cost(cells, cells.depth + 1 + FRINGE_LEVELS).memory
-        cheap = next_level_operations(cells) <= QUICK and next_memory <= limit.memory
-        if not (cheap or fit_cost(cells, depth).within(loose_limit)):
-            break
-        cells = cells.deeper()
-    return cells
+    return _Summing(problem, resources).cells(narrow(problem.hypotheses, TreeSet))

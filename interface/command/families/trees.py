@@ -39,15 +39,28 @@ class TreeRecipe(Recipe[TreePosterior]):
             return Dirichlet()
         return None
 
-    def details(self, posterior: TreePosterior) -> Details:
+    def _choices(self, posterior: TreePosterior) -> list[str]:
+        """What was chosen for the options that were left out."""
         lines = []
+        space = posterior.model.space
+        if len(posterior.weights) > 1:
+            lines.append("Averaged over these spaces of trees, each with its probability:")
+            lines += [f"  {weight:6.1%}  {name}" for name, weight in posterior.weights.items()]
+        if space.resolutions is not None:
+            return [*lines, "--depth and --thresholds each choose one resolution"]
         if self.options.depth is None:
             lines.append(
                 f"Depth {posterior.depth} is the deepest that fits the work budget or adds any tree; --depth sets it"
             )
+        if space.thresholds != self.options.thresholds:
+            lines.append(f"A column has up to {space.thresholds} thresholds; --thresholds sets that")
+        return lines
+
+    def details(self, posterior: TreePosterior) -> Details:
+        lines = self._choices(posterior)
         if posterior.classes is None and self.options.regression is None:
             lines.append("The target is read as a number; --no-regression reads it as classes")
-        return Details({"max_depth": posterior.depth}, lines)
+        return Details({"max_depth": posterior.depth, "parts": posterior.weights.to_dict()}, lines)
 
     def predict(self, posterior: TreePosterior, new: pd.DataFrame) -> list[Prediction]:
         predictions = super().predict(posterior, new)
