@@ -18,7 +18,7 @@ def learning_curves(x, y, sizes, repeats):
         order = np.random.default_rng(repeat).permutation(len(x))
         test = order[-70:]
         for column, size in enumerate(sizes):
-            posterior = ep.infer(ep.Model(ep.Trees(3)), x.iloc[order[:size]], y.iloc[order[:size]])
+            posterior = ep.infer(ep.Model(ep.Trees(3, thresholds=7)), x.iloc[order[:size]], y.iloc[order[:size]])
             for row, rule in enumerate(RULES):
                 logits = posterior.predict(x.iloc[test], rule, seed=repeat).logits.numpy()
                 losses[row, column, repeat] = -logits[range(len(test)), y.cat.codes.iloc[test]].mean()

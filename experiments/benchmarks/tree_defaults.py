@@ -40,22 +40,23 @@ def splits(rows):
         yield random.permutation(train)[:MOST_TRAINING_ROWS], random.permutation(test)[:MOST_TEST_ROWS]
 
 
-def loss(posterior, x, y):
-    prediction = posterior.predict(x)
-    if posterior.classes is None:
-        return np.mean((prediction.mean.numpy() - y.to_numpy()) ** 2)
-    return -prediction.logits.numpy()[np.arange(len(y)), pd.Index(posterior.classes).get_indexer(y)].mean()
+def loss(x, y, train, test, **settings):
+    if y.dtype == float:
+        fitted = ep.BayesianTreeRegressor(**settings).fit(x.iloc[train], y.iloc[train])
+        return np.mean((fitted.predict(x.iloc[test]) - y.iloc[test]) ** 2)
+    # The labels keep their categories, so a class that the training rows lack still gets a probability.
+    posterior = ep.infer(ep.Model(ep.Trees(**settings)), x.iloc[train], y.iloc[train], progress=False)
+    classes = pd.Index(posterior.classes).get_indexer(y.iloc[test])
+    return -posterior.predict(x.iloc[test]).logits.numpy()[np.arange(len(test)), classes].mean()
 
 
 def measure(x, y):
     """The mean loss, and the mean CPU seconds of a fit with its predictions."""
-    small = ep.infer(ep.Model(ep.Trees(3, 3)), x.iloc[:100, :3], y[:100])
-    loss(small, x.iloc[:5, :3], y[:5])  # This loads the kernels.
+    loss(x.iloc[:, :3], y, range(100), range(5), max_depth=3, thresholds=3)  # This loads the kernels.
     results = []
     for train, test in splits(len(x)):
         start = time.process_time()
-        posterior = ep.infer(ep.Model(ep.Trees()), x.iloc[train], y.iloc[train], progress=False)
-        results.append((loss(posterior, x.iloc[test], y.iloc[test]), time.process_time() - start))
+        results.append((loss(x, y, train, test), time.process_time() - start))
     return np.mean(results, 0).tolist()
 
 

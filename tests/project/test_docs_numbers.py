@@ -143,7 +143,7 @@ def test_segments():
 def test_trees():
     """Only the list of tests, which defines H, is taken from the package."""
     x, y = ep.example("penguins")
-    problem = ep.Model(ep.Trees(1)).bind(x, y)
+    problem = ep.Model(ep.Trees(1, thresholds=9)).bind(x, y)
     tests = problem.hypotheses.tests
     passes, labels = tests.passes(problem.x), pd.get_dummies(y).to_numpy(float)
 

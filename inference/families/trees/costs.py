@@ -11,7 +11,6 @@ relative error gives them. The bytes are counted from the arrays that each const
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
@@ -125,11 +124,8 @@ def numeric_pair_price(leaves: BoundLikelihood) -> float:
     return PAIR_POISSON if isinstance(leaves, EventRates) else PAIR_NORMAL
 
 
-def fit_cost(cells: Cells, depth: int, pair_prices: Sequence[float] = (PAIR_NORMAL,)) -> Cost:
-    """What it takes to build the cells for trees of a depth, and to sum over those trees under some likelihoods.
-
-    `pair_prices` has the `numeric_pair_price` of each.
-    """
+def fit_cost(cells: Cells, depth: int, numeric_pair: float = PAIR_NORMAL) -> Cost:
+    """What it takes to build the cells for trees of a depth, and to sum over those trees."""
     tests = len(cells.tests)
     words = _words(cells)
     rows = len(cells.places)
@@ -146,11 +142,9 @@ def fit_cost(cells: Cells, depth: int, pair_prices: Sequence[float] = (PAIR_NORM
         packed_words = min(words, cells.classes + rows_in_cell / ROWS_A_PACKED_WORD)
         each += splits[fringe] ** 2 * (PAIR + PAIR_CLASS * cells.classes + PAIR_WORD * packed_words)
         if cells.numeric:
-            each += splits[fringe] ** 2 * fmean(pair_prices) + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
+            each += splits[fringe] ** 2 * numeric_pair + SUMMED_ROW * rows_in_cell * tests * math.sqrt(tests)
         memory += THREADS * tests**2 * (PAIR_CLASS_BYTES * cells.classes + PAIR_BYTES)
-    return Cost(
-        root.operations + _splitting_operations(cells, above) + len(pair_prices) * counts[fringe] * each, memory
-    )
+    return Cost(root.operations + _splitting_operations(cells, above) + counts[fringe] * each, memory)
 
 
 # Enumeration, for a prior or a likelihood that the tree engine does not take. These choose the default depth there.

@@ -3,8 +3,10 @@
 The choice is made from the inputs and the kind of the labels. No label's value has any say.
 """
 
+import math
 from bisect import bisect_left
 from dataclasses import replace
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -16,13 +18,19 @@ from epicurus.models.families.trees import Trees, TreeSet
 from epicurus.models.families.trees.grids import coarsened
 from epicurus.models.families.trees.hypotheses import MOST_LISTED
 from epicurus.models.families.trees.resolutions import NestedTrees, OpenTrees
-from epicurus.models.likelihoods.one_of import terms_of, under_each
+from epicurus.models.families.trees.space import AVERAGED_THRESHOLDS
+from epicurus.models.likelihoods.one_of import under_each
 from epicurus.models.settings import narrow
 
 from .cells import FRINGE_LEVELS, Cells, fringe_of
 from .costs import Cost, fit_cost, listed_tree_operations, next_level_operations, numeric_pair_price, outcomes_cost
 
 DEEPEST_BY_DEFAULT = 10
+WORK_SHARES = dict(zip(AVERAGED_THRESHOLDS, (0.22, 0.35, 0.08, 0.04), strict=True))
+"""Depth usually predicts better than fine thresholds, so the coarse grids get the most. The shares were chosen by the
+held-out loss and the time in experiments/benchmarks/tree_defaults.py."""
+ROWS_FOR_ALL_THE_WORK = 2000
+"""Fewer rows cannot fill deep trees, and they leave so many trees probable that a prediction costs several fits."""
 QUICK = 3e7
 """Operations that may be spent on building a level only to make an estimate better."""
 SLACK = 1.5
@@ -45,13 +53,15 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
     if not isinstance(choices, OpenTrees):
         return problem
     space = narrow(problem.model.space, Trees)
-    prices: _Prices = _Listing(len(terms_of(problem.model.likelihood))) if listed else _Summing(problem, resources)
-    # Half of the memory is left for the queries.
-    limit = Cost(min(space.work, resources.budget), resources.memory / 2)
+    prices: _Prices = _Listing() if listed else _Summing(problem, resources)
+    # Of several likelihoods the cheapest decides, so that adding one costs no depth; but each must be in the budget.
+    pair_prices = _pair_prices(problem)
+    operations = min(space.work, resources.budget * min(pair_prices) / max(pair_prices))
+    limit = Cost(operations, resources.memory / 2)  # Half of the memory is left for the queries.
     if choices.has_depth:
         resolutions = [(_finest(choices, prices, limit), choices.depth)]
     else:
-        resolutions = _staircase(choices, prices, limit.over(len(choices.grids)))
+        resolutions = _staircase(choices, prices, limit)
 
     thresholds, depths = zip(*resolutions)
     if len(resolutions) > 1:
@@ -64,6 +74,10 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
             space = replace(space, thresholds=thresholds[0])
         trees = choices.at(*resolutions[0])
     return replace(problem, model=replace(problem.model, space=space), hypotheses=trees, x=trees.x)
+
+
+def _pair_prices(problem: BoundModel) -> list[float]:
+    return [numeric_pair_price(each.bound_likelihood) for _, each in under_each(problem)]
 
 
 def _can_start(trees: TreeSet, limit: Cost) -> bool:
@@ -82,13 +96,25 @@ def _finest(choices: OpenTrees, prices: _Prices, limit: Cost) -> int:
     return counts[bisect_left(counts, True, lo=1, key=is_too_fine) - 1]
 
 
+def _shared_out(choices: OpenTrees, limit: Cost) -> dict[int, Cost]:
+    """Each grid's part of a limit. One that stands for finer grids too, as they add no test, has their shares."""
+    if len(choices.grids) == 1:
+        return dict.fromkeys(choices.grids, limit)
+    operations = limit.operations * math.sqrt(min(len(choices.x) / ROWS_FOR_ALL_THE_WORK, 1))
+    limits = {}
+    for coarse, fine in pairwise([*choices.grids, math.inf]):
+        share = sum(share for thresholds, share in WORK_SHARES.items() if coarse <= thresholds < fine)
+        limits[int(coarse)] = Cost(share * operations, limit.memory / len(choices.grids))
+    return limits
+
+
 def _staircase(choices: OpenTrees, prices: _Prices, limit: Cost) -> list[tuple[int, int]]:
     """Each grid with its greatest depth, coarsest first. One that is no deeper than a finer one would add no tree."""
     resolutions = []
     deepest = 0
-    for thresholds in reversed(choices.grids):
+    for thresholds, own_limit in reversed(_shared_out(choices, limit).items()):
         trees = choices.at(thresholds, 0)
-        depth = prices.deepest(trees, limit) if _can_start(trees, limit) else 0
+        depth = prices.deepest(trees, own_limit) if _can_start(trees, own_limit) else 0
         if depth > deepest:
             resolutions.append((thresholds, depth))
             deepest = depth
@@ -96,13 +122,10 @@ def _staircase(choices: OpenTrees, prices: _Prices, limit: Cost) -> list[tuple[i
 
 
 class _Listing:
-    """Enumeration's prices, for the sum of so many likelihoods."""
-
-    def __init__(self, likelihoods: int) -> None:
-        self.likelihoods = likelihoods
+    """Enumeration's prices."""
 
     def _most(self, trees: TreeSet, limit: Cost) -> int:
-        each = self.likelihoods * listed_tree_operations(len(trees.x), len(trees.attributes), trees.depth)
+        each = listed_tree_operations(len(trees.x), len(trees.attributes), trees.depth)
         return min(int(limit.operations / each), MOST_LISTED // trees.width)
 
     def affords(self, trees: TreeSet, limit: Cost) -> bool:
@@ -130,10 +153,10 @@ class _Summing:
     def __init__(self, problem: BoundModel, resources: Resources) -> None:
         self.problem = problem
         self.resources = resources
-        self.pair_prices = tuple(numeric_pair_price(each.bound_likelihood) for _, each in under_each(problem))
+        self.pair_price = min(_pair_prices(problem))
 
     def _cost(self, cells: Cells, depth: int) -> Cost:
-        return fit_cost(cells, depth, self.pair_prices)
+        return fit_cost(cells, depth, self.pair_price)
 
     def _key(self, trees: TreeSet) -> Key[Cells]:
         """The grids of one table are nested, so the number of tests tells them apart."""
@@ -172,7 +195,7 @@ class _Summing:
                 self._keep(trees, cells)
             return affordable
 
-        return self.resources.cache.get(Key[bool](("affords", self._key(trees), self.pair_prices, limit)), search)
+        return self.resources.cache.get(Key[bool](("affords", self._key(trees), self.pair_price, limit)), search)
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
         def search() -> int:
@@ -180,7 +203,7 @@ class _Summing:
             self._keep(trees.with_depth(depth), cells)
             return depth
 
-        return self.resources.cache.get(Key[int](("deepest", self._key(trees), self.pair_prices, limit)), search)
+        return self.resources.cache.get(Key[int](("deepest", self._key(trees), self.pair_price, limit)), search)
 
     def _deepest(self, cells: Cells, limit: Cost) -> tuple[int, Cells]:
         """The greatest depth within the limit that adds any tree, but at least 1; and cells that reach its fringe."""

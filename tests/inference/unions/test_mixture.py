@@ -53,7 +53,7 @@ def test_proved_answers_are_those_of_brute_force(never_listed, seed, nats, share
 def test_on_more_trees_than_could_ever_be_listed():
     x, y = ep.example("penguins")
     each = [priors.Cart(), priors.Complexity(6.0)]
-    posterior = ep.infer(ep.Model(ep.Trees(5), priors.Mixture(each, [1, 9999])), x, y)
+    posterior = ep.infer(ep.Model(ep.Trees(5, 5), priors.Mixture(each, [1, 9999])), x, y)
     alone = list(posterior.with_priors(each))
     joints = torch.stack([part.log_evidence for part in alone]).exp().numpy() * [0.0001, 0.9999]
     weights = joints / joints.sum()

@@ -135,7 +135,7 @@ def test_a_part_may_be_a_pyro_function():
 
 def test_each_part_has_its_own_engine_and_queries():
     x, y = ep.example("penguins")
-    models = {"deep": ep.Model(ep.Trees(4)), "short": ep.Model(ep.Trees(3), priors.Complexity(2.0))}
+    models = {"deep": ep.Model(ep.Trees(4, 7)), "short": ep.Model(ep.Trees(3, 7), priors.Complexity(2.0))}
     posterior = ep.infer(ep.Union(models), x, y)
     alone = {name: ep.infer(model, x, y) for name, model in models.items()}
     weights = torch.stack([each.log_evidence for each in alone.values()]).softmax(0).numpy()
