@@ -81,6 +81,12 @@ OUTCOME_BYTES = 2
 def _forecast(cells: Cells, fringe: int) -> tuple[list[float], list[float]]:
     """By depth, to the fringe: the cells, and the ways to split each. Levels not yet built follow the last two."""
     splits = list(cells.splits) or [float(len(cells.tests))]
+    if len(splits) == 2 <= fringe:
+        # A rare category's test makes one tiny cell and one nearly whole. The next level comes from those that can
+        # split, so it is forecast from a mean in which they count for that much more.
+        valid = (cells.children[1][..., 0] >= 0).sum(1)
+        of_parents = splits[1] * len(valid) * float(valid @ valid) / max(float(valid.sum()) ** 2, 1)
+        splits.append(of_parents * min(of_parents / max(splits[0], 1), 1))
     while len(splits) <= fringe:
         # Smaller cells have fewer different splits. They are taken to keep falling at the same rate, and never to rise.
         rate = min(splits[-1] / max(splits[-2], 1), 1) if len(splits) > 1 else 1
