@@ -1,6 +1,7 @@
 """The command for regressions on subsets of the columns."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from epicurus.command.results import Details
 from epicurus.command.tables import aligned, frame_table
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of
+from epicurus.models.errors import OverBudget
 from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.specification import Model
@@ -30,6 +32,13 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
     def model(self) -> Model:
         forced = tuple(self.table.column(name) for name in self.options.force)
         return Model(Subsets(forced), chosen_prior(self.options), GPrior() if self.options.likelihood else None)
+
+    def marginals(self, posterior: SubsetPosterior) -> pd.DataFrame:
+        """With the importance, unless so many columns put its several passes over the budget."""
+        table = super().marginals(posterior)
+        with suppress(OverBudget):
+            table["importance"] = posterior.importance()
+        return table
 
     def details(self, posterior: SubsetPosterior) -> Details:
         coefficients = _by_term(posterior.coefficients())

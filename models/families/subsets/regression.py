@@ -76,10 +76,11 @@ def _unless_two_values(x: Data, y: Data | None) -> GPrior:
     """Least squares takes two classes for measurements. Two rows have two values whatever they measure."""
     values = labels_in(y)
     if len(values) == 2 and (set(values) == {0, 1} or len(as_series(y)) > 2):
+        recode = "write them as 0 and 1, and " if any(isinstance(value, str) for value in values) else ""
         raise EpicurusError(
             f"the outcome has only two values, {show_value(values[0])} and {show_value(values[1])}, and least squares "
-            "would predict risks below 0 and above 1: use Trees(), or to fit them as numbers anyway name "
-            "likelihood=GPrior()"
+            "would predict risks below 0 and above 1: use Trees(), or to fit them as numbers anyway "
+            f"{recode}name likelihood=GPrior()"
         )
     return GPrior()
 

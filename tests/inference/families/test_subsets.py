@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import multiprocessing
+import re
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -95,7 +96,9 @@ def test_the_command(command, learn, tmp_path):
     arguments = tmp_path / "t.csv", "--family", "subsets", "--force", "C", "--predict", tmp_path / "t.csv"
     result = learn(*arguments)
     assert (result["map"]["text"], result["coefficients"]["b"]["mean"]) == ("b + c", approx(3, abs=0.1))
-    assert "Averaged coefficients" in command("learn", *arguments)[1]
+    out = command("learn", *arguments)[1]
+    assert "Averaged coefficients" in out
+    assert re.search(r"importance\n.*\nb +1\.000 +0\.9", out)
 
 
 DAYS = np.array([0, 3, 4, 9, 11, 17, 20, 26])
