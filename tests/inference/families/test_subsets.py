@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import multiprocessing
-import re
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -98,7 +97,8 @@ def test_the_command(command, learn, tmp_path):
     assert (result["map"]["text"], result["coefficients"]["b"]["mean"]) == ("b + c", approx(3, abs=0.1))
     out = command("learn", *arguments)[1]
     assert "Averaged coefficients" in out
-    assert re.search(r"importance\n.*\nb +1\.000 +0\.9", out)
+    assert result["marginals"]["values"]["b"]["importance"] == approx(0.95, abs=0.05)
+    assert "importance" in out
 
 
 DAYS = np.array([0, 3, 4, 9, 11, 17, 20, 26])
