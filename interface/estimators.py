@@ -21,8 +21,10 @@ from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
+from epicurus.models.families.trees.space import NUMERIC_LEAVES
+from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.numeric import Bernoulli, Normal
+from epicurus.models.likelihoods.numeric import Bernoulli
 from epicurus.models.priors.base import Prior
 from epicurus.models.settings import narrow
 from epicurus.models.specification import Model
@@ -254,8 +256,8 @@ class BayesianTreeRegressor(_Regressor):
         With neither this nor `thresholds`, a few spaces are averaged, from coarse and deep to fine and shallow.
     prior : Prior, optional
         By default `Cart()`.
-    likelihood : Normal, optional
-        The labels in a leaf. By default `Normal()`.
+    likelihood : Likelihood, optional
+        The labels in a leaf, such as `Poisson()`. By default `Normal()`, with `Gamma()` too if all are above zero.
     thresholds : int, optional
         The most thresholds for a numeric column. If only one of the two is given, the other is the most that fits.
     work : float
@@ -279,7 +281,7 @@ class BayesianTreeRegressor(_Regressor):
         max_depth: int | None = None,
         *,
         prior: Prior | None = None,
-        likelihood: Normal | None = None,
+        likelihood: Likelihood | None = None,
         thresholds: int | None = None,
         work: float = Trees.work,
         rule: Rule = "average",
@@ -292,7 +294,7 @@ class BayesianTreeRegressor(_Regressor):
         self.rule = rule
 
     def _model(self) -> Model:
-        return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, self.likelihood or Normal())
+        return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, self.likelihood or NUMERIC_LEAVES)
 
 
 class MonotoneClassifier(_Classifier):

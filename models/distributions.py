@@ -17,6 +17,7 @@ from .data.frames import Data, plain
 from .errors import EpicurusError
 from .logspace import deviance, double, entropy_of, log_gamma_rest, log_poisson, log_sum
 from .runtime import computing, deferred, once
+from .settings import check_count, check_range
 
 Predictive = Tensor | Distribution
 """The labels of some rows: log weights with a last axis of classes, or a distribution of numbers."""
@@ -231,8 +232,8 @@ class Stacked(Unchecked):
 class Prediction(Distribution):
     """The distribution of a number for each row: what `predict` gives for numeric labels.
 
-    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob` and `sample` are each computed
-    when asked for.
+    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob`, `sample` and `interval` are
+    each computed when asked for.
 
     Examples
     --------
@@ -335,6 +336,45 @@ class Prediction(Distribution):
         torch.Size([5, 3])
         """
         return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape, *self.event_shape)
+
+    @computing()
+    def interval(self, level: float = 0.95, draws: int = 1999) -> tuple[Tensor, Tensor]:
+        """Bounds that each row's label is as likely to fall below as above. They follow a skewed prediction.
+
+        They are the extremes of some `draws`, from torch's generator, and so they are not exact. With the defaults,
+        the probability beyond each bound is 0.025, with a standard error of 0.0035.
+
+        Parameters
+        ----------
+        level : float
+            The probability of lying between them.
+        draws : int
+            Four times as many halve the error.
+
+        Returns
+        -------
+        lower, upper : Tensor
+            Each of shape (rows,).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"half": 0.5}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).interval(0.9)
+        (tensor([0.], dtype=torch.float64), tensor([2.], dtype=torch.float64))
+        """
+        check_range("level", level, 0, 1)
+        check_count("draws", draws, 1)
+        # One more label falls below the kth lowest of n draws with probability k / (n + 1).
+        rank = round((1 - level) / 2 * (draws + 1))
+        if rank < 1:
+            raise EpicurusError(f"a level of {level:g} needs more draws: give at least {math.ceil(2 / (1 - level)):,}")
+        lowest = highest = torch.empty(0, *self.batch_shape, dtype=torch.float64)
+        step = max(DRAWS_AT_ONCE // max(self.batch_shape[0], 1), rank)
+        for start in range(0, draws, step):
+            some = self._sample(min(step, draws - start))
+            lowest = torch.cat([lowest, some]).topk(rank, 0, largest=False).values
+            highest = torch.cat([highest, some]).topk(rank, 0).values
+        return lowest[-1], highest[-1]
 
     def __repr__(self) -> str:
         try:

@@ -15,6 +15,7 @@ from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
 from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.trees import Trees
+from epicurus.models.families.trees.space import NUMERIC_LEAVES
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
 from epicurus.models.priors.penalties import Complexity, DescriptionLength
@@ -81,7 +82,7 @@ def _line_up(options: Options, x: pd.DataFrame, y: pd.Series) -> tuple[dict[str,
 
 
 def _trees(regression: bool, positive: Hashable) -> dict[str, Model]:
-    leaves = Normal() if regression else Dirichlet()
+    leaves = NUMERIC_LEAVES if regression else Dirichlet()
     return {
         "no inputs": Model(Trees(0), None, leaves, positive=positive),
         "one split": Model(Trees(1), None, leaves, positive=positive),

@@ -9,9 +9,9 @@ from epicurus.command.predictions import Prediction
 from epicurus.command.results import Details
 from epicurus.inference.families.trees import TreePosterior
 from epicurus.models.families.trees import Trees
-from epicurus.models.likelihoods.base import Likelihood
+from epicurus.models.families.trees.space import NUMERIC_LEAVES
+from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.numeric import Normal
 from epicurus.models.specification import Model
 
 from .recipe import Recipe
@@ -31,10 +31,10 @@ class TreeRecipe(Recipe[TreePosterior]):
         positive = positive_label(options, self.examples.y)
         return Model(space, chosen_prior(options), self._likelihood(), positive=positive)
 
-    def _likelihood(self) -> Likelihood | None:
+    def _likelihood(self) -> Likelihood | Automatic | None:
         """None leaves it to the labels."""
         if self.options.regression:
-            return Normal()
+            return NUMERIC_LEAVES
         if self.options.regression is False or self.options.positive:
             return Dirichlet()
         return None

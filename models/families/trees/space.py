@@ -12,7 +12,9 @@ from epicurus.models.data.frames import Data, as_frame, as_series
 from epicurus.models.errors import EpicurusError
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
+from epicurus.models.likelihoods.gamma import Gamma, are_amounts
 from epicurus.models.likelihoods.numeric import Normal
+from epicurus.models.likelihoods.one_of import OneOf
 from epicurus.models.priors.base import Prior
 from epicurus.models.settings import check_count, check_range, check_whole
 from epicurus.models.space import Space
@@ -37,8 +39,8 @@ class Trees(Space):
     With nothing set, it is the union of a few such spaces, from coarse and deep to fine and shallow.
 
     A tree's size is its number of splits, and its `definition` is None for a leaf or (test, tree if it passes, tree if
-    it fails). The default prior is `Cart()`. The default likelihood is `Normal()` for numbers and `Dirichlet()` for
-    classes.
+    it fails). The default prior is `Cart()`. The default likelihood is `Dirichlet()` for classes and `Normal()` for
+    numbers, or `OneOf([Normal(), Gamma()])` if all the numbers are above zero.
 
     Parameters
     ----------
@@ -124,4 +126,12 @@ def _checked(resolutions: Sequence[tuple[int, int]]) -> tuple[tuple[int, int], .
 
 
 def _leaves_for(x: Data, y: Data | None) -> Likelihood:
-    return Normal() if y is not None and is_continuous(as_series(y)) else Dirichlet()
+    return _numeric_leaves_for(x, y) if y is not None and is_continuous(as_series(y)) else Dirichlet()
+
+
+def _numeric_leaves_for(x: Data, y: Data | None) -> Likelihood:
+    return OneOf([Normal(), Gamma()]) if y is not None and are_amounts(y) else Normal()
+
+
+NUMERIC_LEAVES = Automatic(("group",), _numeric_leaves_for)
+"""The default likelihood for labels that are to be read as numbers, however few their values."""
