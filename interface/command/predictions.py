@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
+from epicurus.models import distributions
 from epicurus.models.data.units import AS_NUMBERS, Units
 from epicurus.models.settings import narrow
+
+INTERVAL_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,15 @@ class Guess:
 
     value: Hashable
     probabilities: dict[Hashable, float] | None = None
+    bounds: tuple[Estimate, Estimate] | None = None
+    """For a number: the ends of an interval that the label lies in with the probability `INTERVAL_LEVEL`."""
 
     def fields(self, rule: str) -> dict[str, object]:
         """The guess under the names that it has in JSON."""
         if isinstance(self.value, Estimate):
-            return {rule: self.value, f"{rule}_sd": self.value.units.of_spreads.value(self.value.spread)}
+            sd = self.value.units.of_spreads.value(self.value.spread)
+            bounds = dict(zip((f"{rule}_lower", f"{rule}_upper"), self.bounds or ()))
+            return {rule: self.value, f"{rule}_sd": sd, **bounds}
         return {rule: self.value, f"{rule}_probabilities": self.probabilities}
 
 
@@ -85,3 +93,16 @@ def guesses(prediction: Distribution, classes: Sequence[Hashable] | None, units:
     if classes is not None:
         return class_guesses(narrow(prediction, Categorical).probs, classes)
     return [Guess(mean) for mean in estimates(prediction.mean.tolist(), prediction.stddev.tolist(), units)]
+
+
+def with_bounds(predictions: Sequence[Prediction], average: distributions.Prediction) -> list[Prediction]:
+    """Predictions of numbers, with an interval for each from their `average`. Every run gives the same."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        lower, upper = average.interval(INTERVAL_LEVEL)
+    bounded = []
+    for prediction, low, high in zip(predictions, lower.tolist(), upper.tolist()):
+        mean = narrow(prediction.average.value, Estimate)
+        bounds = replace(mean, number=low), replace(mean, number=high)
+        bounded.append(replace(prediction, average=replace(prediction.average, bounds=bounds)))
+    return bounded

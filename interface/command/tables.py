@@ -11,11 +11,13 @@ import pandas as pd
 from epicurus.models.data.printing import show_number, show_value
 from epicurus.models.data.units import AS_NUMBERS, Units
 
-from .predictions import Estimate, Prediction
+from .predictions import INTERVAL_LEVEL, Estimate, Prediction
 from .results import Ranked
 
 UNKNOWN = "-"
 PREDICTED_DIGITS = 5
+BOUND_DIGITS = 2
+"""A bound comes from draws, so more digits would be noise."""
 LEAST_SHOWN = 5e-4
 """A smaller probability would print as 0.000."""
 MAP_WIDTH = 60
@@ -81,6 +83,8 @@ def _prediction_cells(prediction: Prediction) -> dict[str, str]:
         cells["MAP"] = _cell(prediction.map.value, PREDICTED_DIGITS)
         cells["average"] = _cell(average, PREDICTED_DIGITS)
         cells["its sd"] = _spread(average.spread, average.units, PREDICTED_DIGITS)
+        for heading, bound in zip((f"{INTERVAL_LEVEL:.0%} from", "to"), prediction.average.bounds or ()):
+            cells[heading] = _cell(bound, BOUND_DIGITS)
     else:
         cells["MAP"] = _label(prediction.map.value)
         cells["average"] = _label(average)

@@ -173,15 +173,16 @@ class TreeEngine(Engine[Tensor]):
         classes = len(shares.labels.classes)
         return ClassQueries(self.sums, self.hypotheses.tests, classes, concentration, self.problem.rows)
 
-    def _numbers(self) -> NumberQueries:
+    def numbers(self, weight: float = 1.0) -> NumberQueries:
+        """The queries of rows with numeric labels, as precise as a part of a union with this weight needs them."""
         from .regression import NumberQueries
 
-        return NumberQueries(self.sums, self.hypotheses.tests, self.leaves)
+        return NumberQueries(self.sums, self.hypotheses.tests, self.leaves, weight)
 
     def predict(self, inputs: Tensor) -> Predictive:
         if not self.recurrence.training.numeric:
             return self._classes().log_probabilities(inputs)
-        numbers = self._numbers()
+        numbers = self.numbers()
         moments = partial(numbers.mean_and_variance, inputs)
         log_prob = partial(numbers.log_densities, inputs)
         return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
@@ -191,10 +192,10 @@ class TreeEngine(Engine[Tensor]):
 
     def expected_variance(self, inputs: Tensor) -> Tensor:
         """The posterior mean of the variance of P(y | x, h, D), for each row. Numbers only."""
-        return self._numbers().expected_variance(inputs)
+        return self.numbers().expected_variance(inputs)
 
     def log_evidence_without(self) -> Tensor:
-        queries = self._numbers() if self.recurrence.training.numeric else self._classes()
+        queries = self.numbers() if self.recurrence.training.numeric else self._classes()
         return self.log_evidence + queries.log_ratios_without(self.problem.x, self.problem.y)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from epicurus.inference.algorithms.cutoffs import RARE_LABEL, TREE_MOMENT, UNDERFLOW
+from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, RARE_LABEL, TREE_MOMENT, UNDERFLOW
 from epicurus.models.data.labels import Counts, Numbers
 from epicurus.models.likelihoods.conjugate import Conjugate
 
@@ -32,9 +32,14 @@ from .training import summed_statistics
 
 @dataclass(frozen=True)
 class NumberQueries(RowQueries):
-    """For Normal, Poisson and gamma leaves."""
+    """For Normal, Poisson and gamma leaves.
+
+    Where the trees are one part of a union, less precision will do. The moments then go by the part's `weight`. The
+    other queries are told, for each row, the log of what `others` add to their answer.
+    """
 
     leaves: Conjugate
+    weight: float = 1.0
 
     @property
     def _units(self) -> Numbers:
@@ -45,7 +50,7 @@ class NumberQueries(RowQueries):
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         # A light leaf counts for more if it can predict a large label.
         largest = np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0)
-        least = self._least(TREE_MOMENT / largest / largest)
+        least = min(self._least(TREE_MOMENT / largest / largest) / self.weight, TREE_MOMENT)
         return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least)
 
     def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -114,26 +119,34 @@ class NumberQueries(RowQueries):
                 total[rows] = np.logaddexp(total[rows], part[rows])
         return total
 
-    def log_densities(self, x: Tensor, y: Tensor) -> Tensor:
+    def log_densities(self, x: Tensor, y: Tensor, others: Tensor | float = -math.inf) -> Tensor:
         """The prediction's log density of a label for each new row."""
         labels = self.leaves.labels
-        log_base = labels.log_base(y)
-        # A label that no leaf can give has a logarithm that is not finite, among its statistics or as its base.
-        possible = log_base.isfinite() & labels.statistics(y).isfinite().all(-1)
         log_densities = torch.full_like(y, -math.inf).masked_fill(y.isnan(), math.nan)
-        x = x[possible]
-        y = y[possible]
-        log_ratios = self._added_by_heavy_routes(x, y)
-        rare = np.flatnonzero(log_ratios < -RARE_LABEL)
-        if len(rare):
-            log_ratios[rare] = self._added_in_full(x[rare], y[rare], log_ratios[rare])
-        log_densities[possible] = torch.from_numpy(log_ratios) + self._log_bases(y)[1]
+        _, log_units = self._log_bases(y)
+        floors = others - log_units
+        # A label that no leaf can give has a logarithm that is not finite, among its statistics or as its base.
+        possible = labels.log_base(y).isfinite() & labels.statistics(y).isfinite().all(-1)
+        wanted = possible & (floors < self._log_greatest_added + NEGLIGIBLE)
+        if wanted.any():
+            log_ratios = self._added(x[wanted], y[wanted], floors[wanted].numpy())
+            log_densities[wanted] = torch.from_numpy(log_ratios) + log_units[wanted]
         return log_densities
 
-    def _added_by_heavy_routes(self, x: Tensor, y: Tensor) -> np.ndarray:
-        """The log ratios of adding labels. Those above -RARE_LABEL are exact, and the others may be too low."""
+    def _added(self, x: Tensor, y: Tensor, floors: np.ndarray) -> np.ndarray:
+        """The log ratios of adding labels. One that is under its floor is only as precise as that."""
+        log_usual = max(floors.max(), 0.0) - RARE_LABEL
+        log_ratios = self._added_by_heavy_routes(x, y, log_usual)
+        at_least = np.maximum(log_ratios, floors)
+        rare = np.flatnonzero(at_least < log_usual)
+        if len(rare):
+            log_ratios[rare] = self._added_in_full(x[rare], y[rare], at_least[rare])
+        return log_ratios
+
+    def _added_by_heavy_routes(self, x: Tensor, y: Tensor, log_usual: float) -> np.ndarray:
+        """The log ratios of adding labels. Those above `log_usual` are exact, and the others may be too low."""
         log_greatest = self._log_greatest_added
-        log_least = self._log_least(-RARE_LABEL)
+        log_least = self._log_least(log_usual)
         least_route = math.exp(log_least - log_greatest)
         cost = self._cost(self._heavy_cells(least_route), len(x), densities=True)
         log_ratios = np.empty(len(x))
@@ -176,11 +189,12 @@ class NumberQueries(RowQueries):
         chunks = recurrence.in_chunks(depth, len(cells), work, "Bounding leaves", costs.REMOVAL_BOUND)
         return np.concatenate(list(chunks)) - np.diff(training.by_rows).min()
 
-    def log_ratios_without(self, x: Tensor, y: Tensor) -> Tensor:
+    def log_ratios_without(self, x: Tensor, y: Tensor, others: Tensor | float = -math.inf) -> Tensor:
         """log (Z without each training label in turn / Z)."""
         recurrence = self.sums.recurrence
         # Removing a label undoes adding it, so every leaf's ratio, and so their mean, is at least 1 / the greatest.
-        log_least = self._log_least(-self._log_greatest_added)
+        _, log_units = self._log_bases(y)
+        log_least = self._log_least(max(-self._log_greatest_added, (others + log_units).min().item()))
         change = self._removing(y, log_least)
         z = change.z
         order = np.argsort(z)
@@ -200,4 +214,4 @@ class NumberQueries(RowQueries):
 
         visits = training_visits(self.sums, endings, order)
         log_ratios = self._log_ratios(visits, self.tests.outcomes(x), change._replace(log_greatest=log_greatest))
-        return torch.from_numpy(log_ratios) - self._log_bases(y)[1]
+        return torch.from_numpy(log_ratios) - log_units

@@ -4,9 +4,11 @@ import itertools
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pytest import approx
+from scipy import stats
 
 import epicurus as ep
 from epicurus import likelihoods as like
@@ -74,6 +76,101 @@ def test_gradients_by_the_prior_under_gamma_leaves():
         return ep.infer(ep.Model(ep.Trees(3), priors.Cart(alpha), like.Gamma()), x, y).log_evidence
 
     assert torch.autograd.gradcheck(log_evidence, [torch.tensor(0.7, dtype=torch.float64, requires_grad=True)])
+
+
+def share_of_gamma(posterior):
+    return posterior.weights.filter(like="Gamma").sum()
+
+
+def skewed(rows, seed=0):
+    random = np.random.default_rng(seed)
+    x = pd.DataFrame(random.integers(0, 2, (rows, 2)), columns=["matters", "noise"])
+    return x, random.gamma(1.5, 1 + 4.0 * x["matters"])
+
+
+@pytest.mark.parametrize("space", [ep.Trees(), ep.Trees(1)])
+def test_by_default_a_skewed_target_gets_positive_intervals_that_miss_evenly(space):
+    posterior = ep.infer(ep.Model(space), *skewed(1500))
+    assert share_of_gamma(posterior) == approx(1)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        lower, upper = posterior.predict([[0, 0], [1, 0]]).interval()
+    truth = stats.gamma(1.5, scale=[1, 5])
+    assert [*truth.cdf(lower), *truth.sf(upper)] == approx([0.025] * 4, abs=0.013)
+
+
+@pytest.mark.parametrize("centre", [4, 1e9])
+def test_by_default_a_positive_target_with_normal_noise_keeps_normal_leaves(centre):
+    x, _ = skewed(1500)
+    y = np.abs(np.random.default_rng(1).normal(centre + 2.0 * x["matters"]))
+    assert share_of_gamma(ep.infer(ep.Model(ep.Trees()), x, y)) < 1e-3
+
+
+def test_a_shape_between_two_of_the_grid_makes_no_split():
+    random = np.random.default_rng(2)
+    x = random.integers(0, 2, (8000, 8))
+    for shape in np.geomspace(3, 5, 12):
+        assert ep.infer(ep.Model(ep.Trees(1), None, like.Gamma()), x, random.gamma(shape, size=8000)).map().size == 0
+
+
+def test_labels_of_zero_or_less_fall_to_the_normal_leaves():
+    x, y = skewed(60)
+    posterior = ep.infer(ep.Model(ep.Trees()), x, y)
+    normal = ep.infer(ep.Model(ep.Trees(), None, like.Normal()), x, y)
+    log_share = posterior.weights.filter(like="Normal").sum()
+    expected = np.log(log_share) + normal.predict(x[:2]).log_prob([0, -3]).numpy()
+    assert posterior.predict(x[:2]).log_prob([0, -3]).numpy() == approx(expected)
+    assert posterior.update(x[:1], [0.0]).model.likelihood == like.Normal()
+    assert share_of_gamma(posterior.update(x[:1], [0.1])) > 0.99
+
+
+def test_durations_get_gamma_leaves_and_dates_do_not():
+    x, y = skewed(200)
+    waits = pd.Series(pd.to_timedelta(y, unit="h"))
+    posterior = ep.infer(ep.Model(ep.Trees()), x, waits)
+    assert share_of_gamma(posterior) > 0.99
+    assert isinstance(posterior.map()(x[:1])[0], np.timedelta64)
+    assert ep.infer(ep.Model(ep.Trees()), x, pd.Timestamp("2020-01-01") + waits).model.likelihood == like.Normal()
+
+
+@pytest.mark.parametrize("rows", [12, 60, 400])
+@pytest.mark.parametrize("wild", [None, 1e4, 1e-9])
+def test_light_parts_are_summed_as_finely_as_each_row_needs(rows, wild):
+    random = np.random.default_rng(rows)
+    x = random.integers(0, 4, (rows, 1))
+    y = np.abs(random.normal(4 + 3.0 * (x[:, 0] > 0))) if wild else random.gamma(1.5, 1 + 4.0 * (x[:, 0] > 2))
+    y[0] = wild or y[0]
+    model = ep.Model(ep.Trees(resolutions=[(1, 3), (3, 2)]))
+    labels = [[2, 5, 9, 1], [1e-9, -4, 1e4, 0], [np.nan, 1e-200, 60, 3]]
+
+    def answers(posterior):
+        prediction = posterior.predict([[0], [1], [2], [3]])
+        return [posterior.loo(), prediction.log_prob(labels), prediction.mean, prediction.variance]
+
+    for ours, expected in zip(*(answers(ep.infer(model, x, y, engine=engine)) for engine in ("auto", "enumerate"))):
+        np.testing.assert_allclose(ours, expected, rtol=1e-10, atol=1e-10)
+
+
+def test_an_interval_needs_enough_draws():
+    prediction = ep.infer(ep.Model(ep.Trees()), *skewed(20)).predict([[0, 0]])
+    with pytest.raises(ep.EpicurusError, match="needs more draws"):
+        prediction.interval(0.9999)
+    with pytest.raises(ep.EpicurusError, match="level must be between 0 and 1"):
+        prediction.interval(95)
+
+
+def test_the_estimator_and_the_command_have_the_same_default(learn, command, tmp_path):
+    x, y = skewed(300)
+    assert share_of_gamma(ep.BayesianTreeRegressor().fit(x, y).posterior_) > 0.99
+    x.assign(wage=y).to_csv(tmp_path / "wages.csv", index=False)
+    x[:3].to_csv(tmp_path / "new.csv", index=False)
+    arguments = tmp_path / "wages.csv", "--family", "trees", "--regression", "--predict", tmp_path / "new.csv"
+    result = learn(*arguments, "--explain")
+    assert result["log_evidence"] == approx(ep.infer(ep.Model(ep.Trees()), x, y).log_evidence.item())
+    for row in result["predictions"]:
+        assert row["average"] - 2 * row["average_sd"] < 0 < row["average_lower"] < row["average"] < row["average_upper"]
+    assert learn(*arguments, "--explain")["predictions"] == result["predictions"]
+    assert "95% from" in command("learn", *arguments)[1]
 
 
 # The textbook's marginal likelihoods, in as many digits as mpmath is set to. Each takes a leaf's three sums.

@@ -6,8 +6,9 @@ The search loads numba, which is slow, so it is imported only where it is needed
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -23,6 +24,7 @@ from epicurus.inference.unions.mixture import ENTROPY_TOLERANCE, QUICKLY_LISTED
 from epicurus.inference.unions.parts import Solved
 from epicurus.inference.unions.weighted import Weighted, WeightedSum
 from epicurus.models.bound import BoundModel, ModelParts
+from epicurus.models.distributions import Prediction, Predictive, mixture_moments
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.families.trees.hypotheses import MOST_LISTED
 from epicurus.models.hypotheses import Code
@@ -74,7 +76,7 @@ class TreeUnionEngine(WeightedSum[Tensor]):
     def whole_code(self, part: int, code: Code) -> Code:
         return tuple(self.trees.from_part(self.tree_parts[part].resolution, torch.tensor([code]))[0].tolist())
 
-    def part_inputs(self, part: int, inputs: Tensor) -> Sized:
+    def part_inputs(self, part: int, inputs: Tensor) -> Tensor:
         return self.trees.rows_in_part(self.tree_parts[part].resolution, inputs)
 
     def relative_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,8 +94,58 @@ class TreeUnionEngine(WeightedSum[Tensor]):
         least = concentration / (self.problem.rows + concentration * len(leaves.labels.classes))
         return math.log(least / len(self.parts)) - NEGLIGIBLE
 
+    @property
+    def _by_need(self) -> bool:
+        """Whether the labels are numbers and the parts can be asked for no more precision than their weights need."""
+        summed = all(isinstance(engine, TreeEngine) for engine in self.engines)
+        return self.problem.labels.classes is None and summed and not self.tracking
+
+    def _heaviest_first(self) -> list[Weighted]:
+        return sorted(self.alive, key=lambda each: -each.log_weight)
+
+    def predict(self, inputs: Tensor) -> Predictive:
+        if not self._by_need:
+            return super().predict(inputs)
+        moments = partial(self._mean_and_variance, inputs)
+        return Prediction(len(inputs), moments, partial(self._log_densities, inputs), partial(self._draws, inputs))
+
+    def _mean_and_variance(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        heavy = self.heavy()
+        moments = [
+            self._engine(each.part).numbers(each.weight).mean_and_variance(self.part_inputs(each.part, inputs))
+            for each in heavy
+        ]
+        means, variances = map(torch.stack, zip(*moments))
+        return mixture_moments(double([[each.weight] for each in heavy]), means, variances)
+
+    def _log_densities(self, inputs: Tensor, y: Tensor) -> Tensor:
+        total = torch.full_like(y, -math.inf)
+        for part, log_weight, _ in self._heaviest_first():
+            own = self._engine(part).numbers().log_densities(self.part_inputs(part, inputs), y, total - log_weight)
+            total = total.logaddexp(log_weight + own)
+        return total
+
+    def _draws(self, inputs: Tensor, n: int) -> Tensor:
+        """Each draw has one part for all the rows, as it has one tree."""
+        parts = torch.multinomial(self.log_weights.exp(), n, replacement=True)
+        draws = torch.empty(n, len(inputs), dtype=torch.float64)
+        for part in parts.unique().tolist():
+            drawn = parts == part
+            draws[drawn] = self.engines[part].draw_labels(self.part_inputs(part, inputs), int(drawn.sum()))
+        return draws
+
+    def _log_ratios_without(self) -> Tensor:
+        total = torch.full((self.problem.rows,), -math.inf, dtype=torch.float64)
+        for part, log_weight, _ in self._heaviest_first():
+            engine = self._engine(part)
+            own = engine.numbers().log_ratios_without(engine.problem.x, engine.problem.y, total - log_weight)
+            total = total.logaddexp(log_weight + own)
+        return total
+
     def relative_without(self) -> Tensor:
         """Leaving out a class raises a part's evidence by at most 1 / that probability. A number has no such bound."""
+        if self._by_need:
+            return self.relative_evidence + self._log_ratios_without()
         if self.problem.labels.classes is None:
             return super().relative_without()
         terms = [self.log_shares[each.part] + self.parts[each.part].log_evidence_without() for each in self.heavy()]
