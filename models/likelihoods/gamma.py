@@ -41,10 +41,7 @@ LEAST_SHAPE = 0.2
 GREATEST_SHAPE = 400.0
 """The sd is from 2.2 times the mean down to a twentieth of it, where a gamma is hard to tell from a Normal."""
 FEWEST_SHAPES = 16
-MOST_SHAPES = 256
-ROWS_FOR_FEWEST = 512
-"""The grid has twice the shapes for four times the rows. On one that is much coarser than the posterior of a shape, a
-group between two of them would gain from any split that let its halves take one each."""
+SHAPES_A_STEP = 8
 TERMS_AT_ONCE = 1 << 18
 
 
@@ -80,7 +77,7 @@ class Gamma(Likelihood[Hypotheses, Amounts]):
     ----------
     shape : float, optional
         The shape of every group. By default each has one from 0.2 to 400, evenly spaced in the logarithm and equally
-        probable. There are 16 for up to 512 rows, and twice as many for four times the rows, up to 256.
+        probable. Their number is √(2 · rows), rounded up to a multiple of 8, and at least 16.
     mean : float, optional
         The mean of the inverse gamma prior on a group's mean. By default, the geometric mean of y.
     strength : float
@@ -123,8 +120,11 @@ class Gamma(Likelihood[Hypotheses, Amounts]):
 
 
 def _grid_of_shapes(rows: int) -> Tensor:
-    doublings = math.ceil(math.log2(max(rows / ROWS_FOR_FEWEST, 1)) / 2)
-    count = min(FEWEST_SHAPES << doublings, MOST_SHAPES)
+    """The log of a shape is known to about √(2 / rows), and this grid's spacing is at most about four times that.
+
+    On one twice as coarse, a group between two shapes often gains from a split on noise, whose halves take one each.
+    """
+    count = max(SHAPES_A_STEP * math.ceil(math.sqrt(2 * rows) / SHAPES_A_STEP), FEWEST_SHAPES)
     return torch.linspace(math.log(LEAST_SHAPE), math.log(GREATEST_SHAPE), count, dtype=torch.float64).exp()
 
 
