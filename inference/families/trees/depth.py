@@ -31,6 +31,8 @@ WORK_SHARES = dict(zip(AVERAGED_THRESHOLDS, (0.22, 0.35, 0.08, 0.04), strict=Tru
 held-out loss and the time in experiments/benchmarks/tree_defaults.py."""
 ROWS_FOR_ALL_THE_WORK = 2000
 """Fewer rows cannot fill deep trees, and they leave so many trees probable that a prediction costs several fits."""
+FINEST_DISCOUNT = 10
+"""With a depth given, a grid of over 63 thresholds moves cuts by under 1% of the rows, and gets a tenth of the work."""
 QUICK = 3e7
 """Operations that may be spent on building a level only to make an estimate better."""
 SLACK = 1.5
@@ -90,7 +92,8 @@ def _finest(choices: OpenTrees, prices: _Prices, limit: Cost) -> int:
 
     def is_too_fine(thresholds: int) -> bool:
         trees = choices.at(thresholds, choices.depth)
-        return not (_can_start(trees, limit) and prices.affords(trees, limit))
+        own_limit = limit.over(FINEST_DISCOUNT) if thresholds > max(AVERAGED_THRESHOLDS) else limit
+        return not (_can_start(trees, own_limit) and prices.affords(trees, own_limit))
 
     counts = list(choices.grids)
     return counts[bisect_left(counts, True, lo=1, key=is_too_fine) - 1]
