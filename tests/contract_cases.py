@@ -130,21 +130,21 @@ CASES = {
     "formulas, by many rows": formulas(BITS[:25], 3, priors.Uniform(), None, random.random(25) < 0.5, BITS[23:]),
     "grammar of bools": Case("grammar", ep.Model(ep.Grammar(BOOLEAN_RULES, 6)), np.arange(9), NOISY, [3, 11, -1]),
     "grammar of numbers": Case("grammar", ep.Model(ep.Grammar(NUMBER_RULES, 6)), PLACES, NUMBERS, [0.4, 9, 2]),
-    "monotone, uniform": curve("chain", ep.Monotone([0.2, 0.5, 0.7]), priors.Uniform(), None, NOISY),
-    "monotone, either way": curve("chain", ep.Monotone(4, "either"), None, None, PAIRS),
+    "monotone, uniform": curve("chain", ep.Monotone([0.2, 0.5, 0.7], "increasing"), priors.Uniform(), None, NOISY),
+    "monotone, either way": curve("chain", ep.Monotone(4), None, like.Binomial(), PAIRS),
     "monotone, noise averaged": curve("chain", ep.Monotone(3, "decreasing"), priors.Jumps(0.3), None, NUMBERS),
     "monotone, two inputs": curve(
         "partial order", ep.Monotone(3, ["either", "increasing"]), None, like.Poisson(), COUNTS, SQUARE
     ),
     "monotone, certain levels": curve(
-        "partial order", ep.Monotone([0, 0.4, 0.6, 1]), priors.Complexity(1.0), None, NOISY, SQUARE
+        "partial order", ep.Monotone([0, 0.4, 0.6, 1], "increasing"), priors.Complexity(1.0), None, NOISY, SQUARE
     ),
     "smooth, squared": curve("chain", ep.Smooth(3), None, None, NUMBERS),
     "smooth, absolute": curve("chain", ep.Smooth(4), priors.RandomWalk(0.3, penalty="absolute"), None, NOISY),
     "smooth, second differences": curve("chain", ep.Smooth(4), priors.RandomWalk(order=2), like.Poisson(), COUNTS),
     "smooth, jumps": curve("chain", ep.Smooth([3, 5, 8]), priors.Jumps(0.2, 0.5), like.Normal(0.1), NUMBERS),
     "segments of classes": curve("segments", ep.Segments(), None, None, NOISY),
-    "segments of trials": curve("segments", ep.Segments(), priors.Uniform(), None, PAIRS),
+    "segments of trials": curve("segments", ep.Segments(), priors.Uniform(), like.Binomial(), PAIRS),
     "segments of counts": curve("segments", ep.Segments(), priors.Jumps(0.3), like.Poisson(), COUNTS),
     "segments of numbers": curve("segments", ep.Segments(), None, None, NUMBERS),
     "networks, BDeu": networks(ep.Networks(), None, None, TABLE, NEW.drop(columns="origin")),

@@ -44,6 +44,10 @@ SEGMENT_WITHOUT_LABEL = NEGLIGIBLE + DENSEST_LABEL
 """42. For all the segments skipped in leave-one-out, whose sum is 1 / (a label's density)."""
 SEGMENT_WITH_LABEL = NEGLIGIBLE + DENSEST_LABEL + RARE_LABEL
 """56. For all those skipped in a new label's density, which must be right down to exp(-RARE_LABEL)."""
+SEGMENT_DROPPED = 340.0
+"""A scaled sum over segments takes a factor this far below the largest, 2e-148 of it, as zero."""
+SEGMENT_TRUSTED = 1e-125
+"""Not in nats. Each term of that sum errs by under 2e-148, so a sum of a million that is above this is right."""
 BAND_TAIL = math.ceil(-math.log(1e-9))
 """21. For all those skipped in a credible band, whose tail probabilities are promised to 1e-9."""
 

@@ -1,5 +1,6 @@
 """Pictures of curves: the data, the average with its band, and the MAP."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -16,14 +17,16 @@ from epicurus.models.data.labels import units_of
 from epicurus.models.data.numeric import origin_of
 from epicurus.models.data.printing import show_number, show_value
 from epicurus.models.errors import OverBudget
+from epicurus.models.families.curves.segment_set import SegmentSet
 from epicurus.models.likelihoods.numeric import Binomial
 from epicurus.models.problem import Hypothesis
+from epicurus.models.settings import narrow
 
 from .inputs import InputAxis, round_ticks
 from .style import BLUE, GREY, LABEL_SIZE, ORANGE, SKY, SMALL_SIZE, VERMILION, axes, number_ticks, panel_below, words
 
-MOST_EXACT_PLACES = 150
-"""Exact bands take a sum at each place, so a longer series gets them from draws."""
+MOST_EXACT_TERMS = 150**3
+"""Exact bands take about places³ terms for each trend and correlation, so a longer series gets them from draws."""
 MOST_SAMPLED_PLACES = 500
 DRAWS = 400
 MOST_VECTOR_DOTS = 2000
@@ -48,12 +51,14 @@ def draw_segments(posterior: SegmentPosterior, ax: Axes | None) -> Axes:
     """The curve, and below it the probability of a break after each place."""
     breaks = posterior.marginals()
     ax = axes(ax)
-    if len(breaks) < MOST_EXACT_PLACES:
+    settings = posterior.settings()
+    sequences = math.prod(len(settings[name]) for name in ("trend", "correlation") if name in settings)
+    if sequences * len(breaks) ** 3 < MOST_EXACT_TERMS:
         inputs = _draw_average(ax, posterior, posterior.bands(), "90% band")
     else:
         inputs = _draw_average(ax, posterior, _sampled_bands(posterior, breaks.index), f"90% band ({DRAWS} draws)")
     with suppress(OverBudget):
-        _draw_best(ax, inputs, posterior.map(), "MAP")
+        _draw_best_segments(ax, inputs, posterior.map())
     ax.legend(frameon=False, fontsize=LABEL_SIZE)
     below = panel_below(ax, share=0.22)
     below.vlines(inputs.places(breaks.index), 0, breaks, color=ORANGE, linewidth=2)
@@ -131,10 +136,17 @@ def _target_name(y: object) -> str:
     return "y"
 
 
-def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str) -> None:
+def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str, drawstyle: str = "steps-mid") -> None:
     prediction = best.predict(inputs.knots.to_frame(index=False))
     heights = prediction.probs[:, 1] if isinstance(prediction, Categorical) else prediction.mean
-    ax.step(inputs.places(inputs.knots), heights, where="mid", color=VERMILION, ls="--", linewidth=1.2, label=label)
+    places = inputs.places(inputs.knots)
+    ax.plot(places, heights, drawstyle=drawstyle, color=VERMILION, ls="--", linewidth=1.2, label=label)
+
+
+def _draw_best_segments(ax: Axes, inputs: InputAxis, best: Hypothesis) -> None:
+    """Sloped segments are drawn as lines, since a staircase would look like many breaks."""
+    is_sloped = narrow(best.problem.hypotheses, SegmentSet).is_sloped(best.codes).item()
+    _draw_best(ax, inputs, best, "MAP", "default" if is_sloped else "steps-mid")
 
 
 def _draw_grid(posterior: Posterior, means: pd.Series, ax: Axes | None) -> Axes:

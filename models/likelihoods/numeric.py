@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -47,6 +48,14 @@ class OnLevels(Likelihood[Hypotheses, LabelsKind]):
         return double([1.0])
 
 
+@runtime_checkable
+class BindsNormal(Protocol):
+    """An H that says more of a group's Normal labels than that they share a mean and a variance."""
+
+    def bind_normal(self, labels: Numbers, strength: Parameter, shape: Parameter, rate: Parameter) -> BoundLikelihood:
+        """`Normal` with these settings, on this H."""
+
+
 def midpoints(count: int) -> Tensor:
     """The middles of so many equal parts of the range from 0 to 1."""
     return (torch.arange(count, dtype=torch.float64) + 0.5) / count
@@ -66,7 +75,7 @@ class Bernoulli(OnLevels[Classes | Trials]):
 
     Examples
     --------
-    >>> model = ep.Model(ep.Monotone([0.2, 0.8]), ep.priors.Uniform(), ep.likelihoods.Bernoulli())
+    >>> model = ep.Model(ep.Monotone([0.2, 0.8], "increasing"), ep.priors.Uniform(), ep.likelihoods.Bernoulli())
     >>> ep.infer(model, [1, 2, 3, 4], ["no", "no", "yes", "yes"]).map()
     0.2, 0.8 from 3
     """
@@ -240,6 +249,8 @@ class Normal(OnLevels[Numbers]):
         return labels.scale * log_noises.exp()
 
     def bind(self, hypotheses: Hypotheses, labels: Numbers) -> BoundLikelihood:
+        if isinstance(hypotheses, BindsNormal):
+            return hypotheses.bind_normal(labels, self.strength, self.shape, self.rate)
         if hypotheses.groups:
             return MeanAndVariance(hypotheses, labels, self.strength, self.shape, self.rate)
         if self.sd is None and not isinstance(hypotheses, HasNoise):

@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from functools import cache
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import betainc, betaln, gammaln, logsumexp
 
 import epicurus as ep
@@ -109,30 +109,29 @@ def test_subsets():
 
 
 def test_segments():
+    """Each segment's labels are a dense multivariate t, and the ways to cut are summed by their number of breaks."""
     level = np.repeat([0.0, 2.0], 40) + np.random.default_rng(0).normal(size=80)
-    z = (level - level.mean()) / level.std()
+    tame = level.clip(*np.sort(level)[[8, -9]])
+    z = (level - tame.mean()) / (3.5 * tame.std())  # The series is noisy, so the scale is at its upper limit.
 
-    @cache
-    def log_fit(start, stop):
-        rows, total = stop - start, z[start:stop].sum()
-        rate = 0.1 + ((z[start:stop] ** 2).sum() - total**2 / (0.1 + rows)) / 2
-        return (
-            gammaln(1.5 + rows / 2)
-            - gammaln(1.5)
-            + 1.5 * math.log(0.1)
-            - (1.5 + rows / 2) * math.log(rate)
-            + math.log(0.1 / (0.1 + rows)) / 2
-        )
+    by_breaks = []
+    for sloped, correlation in itertools.product((0, 1), (0, 0.3, 0.6, 0.8, 0.95)):
+        log_fits = np.full((81, 81), -np.inf)
+        for rows in range(1, 81):
+            places = np.arange(rows)
+            rise = np.linspace(-1, 1, rows) * sloped * (rows > 1)
+            covariance = correlation ** abs(places - places[:, None]) + (1 + np.outer(rise, rise)) / 0.1
+            labels = stats.multivariate_t(shape=covariance * 0.1 / 1.5 / (1 - correlation**2), df=3)
+            starts = np.arange(81 - rows)
+            log_fits[starts, starts + rows] = labels.logpdf(z[starts[:, None] + places])
+        totals = [log_fits[0]]
+        for _ in range(40):
+            totals.append(logsumexp(totals[-1][:, None] + log_fits, 0))
+        by_breaks.append(np.array(totals)[:, -1])
 
-    @cache
-    def log_total(stop, breaks):
-        if not breaks:
-            return log_fit(0, stop)
-        terms = [log_total(start, breaks - 1) + log_fit(start, stop) for start in range(breaks, stop)]
-        return np.logaddexp.reduce(terms)
-
-    rates = np.array([count / (count + 79) for count in 0.5 * 2.5 ** np.arange(6)])
-    logs = [log_total(80, k) + logsumexp(k * np.log(rates) + (79 - k) * np.log1p(-rates)) for k in range(25)]
+    rates = np.array([count / (count + 79) for count in 0.01 * 4 ** np.arange(6)])
+    log_priors = [logsumexp(k * np.log(rates) + (79 - k) * np.log1p(-rates)) for k in range(41)]
+    logs = logsumexp(by_breaks, 0) + log_priors
     chances = np.exp(logs - logsumexp(logs))
     shows(
         "docs/curves.md",

@@ -9,7 +9,7 @@ from epicurus.inference.posterior import Posterior
 from epicurus.inference.unions.mixture import MixtureEngine
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
-from epicurus.models.families.curves.codes import Choices, Curves
+from epicurus.models.families.curves.codes import Curves
 from epicurus.models.priors.mixture import Mixture
 from epicurus.models.runtime import computing, once
 from epicurus.models.settings import check_range, narrow, redefined
@@ -53,8 +53,9 @@ class KnotPosterior(Posterior):
         Returns
         -------
         dict of Series
-            Under "direction", "strength" (the prior's) and "noise" (its sd), for those that had a choice. A
-            `Mixture` sums over any strengths, and has the probability of each of its priors under "prior".
+            Under "strength" (the prior's), "direction" and "noise" (its sd), or for segments "trend" and
+            "correlation", for those that had a choice. A `Mixture` sums over any strengths, and has the probability of
+            each of its priors under "prior".
 
         Examples
         --------
@@ -64,7 +65,7 @@ class KnotPosterior(Posterior):
         """
         joint = self._curves.settings_in(self._engine.tally())
         settings = {}
-        for axis, (name, values) in enumerate(zip(Choices._fields, self._curves.choices)):
+        for axis, (name, values) in enumerate(zip(self._curves.setting_names, self._curves.choices)):
             if len(values) > 1:
                 chances = joint.movedim(axis, 0).flatten(1).sum(1)
                 settings[name] = pd.Series(chances.numpy(), pd.Index(list(values), name=name), name="probability")
@@ -82,7 +83,7 @@ class KnotPosterior(Posterior):
         """Bands at the user's rows, or else at every knot."""
         check_range("level", level, 0, 1)
         grid = self._curves.grid
-        knots = np.arange(grid.points) if x is None else self._problem.encode(x).numpy()
+        knots = np.arange(grid.points) if x is None else self._curves.points_of(self._problem.encode(x)).numpy()
         distinct, position = np.unique(knots, return_inverse=True)
         bands = bands_at(distinct, ((1 - level) / 2, (1 + level) / 2))
         index = grid.labels() if x is None else pd.RangeIndex(len(knots))

@@ -49,9 +49,10 @@ def _changes(rises: Tensor) -> Tensor:
 
 def totals_by_knot(problem: BoundModel) -> Tensor:
     """The summed statistics of the labels at each point of the grid: points × statistics."""
-    points = narrow(problem.hypotheses, Curves).grid.points
+    curves = narrow(problem.hypotheses, Curves)
     statistics = narrow(problem.labels, Summable).statistics(problem.y)
-    return statistics.new_zeros(points, statistics.shape[1]).index_add(0, problem.x, statistics)
+    totals = statistics.new_zeros(curves.grid.points, statistics.shape[1])
+    return totals.index_add(0, curves.points_of(problem.x), statistics)
 
 
 def as_training_labels(labels: Labels, predicted: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The command for monotone, smooth and piecewise-constant curves."""
+"""The command for monotone and smooth curves, and segments."""
 
 from abc import abstractmethod
 from collections.abc import Hashable
@@ -18,7 +18,7 @@ from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.priors import RandomWalk
 from epicurus.models.families.curves.segments import Segments
 from epicurus.models.likelihoods.base import Likelihood
-from epicurus.models.likelihoods.numeric import Bernoulli, Normal, Poisson
+from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 from epicurus.models.space import Space
 from epicurus.models.specification import Model
 from epicurus.reading.table import FileTable
@@ -68,7 +68,7 @@ class CurveRecipe(Recipe[Solved]):
         if options.trials is not None:
             if options.likelihood not in (None, "binomial"):
                 raise EpicurusError("--trials belongs to --likelihood binomial")
-            return Model(self.space(), prior)
+            return Model(self.space(), prior, Binomial())
         if options.likelihood == "binomial":
             raise EpicurusError("--likelihood binomial needs --trials COLUMN")
         positive = positive_label(options, self.examples.y)
@@ -132,7 +132,7 @@ class MonotoneRecipe(LevelRecipe):
     """Curves that only rise or only fall. Unless told which, the data decides."""
 
     def space(self) -> Monotone:
-        return Monotone(direction=self.options.direction or "either")
+        return Monotone() if self.options.direction is None else Monotone(direction=self.options.direction)
 
 
 class SmoothRecipe(LevelRecipe):
@@ -143,7 +143,7 @@ class SmoothRecipe(LevelRecipe):
 
 
 class SegmentRecipe(CurveRecipe[SegmentPosterior]):
-    """Adds the probability of each number of breaks."""
+    """Adds the probability of each number of breaks, and of each trend and correlation."""
 
     posterior_type = SegmentPosterior
     title = "MAP for {target}:"
@@ -155,6 +155,18 @@ class SegmentRecipe(CurveRecipe[SegmentPosterior]):
         counts = posterior.breaks(MOST_BREAKS_COUNTED)
         any_break = 1 - counts[0]
         named = counts.rename({"more": f"over {MOST_BREAKS_COUNTED}"})
-        shown = ", ".join(f"{count}: {chance:.3f}" for count, chance in named.items() if chance >= LEAST_SHOWN)
-        lines = [f"Probability of any break: {estimate(any_break)}", f"Number of breaks: {shown}"]
-        return Details({"any_break": any_break, "breaks": counts.to_dict()}, lines)
+        lines = [f"Probability of any break: {estimate(any_break)}", f"Number of breaks: {_chances_in_words(named)}"]
+        fields: dict[str, object] = {"any_break": any_break, "breaks": counts.to_dict()}
+        settings = posterior.settings()
+        for name, title in (
+            ("trend", "Trend within segments"),
+            ("correlation", "Correlation of neighbouring rows' noise"),
+        ):
+            if name in settings:
+                fields[name] = settings[name].to_dict()
+                lines.append(f"{title}: {_chances_in_words(settings[name])}")
+        return Details(fields, lines)
+
+
+def _chances_in_words(chances: pd.Series) -> str:
+    return ", ".join(f"{show_value(value)}: {chance:.3f}" for value, chance in chances.items() if chance >= LEAST_SHOWN)

@@ -25,7 +25,10 @@ NO_CHOICE = ("",)
 
 
 class Setting(NamedTuple):
-    """The start of a code: the numbers of a direction, a strength of the prior, and an sd of the noise."""
+    """The start of a code: the numbers of a direction, a strength of the prior, and an sd of the noise.
+
+    For segments, the direction is level or sloped, and the noise has a correlation in place of an sd.
+    """
 
     direction: int
     strength: int
@@ -48,6 +51,10 @@ class Curves(Hypotheses):
 
     level_count: int
     monotone = False
+    of_lines = False
+    """Whether these are segments of Normal labels."""
+    setting_names: Sequence[str] = Choices._fields
+    """What users know the settings as."""
 
     def __init__(self, grid: KnotGrid, shape_width: int, choices: Choices) -> None:
         self.grid = grid
@@ -97,18 +104,22 @@ class Curves(Hypotheses):
     def encode(self, x: Data) -> Tensor:
         return self.grid.encode(x)
 
+    def points_of(self, x: Tensor) -> Tensor:
+        """The point of the grid that each encoded row belongs to."""
+        return x
+
     def size(self, codes: Tensor) -> Tensor:
         return (self.rises(codes) != 0).sum(1).double()
 
     def named_settings(self, code: Code) -> dict[str, object]:
         """A hypothesis's value of each setting that has a choice."""
-        settings = zip(Choices._fields, self.choices, code)
+        settings = zip(self.setting_names, self.choices, code)
         return {name: values[number] for name, values, number in settings if len(values) > 1}
 
     def find_settings(self, definition: Mapping[str, object], shape_key: str) -> Setting:
         """The settings that a definition names, beside the shape that it has under `shape_key`."""
         numbers = []
-        for name, values in self.choices._asdict().items():
+        for name, values in zip(self.setting_names, self.choices):
             if len(values) > 1 and definition.get(name) not in values:
                 raise EpicurusError(
                     f"here a hypothesis is a dict with {shape_key!r} and a {name!r} from {listing(values)}"

@@ -28,6 +28,11 @@ MOST_WRITTEN_DIGITS = 14
 """A float that needs more digits was computed, not written by a person."""
 ROUNDING_SHARE = Fraction(1, 10_000)
 """A computed knot is printed to within this share of the axis, or closer if the next knot is near."""
+TICKS_WITHIN = 0.1
+"""For a series, spacings within this share of a step are one step. Months and rounded times then count as even."""
+MOST_SKIPPED = 0.1
+"""A series is still evenly spaced if up to this share of its places have no row."""
+SATURDAY = 5
 ADVICE = "it has no place on the curve, so correct it or drop the row"
 
 
@@ -115,6 +120,32 @@ class Axis:
             return torch.zeros(0, dtype=torch.float64)
         spacings = np.diff(_share(self.knots)) * (len(self.knots) - 1)
         return torch.from_numpy(np.where(np.abs(spacings - 1) < EVEN_WITHIN, 1.0, spacings))
+
+    @property
+    def positions(self) -> Tensor:
+        """The knots, measured from the middle one, in a unit in which no product of them overflows."""
+        shrunk, _ = _below_one(self.knots)
+        centred, _ = _below_one(shrunk - shrunk[len(shrunk) // 2])
+        return torch.from_numpy(centred)
+
+    def ticks(self) -> np.ndarray | None:
+        """How many steps each knot is from the first, or None if the knots are not evenly spaced."""
+        count = len(self.knots)
+        if count == 1:
+            return np.arange(count)
+        spacings = self.spacings.numpy()
+        if isinstance(self.values, pd.DatetimeIndex) and (self.values.dayofweek < SATURDAY).all():
+            days = self.values.tz_localize(None).to_numpy().astype("datetime64[D]")
+            business_days = np.busday_count(days[:-1], days[1:])
+            if np.median(business_days) == 1:  # From Friday to Monday is one step.
+                spacings = business_days / business_days.mean()
+        usual = np.median(spacings)
+        if usual < 1 - MOST_SKIPPED - TICKS_WITHIN:  # Too many are skipped; and dividing by it could overflow.
+            return None
+        steps = np.maximum(np.round(spacings / usual), 1)
+        ticks = np.append(0, steps.cumsum()).astype(np.int64)
+        is_even = (np.abs(spacings / usual - steps) <= TICKS_WITHIN * steps).all()
+        return ticks if is_even and count >= (1 - MOST_SKIPPED) * (ticks[-1] + 1) else None
 
     def labels(self) -> pd.Index:
         """The knots in the user's terms."""

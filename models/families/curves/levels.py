@@ -136,20 +136,20 @@ class Monotone(LevelSpace):
         A likelihood of your own needs the values.
         By default 128 for one input, and far fewer for more.
     direction : {"increasing", "decreasing", "either"}, or a list of these
-        For all the inputs, or one for each. With "either", both are averaged over.
+        For all the inputs, or one for each. With "either", which is the default, both are averaged over.
     knots : int, optional
         How many on each input. By default 128 for one input, and far fewer for more; but if `levels` is given, or x
         has only two values, the knots are the values of x.
 
     Examples
     --------
-    >>> model = ep.Model(ep.Monotone([0.1, 0.5, 0.9], "either"), ep.priors.Jumps(0.2))
+    >>> model = ep.Model(ep.Monotone([0.1, 0.5, 0.9]), ep.priors.Jumps(0.2))
     >>> ep.infer(model, range(8), [1, 1, 1, 1, 0, 0, 0, 0]).map()
     0.9, 0.1 from 4 (decreasing)
     """
 
     levels: int | Sequence[float] | None = None
-    direction: str | Sequence[str] = "increasing"
+    direction: str | Sequence[str] = "either"
     knots: int | None = None
 
     def __post_init__(self) -> None:

@@ -9,8 +9,8 @@ STEPS_AN_OPERATION = 6
 """Along a chain, a step from a state to a level is one lane of a vector instruction."""
 OPERATIONS_A_STATE = 50
 """A state takes an exponential and a logarithm."""
-OPERATIONS_AN_EDGE = 10
-"""On a frontier, where torch does the work."""
+OPERATIONS_AN_EDGE = 2
+"""On a frontier, where most edges are barred."""
 OPERATIONS_A_FIT = 8
 """For the likelihood of one more label at one level."""
 NOISES_SOLVED = 20

@@ -4,19 +4,26 @@ What the points so far leave to the rest is a floor under each of the next few, 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from epicurus.inference.algorithms.lattice import Lattice
-from epicurus.inference.families.curves.terms import LogStep, log_sum_by_group
+from epicurus.inference.algorithms.cutoffs import GRADIENT_STATE
+from epicurus.inference.algorithms.gradients import with_gradients
+from epicurus.inference.algorithms.lattice import Paths
+from epicurus.inference.families.curves.terms import LogStep
 from epicurus.inference.resources import Resources
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.families.curves.curve_set import CurveSet
 from epicurus.models.logspace import double
+from epicurus.models.runtime import once
+
+if TYPE_CHECKING:  # Importing the kernels loads numba.
+    from .order_kernels import Layers
 
 OPERATIONS_TO_BUILD_AN_EDGE = 500
 BYTES_AN_EDGE = 120
@@ -26,10 +33,14 @@ BYTES_A_FLOOR = 8
 
 @dataclass(frozen=True)
 class Frontier:
-    """For each point: the state after each choice of its level (states × levels), and each state's floor under it."""
+    """For each point: the state after each choice of its level (states × levels), and each state's floor under it.
 
-    children: list[Tensor]
-    floors: list[Tensor]
+    Those are kept end to end for the kernel. `counts` has the number of states at each point.
+    """
+
+    all_children: Tensor
+    all_floors: Tensor
+    counts: list[int]
 
     @classmethod
     def of(cls, curves: CurveSet, resources: Resources) -> Self:
@@ -59,12 +70,22 @@ class Frontier:
             children.append(layer)
             floors.append(torch.from_numpy(states[:, 0].astype(np.int64)))
             states = next_states
-        return cls(children, floors)
+        return cls(torch.cat(children), torch.cat(floors), list(map(len, floors)))
+
+    @once
+    def children(self) -> Sequence[Tensor]:
+        """Point by point."""
+        return self.all_children.split(self.counts)
+
+    @once
+    def floors(self) -> Sequence[Tensor]:
+        """Point by point."""
+        return self.all_floors.split(self.counts)
 
     @property
     def edges(self) -> int:
         """The number of pairs of a state and a level, over all the points."""
-        return sum(layer.numel() for layer in self.children)
+        return self.all_children.numel()
 
 
 def _above(point: int, window: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -88,23 +109,64 @@ class PartialOrder:
         return OrderPaths(self, fits)
 
 
-class OrderPaths(Lattice):
+class OrderPaths(Paths):
     """Layer k chooses the level at point k. The first point has nothing below it, so the prior does not weigh it."""
 
     def __init__(self, order: PartialOrder, fits: Tensor) -> None:
         self.order = order
-        later = [(order.log_steps + fit)[floors] for floors, fit in zip(order.frontier.floors[1:], fits[1:])]
-        super().__init__(order.frontier.children, [fits[0], *later], final=double([0.0]))
+        self.frontier = order.frontier
+        self.fits = fits
+        self.layers = len(fits)
+
+    def _log_steps(self, layer: int, floors: Tensor) -> Tensor | float:
+        return self.order.log_steps[floors] if layer else 0.0
+
+    def step(self, layer: int, states: Tensor) -> tuple[Tensor, Tensor]:
+        log_steps = self._log_steps(layer, self.frontier.floors[layer][states])
+        return self.fits[layer] + log_steps, self.frontier.children[layer][states]
+
+    @once
+    def _for_kernel(self) -> "Layers":
+        from .order_kernels import Layers
+
+        frontier = self.frontier
+        tables = (frontier.all_children, frontier.all_floors, self.fits, self.order.log_steps)
+        return Layers(np.array(frontier.counts), *(each.detach().contiguous().numpy() for each in tables))
+
+    def _backward(self, best: bool) -> Sequence[Tensor]:
+        from .order_kernels import log_weights_after
+
+        after = torch.from_numpy(log_weights_after(self._for_kernel, best))
+        return after.split([count + 1 for count in (*self.frontier.counts, 1)])
+
+    @once
+    def sums(self) -> Sequence[Tensor]:
+        return self._backward(best=False)
+
+    @once
+    def maxima(self) -> Sequence[Tensor]:
+        return self._backward(best=True)
+
+    @property
+    def log_total(self) -> Tensor:
+        # A copy, as a view would keep every layer's sums alive.
+        return with_gradients(super().log_total.clone(), [self.fits, self.order.log_steps], self._expected_uses)
+
+    def _expected_uses(self) -> tuple[Tensor, Tensor]:
+        """How often a function is expected to use each fit and each step, which is the gradient."""
+        of_fits = torch.zeros(self.fits.shape, dtype=torch.float64)
+        of_steps = torch.zeros(self.order.log_steps.shape, dtype=torch.float64)
+        if self.sums[0][0] == -math.inf:
+            return of_fits, of_steps
+        for layer, flow in enumerate(self.flows(GRADIENT_STATE)):
+            chances = flow.mass[:, None] * flow.log_choices.exp()
+            of_fits[layer] = chances.sum(0)
+            if layer:
+                of_steps.index_add_(0, self.frontier.floors[layer][flow.states], chances)
+        return of_fits, of_steps
 
     def log_totals_by_level(self) -> Tensor:
         """The log total with each point held at each level, and its own fit left out: points × levels."""
-        before = double([0.0])
-        totals = []
-        for layer, (children, floors) in enumerate(zip(self.children, self.order.frontier.floors)):
-            after = self.sums[layer + 1]
-            log_steps = self.order.log_steps[floors] if layer else 0.0
-            totals.append((before[:, None] + log_steps + after[children]).logsumexp(0))
-            allowed = children >= 0
-            arriving = (before[:, None] + self.weights[layer])[allowed]
-            before = log_sum_by_group(arriving, children[allowed], len(after) - 1)
-        return torch.stack(totals)
+        from .order_kernels import log_totals_by_level
+
+        return torch.from_numpy(log_totals_by_level(self._for_kernel, torch.cat(tuple(self.sums)).numpy()))

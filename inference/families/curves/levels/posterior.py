@@ -22,7 +22,7 @@ class CurvePosterior(KnotPosterior):
 
     Examples
     --------
-    >>> posterior = ep.infer(ep.Model(ep.Monotone([0.25, 0.75]), ep.priors.Uniform()), [1, 2], [0, 1])
+    >>> posterior = ep.infer(ep.Model(ep.Monotone([0.25, 0.75], "increasing"), ep.priors.Uniform()), [1, 2], [0, 1])
     >>> posterior.marginals().to_numpy().round(2)
     array([[0.8, 0.2],
            [0.2, 0.8]])
@@ -76,7 +76,8 @@ class CurvePosterior(KnotPosterior):
 
         Examples
         --------
-        >>> ep.infer(ep.Model(ep.Monotone([0.25, 0.75]), ep.priors.Uniform()), [1, 2], [0, 1]).bands([2])
+        >>> model = ep.Model(ep.Monotone([0.25, 0.75], "increasing"), ep.priors.Uniform())
+        >>> ep.infer(model, [1, 2], [0, 1]).bands([2])
            mean  lower  upper
         0  0.65   0.25   0.75
         """

@@ -1,39 +1,61 @@
 """Exact inference over all the ways to cut a sequence into segments, in time that grows with knots²."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
 
 from epicurus.inference.algorithms.averaging import draw
+from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, RARE_LABEL, SEGMENT_WITH_LABEL, SEGMENT_WITHOUT_LABEL
 from epicurus.inference.algorithms.k_best import Choices, best_first
 from epicurus.inference.algorithms.ranking import tolerance
 from epicurus.inference.engine import Declined, Engine
 from epicurus.inference.families.curves.terms import LogStep, as_training_labels, free_step, log_steps, nudged
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.distributions import Prediction, Predictive
-from epicurus.models.families.curves.codes import SETTINGS, SHAPE, STRENGTH, Setting
+from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.families.curves.codes import DIRECTION, NOISE, SETTINGS, SHAPE, STRENGTH, Setting
+from epicurus.models.families.curves.lines import Lines
 from epicurus.models.families.curves.priors import Jumps
-from epicurus.models.families.curves.segments import SegmentSet
+from epicurus.models.families.curves.segment_set import SegmentSet
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
 from epicurus.models.logspace import double, entropy_of
 from epicurus.models.priors.penalties import PENALTIES
-from epicurus.models.runtime import once
+from epicurus.models.runtime import Lock
 from epicurus.models.settings import narrow
 
-from .passes import LabelSequence
-from .ratios import log_ratios_with, log_ratios_without
+from .counts import CountSequence
+from .lines import line_sequences
+from .passes import Pass, run
+from .sequence import Block, Charge, LabelSequence
 from .sums import SegmentSums
 
-Node = tuple[int, int] | None
-"""In the search for the best hypotheses: a strength and a segment's first knot, or None before any choice."""
+Node = tuple[int, int, int] | None
+"""In the search for the best hypotheses: a sequence, a strength and a segment's first knot; None before any choice."""
+
+BestAfter = dict[int, Tensor]
+"""By the number of a sequence, the log weight of the best way to cut it from each knot on: strengths × (knots + 1)."""
+
+NEARLY_TIED = 1e-6
+"""Nats that cover both rounding and the nudges, when a sequence's total is compared with a hypothesis's score."""
+
+
+def sequences_of(problem: BoundModel, resources: Resources) -> Sequence[LabelSequence]:
+    """The labels under each trend and correlation, numbered as `sequence_numbers` has them."""
+    if isinstance(problem.bound_likelihood, Lines):
+        return line_sequences(problem, resources)
+    return [CountSequence(problem, resources)]
+
+
+def sequence_numbers(segments: SegmentSet, codes: Tensor) -> Tensor:
+    """The number of each hypothesis's trend and correlation."""
+    return codes[:, DIRECTION] * len(segments.choices.noise) + codes[:, NOISE]
 
 
 class SegmentEngine(Engine[Tensor]):
@@ -50,13 +72,15 @@ class SegmentEngine(Engine[Tensor]):
         super().__init__(problem, resources)
         if problem.labels.classes is not None and len(problem.labels.classes) > 2:
             raise Declined("the segments engine takes two classes at most")
-        self.sequence = LabelSequence(problem, resources)
-        self.likelihood = self.sequence.likelihood
-        self.knots = self.sequence.knots
+        self.sequences = sequences_of(problem, resources)
+        self.labels = self.sequences[0].likelihood.labels
+        self.knots = self.hypotheses.groups
         self._log_steps = log_steps(problem.model.prior, self.hypotheses)
-        self.sums = SegmentSums(self.sequence, self._log_odds(self._log_steps))
-        log_base = self.likelihood.labels.log_base(problem.y).sum().item()
+        self.sums = SegmentSums(self.sequences, self._log_odds(self._log_steps))
+        log_base = self.labels.log_base(problem.y).sum().item()
         self.log_evidence = self.sums.differentiable_log_total() + log_base
+        self._best: BestAfter = {}
+        self._lock = Lock()
 
     def _log_odds(self, strengths: Sequence[LogStep]) -> Tensor:
         """The log odds of a segment that starts at each knot: strengths × (knots + 1), with 0 at both ends."""
@@ -64,115 +88,182 @@ class SegmentEngine(Engine[Tensor]):
         one_jump = torch.ones(len(spacings), 1, dtype=torch.int64)
         return torch.nn.functional.pad(torch.stack([log_step(spacings, one_jump) for log_step in strengths]), (1, 1))
 
+    def _setting(self, number: int, strength: int) -> Setting:
+        trend, correlation = divmod(number, len(self.hypotheses.choices.noise))
+        return Setting(trend, strength, correlation)
+
     def tally(self) -> Tensor:
         breaks = self.sums.break_chances().sum(0)[1:-1]
-        return torch.cat([breaks.clamp(max=1), self.sums.strength_chances])
+        trends, strengths, correlations = self.hypotheses.settings
+        settings = self.sums.log_chances.exp().view(trends, correlations, strengths).transpose(1, 2)
+        return torch.cat([breaks.clamp(max=1), settings.flatten()])
 
     def log_terms(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         strengths = codes[:, STRENGTH]
         within = torch.where(codes[:, SHAPE] > 0, self.sums.log_odds[strengths, 1:-1], 0.0).sum(1)
         return within + self.sums.log_shares[strengths], self.problem.log_likelihood(codes)
 
-    def _best_after(self, strengths: Sequence[LogStep]) -> Tensor:
-        return self.sequence.best_after(self._log_odds([nudged(log_step) for log_step in strengths]))
+    def _best_after(self, numbers: Sequence[int], strengths: Sequence[LogStep]) -> BestAfter:
+        log_odds = self._log_odds([nudged(log_step) for log_step in strengths])
+        return dict(zip(numbers, run([Pass(self.sequences[number], log_odds, best=True) for number in numbers])))
 
-    @once
-    def _best(self) -> Tensor:
-        return self._best_after(self._log_steps)
+    def _rivals(self, log_chance: float) -> BestAfter:
+        """For the sequences that could have a hypothesis this probable: none is more probable than its settings."""
+        numbers = (self.sums.log_chances.amax(1) >= log_chance - NEARLY_TIED).nonzero()[:, 0].tolist()
+        with self._lock:
+            self._best |= self._best_after([number for number in numbers if number not in self._best], self._log_steps)
+        return {number: self._best[number] for number in numbers}
 
-    def _top(self, k: int, best_after: Tensor, log_shares: Tensor) -> list[Code]:
-        """The first choice is of a strength. Each of the rest is how many more knots a segment has after its first."""
+    def _top(self, k: int, rivals: BestAfter, log_shares: Tensor) -> list[Code]:
+        """The first choice is of the settings. Each of the rest is how many knots a segment has after its first."""
+        settings = list(itertools.product(rivals, range(len(log_shares))))
 
         def options(node: Node) -> Choices[Node]:
             if node is None:
-                return (log_shares + best_after[:, 0]).numpy(force=True), lambda strength: [(strength, 0)]
-            strength, start = node
+                scores = torch.cat([log_shares + best_after[:, 0] for best_after in rivals.values()])
+                return scores.numpy(force=True), lambda choice: [(*settings[choice], 0)]
+            number, strength, start = node
 
             def opened(more: int) -> list[Node]:
                 stop = start + 1 + more
-                return [(strength, stop)] if stop < self.knots else []
+                return [(number, strength, stop)] if stop < self.knots else []
 
-            return self.sequence.onward(start, best_after[strength]), opened
+            return self.sequences[number].onward(start, rivals[number][strength]), opened
 
         codes = []
         for derivation in itertools.islice(best_first(None, options), k):
-            strength, *more = (choice for _, choice in derivation)
+            setting, *more = (choice for _, choice in derivation)
             stops = np.cumsum(np.add(more, 1))
             flags = np.zeros(self.knots - 1, np.int64)
             flags[stops[:-1] - 1] = 1
-            codes.append((*Setting(0, strength, 0), *flags.tolist()))
+            codes.append((*self._setting(*settings[setting]), *flags.tolist()))
         return codes
 
+    def _log_chance(self, code: Code) -> float:
+        return (torch.add(*self.log_terms(torch.tensor([code]))) - self.log_evidence).item()
+
     def top(self, k: int) -> list[Code]:
-        return self._top(k, self._best, self.sums.log_shares)
+        codes = self._top(k, self._rivals(self.sums.log_chances.max().item()), self.sums.log_shares)
+        if len(self.sequences) == 1:
+            return codes
+        # Another sequence matters only if it may beat the last of these.
+        return self._top(
+            k, self._rivals(self._log_chance(codes[-1]) if len(codes) == k else -math.inf), self.sums.log_shares
+        )
 
     def maximum_likelihood(self) -> Code:
-        return self._top(1, self._best_after([free_step]), double([0.0]))[0]
+        return self._top(1, self._best_after(range(len(self.sequences)), [free_step]), double([0.0]))[0]
 
     def ties(self) -> int:
         within = tolerance(self.sums.log_total)
-        scores = self.sums.log_shares + self._best[:, 0]
-        return sum(self._count_best(best_after, within) for best_after in self._best[scores >= scores.max() - within])
+        rivals = self._rivals(self._log_chance(self.top(1)[0]))
+        scores = {number: self.sums.log_shares + best_after[:, 0] for number, best_after in rivals.items()}
+        least = max(each.max().item() for each in scores.values()) - within
+        return sum(
+            self._count_best(self.sequences[number], best_after, within)
+            for number in rivals
+            for best_after in rivals[number][scores[number] >= least]
+        )
 
-    def _count_best(self, best_after: Tensor, within: float) -> int:
+    def _count_best(self, sequence: LabelSequence, best_after: Tensor, within: float) -> int:
         """The number of ways to cut the knots in which every segment is this near to the best choice."""
         ways_to = np.zeros(self.knots + 1, object)  # Python's ints never overflow.
         ways_to[0] = 1
         for start in range(self.knots):
             if ways_to[start]:
-                scores = self.sequence.onward(start, best_after)
+                scores = sequence.onward(start, best_after)
                 ways_to[start + 1 + np.flatnonzero(scores >= scores.max() - within)] += ways_to[start]
         return ways_to[-1]
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
-        """The draws go along the knots together, so that those at one knot share its scores."""
-        strengths = draw(self.sums.log_strength_chances.numpy(), n, generator)
-        reached = np.zeros(n, np.int64)
+        """The draws of one sequence go along the knots together, so that those at one knot share its scores."""
+        numbers, strengths = divmod(draw(self.sums.log_chances.flatten().numpy(), n, generator), len(self._log_steps))
         # The last segment stops too, which takes one more flag than a code has.
         codes = np.zeros((n, SETTINGS + self.knots), np.int64)
-        codes[:, STRENGTH] = strengths
+        codes[:, :SETTINGS] = list(map(self._setting, numbers, strengths))
         flags = codes[:, SHAPE]
-        while (start := int(reached.min())) < self.knots:
-            for strength in np.unique(strengths[reached == start]):
-                here = np.flatnonzero((reached == start) & (strengths == strength))
-                scores = self.sequence.onward(start, self.sums.after[strength])
-                reached[here] += 1 + draw(scores, len(here), generator)
-                flags[here, reached[here] - 1] = 1
+        for number in np.unique(numbers):
+            after = self.sums.after[number].numpy()
+            reached = np.where(numbers == number, 0, self.knots)
+            while (start := int(reached.min())) < self.knots:
+                (scores,) = self.sequences[number].scores(start, start + 1)
+                for strength in np.unique(strengths[reached == start]):
+                    here = np.flatnonzero((reached == start) & (strengths == strength))
+                    reached[here] += 1 + draw(scores + after[strength, start + 1 :], len(here), generator)
+                    flags[here, reached[here] - 1] = 1
         return list(map(tuple, codes[:, :-1].tolist()))
 
     def entropy(self) -> float:
         return self.sums.entropy()
 
+    def _charge(self, labels: int) -> Charge:
+        """What keeps the scoring of so many labels within the budget. The sequences come one after another."""
+        spent = 0.0
+        of_this_sequence = 0.0
+        reached = 0
+
+        def charge(operations: float, block: Block) -> None:
+            nonlocal spent, of_this_sequence, reached
+            if not len(block.start):
+                return
+            if block.start[0] < reached:
+                spent += of_this_sequence
+                of_this_sequence = 0.0
+            of_this_sequence += operations
+            reached = int(block.start[-1]) + 1
+            # The work that is left falls with the cube of the knots that are left, so the whole is known early.
+            share_done = 1 - (1 - reached / self.knots) ** 3
+            self.resources.check(f"scoring {labels:,} labels", "use fewer knots", spent + of_this_sequence / share_done)
+
+        return charge
+
     def log_evidence_without(self) -> Tensor:
-        return self.log_evidence + log_ratios_without(self.sums, self.problem.x, self.problem.y)
+        """An improbable segment may be so only because of the label that is left out, so each is offered."""
+        floor = self.sums.floor(SEGMENT_WITHOUT_LABEL)
+        charge = self._charge(self.problem.rows)
+        segments = self.sums.segments(math.inf)
+        parts = [
+            self.sequences[number].log_ratios_without(blocks, floor, charge) for number, blocks in segments.items()
+        ]
+        return self.log_evidence + torch.stack(parts).logsumexp(0)
 
-    def _log_classes(self, totals: Tensor) -> Tensor:
-        return narrow(self.likelihood.next_label(totals), Tensor)
+    def _log_predictive(self, knots: Tensor, y: Tensor) -> Tensor:
+        """The log probability, or density, of each new label at its knot."""
+        labels = as_training_labels(self.labels, y)
 
-    def _next_number(self, totals: Tensor) -> Distribution:
-        return narrow(self.likelihood.next_label(totals), Distribution)
+        def summed(nats: float, rows: Tensor) -> Tensor:
+            charge = self._charge(len(rows))
+            segments = self.sums.segments(nats).items()
+            parts = [
+                self.sequences[number].log_ratios_with(each, knots[rows], labels[rows], charge)
+                for number, each in segments
+            ]
+            return torch.stack(parts).logsumexp(0)
+
+        log_ratios = summed(SEGMENT_WITH_LABEL, torch.arange(len(y)))
+        rare = (log_ratios + self.sequences[0].log_unit < -RARE_LABEL).nonzero()[:, 0]
+        if len(rare):
+            log_ratios[rare] = summed(math.inf, rare)
+        return log_ratios
 
     def _moments(self, knots: Tensor) -> tuple[Tensor, Tensor]:
-        """`mixture_moments` would visit every knot of every segment. Moments about one centre need only be summed."""
-        centre = self._next_number(self.sequence.running[-1]).mean
+        # A segment that holds a wild label adds to a variance by the square of that label.
+        segments = self.sums.segments(NEGLIGIBLE + 2 * math.log1p(self.sequences[0].widest))
+        parts = [self.sequences[number].moments(blocks) for number, blocks in segments.items()]
+        mean, variance = mixture_moments(*(torch.stack(each) for each in zip(*parts)))
+        return mean[knots], variance[knots]
 
-        def about_centre(totals: Tensor) -> Tensor:
-            label = self._next_number(totals)
-            offset = label.mean - centre
-            return torch.stack([offset, label.variance + offset**2], -1)
-
-        offset, square = self.sums.mean_at_knots(about_centre)[knots].T
-        return centre + offset, square - offset**2
+    def _mean_of_classes(self, quantity: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        """The posterior mean, for each row, of a function of the log probabilities of its classes."""
+        means = narrow(self.sequences[0], CountSequence).mean_at_knots(self.sums.segments()[0], quantity)
+        return means[self.hypotheses.points_of(inputs)]
 
     def predict(self, inputs: Tensor) -> Predictive:
-        labels = self.likelihood.labels
-        if labels.classes is not None:
-            return self.sums.mean_at_knots(lambda totals: self._log_classes(totals).exp()).log()[inputs]
-
-        def log_prob(y: Tensor) -> Tensor:
-            return log_ratios_with(self.sums, inputs, as_training_labels(labels, y))
-
-        return Prediction(len(inputs), partial(self._moments, inputs), log_prob, partial(self.draw_labels, inputs))
+        if self.labels.classes is not None:
+            return self._mean_of_classes(torch.exp, inputs).log()
+        knots = self.hypotheses.points_of(inputs)
+        log_prob = partial(self._log_predictive, knots)
+        return Prediction(len(inputs), partial(self._moments, knots), log_prob, partial(self.draw_labels, inputs))
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
-        return self.sums.mean_at_knots(lambda totals: entropy_of(self._log_classes(totals))[:, None])[inputs, 0]
+        return self._mean_of_classes(lambda log_classes: entropy_of(log_classes)[:, None], inputs)[:, 0]

@@ -1,86 +1,39 @@
-"""The forward pass over the ways to cut a sequence. The backward pass is the same on the sequence reversed.
+"""The sums over the ways to cut a sequence, given the score of each segment.
 
-`running` is statistics × (knots + 1): the sum of the labels' statistics before each knot. So a segment from the knot
-`start` up to `stop` has the totals running[:, stop] - running[:, start].
+A segment runs from the knot `start` up to the knot `stop`, which it does not hold. A table of `scores` is for the
+starts from `first` on: entry [i, j] is the log likelihood of the segment that starts at first + i and has j + 1 knots.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
-from epicurus.inference.algorithms.machine.stirling import deviance, log_gamma_rest
-from epicurus.models.likelihoods import normal_gamma
-
-SHARES, RATES, MEANS = range(3)
-"""The kinds of likelihood: `Shares`, `EventRates` and `MeanAndVariance`."""
+from epicurus.inference.algorithms.cutoffs import SEGMENT_DROPPED, SEGMENT_TRUSTED
+from epicurus.inference.algorithms.machine import fast_exp, fast_log, inline, kernel, step
 
 LOWEST = -1e300
 """Stands for -inf where it will be subtracted from -inf."""
 PARTIAL_RESULTS = 128
 """A maximum or a sum is kept as this many side by side, since one alone would stop a loop from vectorising."""
 
-_posterior_rate = inline(normal_gamma.posterior_rate)
-_log_fit = inline(normal_gamma.log_fit)
 
+class Weights(NamedTuple):
+    """What a pass fills in. `after` and `log_odds` are rows × (knots + 1), and `sources` has a row's number for each.
 
-class SegmentLikelihood(NamedTuple):
-    """A conjugate likelihood, with its costly functions in tables. Each kind reads only the fields that it has."""
+    `after` is also kept as `top`, its largest entry at each knot, and `shares`, which is exp(after - top).
+    """
 
-    kind: int
-    shape: float
-    by_rows: np.ndarray  # What depends on a segment's number of rows, or of trials, alone.
-    log_gamma: np.ndarray = np.zeros(0)  # log Γ(shape + k), or for rates its `log_gamma_rest`.
-    rate: float = 0.0
-    strength: float = 0.0
-    constant: float = 0.0  # What every segment adds to the scores below.
+    log_odds: np.ndarray
+    sources: np.ndarray
+    after: np.ndarray
+    top: np.ndarray
+    shares: np.ndarray
 
 
 @inline
-def _log_gamma(table: np.ndarray, offset: float, count: float) -> float:
-    """log Γ(offset + count), from its table if that is long enough. An unsigned index needs no test for wrapping."""
-    return table[np.uint64(count)] if count < len(table) else math.lgamma(offset + count)
-
-
-@step
-def _score_shares(likelihood: SegmentLikelihood, running: np.ndarray, stop: int, out: np.ndarray) -> None:
-    """log B(shape + failures, shape + successes), where `by_rows` is log Γ(2 shape + k)."""
-    failures_before, successes_before = running[0], running[1]
-    shape = likelihood.shape
-    for start in range(stop):
-        failures = failures_before[stop] - failures_before[start]
-        successes = successes_before[stop] - successes_before[start]
-        out[start] = (
-            _log_gamma(likelihood.log_gamma, shape, failures)
-            + _log_gamma(likelihood.log_gamma, shape, successes)
-            - _log_gamma(likelihood.by_rows, 2 * shape, failures + successes)
-        )
-
-
-@step
-def _score_rates(likelihood: SegmentLikelihood, running: np.ndarray, stop: int, out: np.ndarray) -> None:
-    """`EventRates.log_marginal`, where `by_rows` is shape + k · the prior's mean."""
-    rows_before, events_before = running[0], running[1]
-    shape = likelihood.shape
-    for start in range(stop):
-        rows = rows_before[stop] - rows_before[start]
-        events = events_before[stop] - events_before[start]
-        table = likelihood.log_gamma
-        rest = table[np.uint64(events)] if events < len(table) else log_gamma_rest(shape + events)
-        out[start] = deviance(shape + events, likelihood.by_rows[np.uint64(rows)]) + rest
-
-
-@step
-def _score_means(likelihood: SegmentLikelihood, running: np.ndarray, stop: int, out: np.ndarray) -> None:
-    """The normal-inverse-gamma marginal, where `by_rows` is `MeanAndVariance.log_by_rows`."""
-    rows_before, total_before, squares_before = running[0], running[1], running[2]
-    for start in range(stop):
-        rows = rows_before[stop] - rows_before[start]
-        total = total_before[stop] - total_before[start]
-        squares = squares_before[stop] - squares_before[start]
-        rate = _posterior_rate(likelihood.strength, likelihood.rate, rows, total, squares)
-        out[start] = likelihood.by_rows[np.uint64(rows)] + _log_fit(likelihood.shape, rows, np.log(rate))
+def _scaled(below_peak: float) -> float:
+    """exp, but 0 for what is so small that the product of two would be denormal, which is slow."""
+    return fast_exp(below_peak) if below_peak > -SEGMENT_DROPPED else 0.0
 
 
 @step
@@ -102,55 +55,126 @@ def _largest_sum(left: np.ndarray, right: np.ndarray, partial: np.ndarray) -> fl
 
 
 @step
-def _total_over_peak(left: np.ndarray, right: np.ndarray, peak: float, partial: np.ndarray) -> float:
-    """Σ exp(left + right - peak). `partial` is scratch."""
-    width = min(len(partial), len(left))
-    for i in range(width):
-        partial[i] = 0.0
-    for first in range(0, len(left), width):
-        some_left = left[first : first + width]
-        some_right = right[first : first + width]
+def _scale(left: np.ndarray, right: np.ndarray, peak: float, out: np.ndarray) -> int:
+    """out = exp(left + right - peak), up to the last entry that is not 0, or a little further. Returns how far."""
+    used = len(left)
+    while used > PARTIAL_RESULTS:
+        some_left = left[used - PARTIAL_RESULTS : used]
+        some_right = right[used - PARTIAL_RESULTS : used]
+        kept = 0
         for i in range(len(some_left)):
-            partial[i] += fast_exp(some_left[i] + some_right[i] - peak)
+            kept += some_left[i] + some_right[i] - peak > -SEGMENT_DROPPED
+        if kept:
+            break
+        used -= PARTIAL_RESULTS
+    for i in range(used):
+        out[i] = _scaled(left[i] + right[i] - peak)
+    return used
+
+
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    """Σ left · right, over the length of `left`. The terms are not negative, so they may be added in any order."""
     total = 0.0
-    for i in range(width):
-        total += partial[i]
+    for i in range(len(left)):
+        total += left[i] * right[i]
     return total
 
 
-@kernel
-def fill_weights_before(
-    likelihood: SegmentLikelihood,
-    running: np.ndarray,
-    log_odds: np.ndarray,
-    sources: np.ndarray,
-    best: bool,
-    before: np.ndarray,
-    stops: tuple[int, int],
-) -> None:
-    """The log weight of all that comes before a segment that starts at t, for t in the range `stops`:
+def _sum(terms: np.ndarray) -> float:
+    """Likewise."""
+    total = 0.0
+    for i in range(len(terms)):
+        total += terms[i]
+    return total
 
-        before[row, t] = log_odds[row, t] + log Σ_s exp(before[sources[row], s]) · L(the segment from s up to t)
+
+_dot_in_any_order = step(_dot, fastmath={"contract", "reassoc"})
+_sum_in_any_order = step(_sum, fastmath={"reassoc"})
+
+
+@step
+def _log_total(left: np.ndarray, right: np.ndarray, best: bool, terms: np.ndarray, partial: np.ndarray) -> float:
+    """log Σ exp(left + right), or with `best` the largest term. `terms` and `partial` are scratch."""
+    peak = _largest_sum(left, right, partial)
+    if peak == LOWEST:
+        return -np.inf
+    if best:
+        return peak
+    return peak + np.log(_sum_in_any_order(terms[: _scale(left, right, peak, terms)]))
+
+
+@kernel
+def fill_weights_after(scores: np.ndarray, first: int, weights: Weights, best: bool) -> None:
+    """The log weight of a segment that starts at s and of all that follows, for the starts that `scores` has:
+
+        after[row, s] = log_odds[row, s] + log Σ_t L(the segment from s up to t) · exp(after[sources[row], t])
 
     A row that is its own source sums over any number of breaks. A row that another feeds has one segment more than that
     one, and a row with a negative source is left alone. With `best`, the maximum takes the place of the sum.
+
+    The rows share one exponential for each t. A sum that is then too small to trust is done again on its own.
     """
-    scores = np.empty(running.shape[1])
+    log_odds, sources, after, top, shares = weights
+    shared = np.empty(len(top))
+    terms = np.empty(len(top))
     partial = np.empty(PARTIAL_RESULTS)
-    for stop in range(stops[0], stops[1]):
-        if likelihood.kind == SHARES:
-            _score_shares(likelihood, running, stop, scores)
-        elif likelihood.kind == RATES:
-            _score_rates(likelihood, running, stop, scores)
-        else:
-            _score_means(likelihood, running, stop, scores)
-        for row in range(len(before)):
-            if sources[row] < 0:
+    for start in range(first + len(scores) - 1, first - 1, -1):
+        onward = scores[start - first, : len(top) - 1 - start]
+        peak = 0.0 if best else _largest_sum(onward, top[start + 1 :], partial)
+        used = 0 if best else _scale(onward, top[start + 1 :], peak, shared)
+        for row in range(len(after)):
+            source = sources[row]
+            if source < 0:
                 continue
-            earlier = before[sources[row], :stop]
-            combined = _largest_sum(earlier, scores[:stop], partial)
-            if combined == LOWEST:
-                combined = -np.inf
-            elif not best:
-                combined += np.log(_total_over_peak(earlier, scores[:stop], combined, partial))
-            before[row, stop] = log_odds[row, stop] + likelihood.constant + combined
+            total = _dot_in_any_order(shared[:used], shares[source, start + 1 :])
+            if total > SEGMENT_TRUSTED:
+                log_total = peak + np.log(total)
+            else:
+                log_total = _log_total(onward, after[source, start + 1 :], best, terms, partial)
+            after[row, start] = log_odds[row, start] + log_total
+            top[start] = max(top[start], after[row, start])
+        for row in range(len(after)):
+            shares[row, start] = _scaled(after[row, start] - top[start])
+
+
+@kernel
+def heavy_segments(
+    scores: np.ndarray, first: int, before: np.ndarray, after: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The start, stop, log probability and score of each segment whose probability under some row is above the floor.
+
+    log P(the segment from s up to t) = its score + log Σ_row exp(before[row, s] + after[row, t])
+    """
+    knots = after.shape[1] - 1
+    starts, stops = np.empty(scores.size, np.int64), np.empty(scores.size, np.int64)
+    log_chances, kept_scores = np.empty(scores.size), np.empty(scores.size)
+    peaks, totals = np.empty(PARTIAL_RESULTS), np.empty(PARTIAL_RESULTS)
+    count = 0
+    for start in range(first, first + len(scores)):
+        for nearest in range(start + 1, knots + 1, PARTIAL_RESULTS):
+            some = scores[start - first, nearest - start - 1 : knots - start][:PARTIAL_RESULTS]
+            peaks[:] = LOWEST
+            for row in range(len(after)):
+                earlier, later = before[row, start], after[row, nearest:]
+                for i in range(len(some)):
+                    term = earlier + later[i]
+                    peaks[i] = term if term > peaks[i] else peaks[i]
+            heavy = 0
+            for i in range(len(some)):
+                heavy += peaks[i] + some[i] > floor
+            if not heavy:
+                continue
+
+            totals[:] = 0.0
+            for row in range(len(after)):
+                earlier, later = before[row, start], after[row, nearest:]
+                for i in range(len(some)):
+                    totals[i] += fast_exp(earlier + later[i] - peaks[i])
+            for i in range(len(some)):
+                totals[i] = fast_log(totals[i])
+            for i in range(len(some)):
+                if peaks[i] > LOWEST and peaks[i] + some[i] > floor:
+                    starts[count], stops[count] = start, nearest + i
+                    log_chances[count], kept_scores[count] = peaks[i] + some[i] + totals[i], some[i]
+                    count += 1
+    return starts[:count], stops[:count], log_chances[:count], kept_scores[:count]

@@ -1,7 +1,7 @@
 """The questions that are particular to a posterior over segments."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,16 @@ from epicurus.inference.families.curves.posterior import KnotPosterior, Tails
 from epicurus.models.data.frames import Data
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.curves.codes import SHAPE
+from epicurus.models.families.curves.lines import Lines
+from epicurus.models.families.curves.segment_set import SegmentSet
 from epicurus.models.likelihoods.conjugate import Conjugate
 from epicurus.models.logspace import double
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_count, narrow
 
-from .bands import bands_at, holding, joined, merged
-from .engine import SegmentEngine
-from .passes import LabelSequence
-from .sums import Block
+from .bands import Weighed, bands_at
+from .engine import SegmentEngine, sequence_numbers, sequences_of
+from .sequence import Block, LabelSequence
 
 MOST_COUNTED = 1000
 
@@ -109,31 +110,36 @@ class SegmentPosterior(KnotPosterior):
            mean  lower  upper
         0   0.5   0.14   0.86
         """
-        sequence = self._sequence()
+        sequences = self._sequences()
 
         def exact(knots: np.ndarray, tails: Tails) -> np.ndarray:
-            parts = []
-            for weight, engine in self._engine.components():
-                held = holding(knots, self._segments(engine, sequence), sequence.resources)
-                parts.append(held._replace(log_chance=held.log_chance + math.log(weight)))
-            start, stop, log_chance, _ = joined(parts)
-            return bands_at(sequence, merged(sequence, start, stop, log_chance), knots, tails)
+            segments = (
+                Weighed(number, block.start, block.stop, block.log_chance + math.log(weight))
+                for weight, engine in self._engine.components()
+                for number, blocks in self._segments(engine, len(sequences)).items()
+                for block in blocks
+            )
+            return bands_at(sequences, segments, knots, tails)
 
         return self._band_table(x, level, exact)
 
-    def _segments(self, engine: Engine, sequence: LabelSequence) -> Iterable[Block]:
-        """The segments that matter to a band, with their probabilities under one solution."""
+    def _segments(self, engine: Engine, sequences: int) -> Mapping[int, Iterable[Block | Weighed]]:
+        """By the number of their sequence, the segments that matter to a band, with their probabilities."""
         if isinstance(engine, SegmentEngine):
             return engine.sums.segments(BAND_TAIL)
-        start, stop = torch.triu_indices(sequence.knots + 1, sequence.knots + 1, offset=1)
+        curves = narrow(self._curves, SegmentSet)
+        start, stop = torch.triu_indices(curves.groups + 1, curves.groups + 1, offset=1)
 
         def has_segment(codes: Tensor) -> Tensor:
             edges = torch.nn.functional.pad(codes[:, SHAPE].cpu(), (1, 1), value=1)
             edges_so_far = edges.cumsum(1)
             none_inside = edges_so_far[:, stop - 1] == edges_so_far[:, start]
-            return (edges[:, start] == 1) & (edges[:, stop] == 1) & none_inside
+            has_it = (edges[:, start] == 1) & (edges[:, stop] == 1) & none_inside
+            in_sequence = sequence_numbers(curves, codes.cpu())[:, None] == torch.arange(sequences)
+            return (in_sequence[:, :, None] & has_it[:, None]).flatten(1)
 
-        return [Block(start, stop, _log_chances(engine, has_segment, len(start)), sequence.totals(start, stop))]
+        log_chances = _log_chances(engine, has_segment, sequences * len(start)).view(sequences, -1)
+        return {number: [Weighed(number, start, stop, each)] for number, each in enumerate(log_chances)}
 
     @computing()
     def sampled_bands(
@@ -161,26 +167,28 @@ class SegmentPosterior(KnotPosterior):
         [0.1, 0.9]
         """
         check_count("samples", samples, 1)
-        sequence = self._sequence()
+        sequences = self._sequences()
+        curves = narrow(self._curves, SegmentSet)
+
+        def segments_of(codes: Tensor) -> Weighed:
+            edges = torch.nn.functional.pad(codes[0, SHAPE], (1, 1), value=1).nonzero()[:, 0]
+            log_chance = double(-math.log(samples)).expand(len(edges) - 1)
+            return Weighed(int(sequence_numbers(curves, codes)), edges[:-1], edges[1:], log_chance)
 
         def sampled(knots: np.ndarray, tails: Tails) -> np.ndarray:
-            edges = [np.flatnonzero([1, *h.code[SHAPE], 1]) for h in self.sample(samples, seed=seed)]
-            start = torch.from_numpy(np.concatenate([each[:-1] for each in edges]))
-            stop = torch.from_numpy(np.concatenate([each[1:] for each in edges]))
-            drawn = merged(sequence, start, stop, double(-math.log(samples)).expand(len(start)))
-            return bands_at(sequence, holding(knots, [drawn], sequence.resources), knots, tails)
+            return bands_at(sequences, (segments_of(h.codes) for h in self.sample(samples, seed=seed)), knots, tails)
 
         return self._band_table(x, level, sampled)
 
-    def _sequence(self) -> LabelSequence:
+    def _sequences(self) -> Sequence[LabelSequence]:
         """The labels along the knots, if each segment has one level for a band to be about."""
         if len(self.classes or ()) > 2:
             raise EpicurusError("a band is for one probability, so it needs two classes: use predict for more")
-        if not isinstance(self._problem.bound_likelihood, Conjugate):
+        if not isinstance(self._problem.bound_likelihood, Conjugate | Lines):
             raise EpicurusError(
                 f"{self._problem.model.likelihood} gives segments no level to draw a band for: use predict"
             )
-        return LabelSequence(self._problem, self._engine.resources)
+        return sequences_of(self._problem, self._engine.resources)
 
 
 def _log_chances(engine: Engine, holds: Callable[[Tensor], Tensor], events: int) -> Tensor:

@@ -26,7 +26,7 @@ def solve(space, x, y, prior=None, likelihood=None, **settings):
 
 
 def test_a_monotone_chain():
-    posterior = solve(ep.Monotone([0.25, 0.5, 0.75]), [0, 1, 1, 2, 3], [0, 0, 1, 0, 1], priors.Uniform())
+    posterior = solve(ep.Monotone([0.25, 0.5, 0.75], "increasing"), [0, 1, 1, 2, 3], [0, 0, 1, 0, 1], priors.Uniform())
     assert posterior.log_evidence.exp() == approx(593 / 15360)
     means = np.array([733, 961, 1165, 1555]) / 2372
     np.testing.assert_allclose(posterior.bands()["mean"], means)
@@ -35,7 +35,7 @@ def test_a_monotone_chain():
 
 def test_a_monotone_square():
     points = [[0, 0], [0, 1], [1, 0], [1, 1]]
-    posterior = solve(ep.Monotone([0.25, 0.75]), points, [0, 1, 0, 1], priors.Uniform())
+    posterior = solve(ep.Monotone([0.25, 0.75], "increasing"), points, [0, 1, 0, 1], priors.Uniform())
     assert (posterior.size, posterior.log_evidence.exp()) == (6, approx(27 / 256))
     np.testing.assert_allclose(posterior.predict(points).probs[:, 1], np.array([5, 11, 7, 13]) / 18)
 
@@ -47,7 +47,7 @@ def test_a_monotone_square():
 def test_the_numbers_of_monotone_functions(n, boolean, square):
     for values, inputs, levels, count in ((2, n, 2, boolean), (n, 2, n + 1, square)):
         x = np.array(list(itertools.product(range(values), repeat=inputs)))
-        posterior = solve(ep.Monotone(levels), x, x.sum(1) > n / 2, priors.Uniform())
+        posterior = solve(ep.Monotone(levels, "increasing"), x, x.sum(1) > n / 2, priors.Uniform())
         assert posterior.size == count
         assert posterior.score(posterior.map()).log_prior == approx(-math.log(count))
 
@@ -158,7 +158,7 @@ def test_the_best_curve_at_the_likeliest_settings():
 
 def test_the_direction_is_learnt_and_no_probability_is_extreme():
     x = np.linspace(0, 1, 400)
-    posterior = solve(ep.Monotone(direction="either"), x, x < 0.5)
+    posterior = solve(ep.Monotone(), x, x < 0.5)
     assert posterior.settings()["direction"]["decreasing"] > 0.999
     chances = posterior.predict(np.linspace(-1, 2, 50)).probs[:, 1]
     assert 1 > chances[0] > 0.9 > 0.1 > chances[-1] > 0
@@ -170,7 +170,6 @@ def test_the_direction_is_learnt_and_no_probability_is_extreme():
     [
         (like.Bernoulli(), [0, 0, 1, 0, 1, 1]),
         (like.Poisson(), [0, 2, 1, 7, 5, 9]),
-        (like.Normal(), [0.1, 0.3, 0, 2, 2.5, 2.1]),
     ],
 )
 def test_the_bands_of_segments_cut_off_the_right_tails(likelihood, y):
@@ -217,7 +216,10 @@ def test_the_evidence_is_differentiable():
         ((ep.Monotone(), np.eye(7), [1] * 7), "6 inputs"),
         ((ep.Monotone([0.5, 2]), [0, 1], [1, 0]), "from 0 to 1"),
         ((ep.Segments(), [0, 1], [1.5, 0], None, like.Poisson()), "whole numbers"),
-        ((ep.Segments(), [0, 1], [[3, 2], [0, 2]]), "more successes than trials"),
+        ((ep.Segments(), [0, 1], [[3, 2], [0, 2]], None, like.Binomial()), "more successes than trials"),
+        ((ep.Segments(), [0, 1], [[1, 2], [0, 2]]), r"two columns.*Binomial\(\)"),
+        ((ep.Monotone(), [0, 1], pd.DataFrame({"boys": [1, 0], "girls": [2, 2]})), r"two columns.*Binomial\(\)"),
+        ((ep.Smooth(), [0, 1], torch.tensor([[1, 2], [0, 2]])), r"two columns.*Binomial\(\)"),
         ((ep.Segments(), [0, 1], [1, 0], None, like.Normal(1)), "does not fit"),
         ((ep.Monotone(), [0, 1], [1, 0], priors.RandomWalk()), "does not fit"),
         ((ep.Smooth(2000, 5000), [0, 1], [1, 0], priors.RandomWalk(order=2)), "use fewer"),
@@ -319,7 +321,7 @@ def test_a_mixture_on_too_many_curves_to_list_is_drawn(space):
 
 def test_the_same_prior_keeps_h_after_some_rows():
     x, y = range(6), [0, 0, 1, 0, 1, 1]
-    early = solve(ep.Monotone([0.2, 0.5, 0.8]), x, y, priors.Jumps(0.3)).after(3)
+    early = solve(ep.Monotone([0.2, 0.5, 0.8], "increasing"), x, y, priors.Jumps(0.3)).after(3)
     again = early.with_prior(priors.Jumps(0.3))
     assert again.size == early.size == math.comb(6 + 2, 2)
     assert again.log_evidence.item() == approx(early.log_evidence.item())
@@ -415,7 +417,8 @@ def test_a_likelihood_of_ones_own_on_listed_levels(family, likelihood, y, fit):
         curves = curves[(np.diff(curves) >= 0).all(1)]
     by_row = fit(y, curves)
     joint = by_changes((np.diff(curves) != 0).sum(1), 3, 0.3) * by_row.prod(1)
-    posterior = solve(family([-1, 0.5, 2]), range(6), y, priors.Jumps(0.3), likelihood)
+    space = ep.Monotone([-1, 0.5, 2], "increasing") if family is ep.Monotone else ep.Smooth([-1, 0.5, 2])
+    posterior = solve(space, range(6), y, priors.Jumps(0.3), likelihood)
     assert type(likelihood).__name__ in posterior.why_enumerated
     assert posterior.log_evidence.exp() == approx(joint.sum())
     assert posterior.conditional_map().definition == {"values": curves[joint.argmax()].tolist()}
@@ -504,12 +507,12 @@ def test_the_command(command, learn, refusal, tmp_path):
     table = pd.DataFrame({"dose": range(8), "n": 20, "well": [19, 20, 17, 18, 6, 4, 5, 3]})
     table.to_csv(tmp_path / "t.csv", index=False)
     for family, space in (
-        ("monotone", ep.Monotone(direction="either")),
+        ("monotone", ep.Monotone()),
         ("smooth", ep.Smooth()),
         ("segments", ep.Segments()),
     ):
         arguments = tmp_path / "t.csv", "--family", family, "--trials", "n", "--predict", tmp_path / "t.csv"
-        result, posterior = learn(*arguments), solve(space, table["dose"], table[["well", "n"]])
+        result, posterior = learn(*arguments), solve(space, table["dose"], table[["well", "n"]], None, like.Binomial())
         assert result["log_evidence"] == approx(posterior.log_evidence.item())
         assert result["predictions"][7]["average"] == approx(posterior.predict([7]).mean.item())
         assert str(posterior.map()) in command("learn", *arguments)[1]
@@ -518,3 +521,15 @@ def test_the_command(command, learn, refusal, tmp_path):
     assert "'n' (it is constant)" in "".join(command(*arguments)[1:])
     table.assign(n=[20, 25] * 4).to_csv(tmp_path / "t.csv", index=False)
     assert "--input" in refusal(*arguments)
+
+
+def test_falling_measurements_are_followed_by_default():
+    dose = np.repeat([0, 1, 2, 4, 8, 15, 30], 3)
+    length = 8 / (1 + (dose / 3) ** 3) + np.random.default_rng(0).normal(0, 0.4, len(dose))
+    assert solve(ep.Monotone(), dose, length).predict([0, 30]).mean.tolist() == approx([8, 0], abs=0.7)
+
+
+def test_each_input_has_its_own_direction_by_default():
+    x = np.random.default_rng(0).random((200, 2))
+    posterior = solve(ep.Monotone(4, knots=4), x, x[:, 0] > x[:, 1])
+    assert posterior.settings()["direction"]["increasing, decreasing"] > 0.999

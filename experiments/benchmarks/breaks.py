@@ -1,0 +1,83 @@
+"""How often the default `Segments()` reports a break that is not there, and misses one that is.
+
+Usage: python breaks.py [SERIES]
+
+Each cell is the share of SERIES simulated series (100 by default). The noise has an sd of 1. Most of the correlations
+are not on the default grid, and no series is drawn from the default prior.
+"""
+
+import sys
+
+import numpy as np
+from scipy import signal
+
+import epicurus as ep
+
+LENGTHS = (20, 50, 100, 400)
+FIRST_SEED = 1000
+"""The defaults were chosen on the seeds below this."""
+NEAR = 3
+"""A break within this many rows of the true one counts as found."""
+WILD = 999
+
+
+def series(random, rows, rise=0.0, correlation=0.0, step=0.0):
+    """A straight trend, stationary AR(1) noise, and a step after two fifths of the rows."""
+    shocks = random.normal(size=rows)
+    shocks[1:] *= np.sqrt(1 - correlation**2)
+    noise = signal.lfilter([1], [1, -correlation], shocks)
+    return np.linspace(0, rise, rows) + noise + step * (np.arange(rows) > 2 * rows // 5)
+
+
+def solve(y):
+    return ep.infer(ep.Model(ep.Segments()), np.arange(len(y)), y, progress=False)
+
+
+def no_break(random, rows, **truth):
+    return solve(series(random, rows, **truth)).any_break() < 0.5
+
+
+def only_the_break(random, rows, wild=False, **truth):
+    """Whether the step is found, and no other place has a break more probable than not, but beside a wild value."""
+    y = series(random, rows, **truth)
+    spike = 3 * rows // 4
+    y[spike] += WILD * wild
+    breaks = solve(y).marginals().to_numpy()
+    places = np.arange(rows - 1)
+    is_near = abs(places - 2 * rows // 5) <= NEAR
+    is_explained = is_near | (wild & np.isin(places, [spike - 1, spike]))
+    return breaks[is_near].sum() > 0.5 and (breaks[~is_explained] < 0.5).all()
+
+
+WITHOUT = {
+    "Independent noise": {},
+    **{f"A rise of {rise}": {"rise": rise} for rise in (1.5, 5, 100)},
+    **{f"Correlation {value}": {"correlation": value} for value in (0.15, 0.45, 0.7, 0.9, 0.98)},
+    "A rise of 5, correlation 0.7": {"rise": 5, "correlation": 0.7},
+}
+WITH = {
+    **{f"A step of {step}": {"step": step} for step in (2, 5)},
+    **{f"A step of {step}, and a wild value": {"step": step, "wild": True} for step in (2, 5)},
+    "A step of 5, correlation 0.7": {"step": 5, "correlation": 0.7},
+    "A step of 5, a rise of 5, correlation 0.45, a wild value": {
+        "step": 5,
+        "rise": 5,
+        "correlation": 0.45,
+        "wild": True,
+    },
+}
+
+
+def table(title, is_right, cases, count):
+    print(f"| {title} | {' | '.join(f'{rows} rows' for rows in LENGTHS)} |\n|---|{'---|' * len(LENGTHS)}")
+    for name, truth in cases.items():
+        seeds = range(FIRST_SEED, FIRST_SEED + count)
+        shares = [np.mean([is_right(np.random.default_rng(seed), rows, **truth) for seed in seeds]) for rows in LENGTHS]
+        print(f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} |", flush=True)
+    print()
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if sys.argv[1:] else 100
+    table("P(any break) is under 0.5", no_break, WITHOUT, count)
+    table("The step is found, and nothing else", only_the_break, WITH, count)

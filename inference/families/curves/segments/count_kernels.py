@@ -1,0 +1,112 @@
+"""Scoring segments of classes and of counts, and averaging over the segments at each knot.
+
+`running` is statistics × (knots + 1): the sum of the labels' statistics before each knot. So a segment from the knot
+`start` up to `stop` has the totals running[:, stop] - running[:, start]. They are whole numbers, so that is exact.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine.stirling import deviance, log_gamma_rest
+
+SHARES, RATES = range(2)
+"""The kinds of likelihood: `Shares` and `EventRates`."""
+
+
+class CountLikelihood(NamedTuple):
+    """A conjugate likelihood, with its costly functions in tables."""
+
+    kind: int
+    shape: float
+    by_rows: np.ndarray  # What depends on a segment's number of rows, or of trials, alone.
+    log_gamma: np.ndarray  # log Γ(shape + k)
+    constant: float  # What every segment adds to the scores below.
+    mean: float = 0.0  # The prior's, of a rate.
+
+
+@inline
+def _log_gamma(table: np.ndarray, offset: float, count: float) -> float:
+    """log Γ(offset + count), from its table if that is long enough. An unsigned index needs no test for wrapping."""
+    return table[np.uint64(count)] if count < len(table) else math.lgamma(offset + count)
+
+
+@step
+def _score_shares(likelihood: CountLikelihood, failed: np.ndarray, succeeded: np.ndarray, out: np.ndarray) -> None:
+    """log B(shape + failures, shape + successes), where `by_rows` is log Γ(2 shape + k)."""
+    shape = likelihood.shape
+    for i in range(len(failed) - 1):
+        failures = failed[i + 1] - failed[0]
+        successes = succeeded[i + 1] - succeeded[0]
+        out[i] = (
+            likelihood.constant
+            + _log_gamma(likelihood.log_gamma, shape, failures)
+            + _log_gamma(likelihood.log_gamma, shape, successes)
+            - _log_gamma(likelihood.by_rows, 2 * shape, failures + successes)
+        )
+
+
+@step
+def _score_rates(likelihood: CountLikelihood, counted: np.ndarray, happened: np.ndarray, out: np.ndarray) -> None:
+    """log Γ(a) - a log b + b, for a = shape + events and b = shape + rows · mean, where `by_rows` is log b.
+
+    Past the end of the table, those terms are so large that they would cancel each other's digits.
+    """
+    shape = likelihood.shape
+    for i in range(len(counted) - 1):
+        rows = counted[i + 1] - counted[0]
+        events = happened[i + 1] - happened[0]
+        seen = shape + events
+        expected = shape + rows * likelihood.mean
+        if events < len(likelihood.log_gamma):
+            fit = likelihood.log_gamma[np.uint64(events)] - seen * likelihood.by_rows[np.uint64(rows)] + expected
+        else:
+            fit = deviance(seen, expected) + log_gamma_rest(seen)
+        out[i] = likelihood.constant + fit
+
+
+@kernel
+def fill_scores(likelihood: CountLikelihood, running: np.ndarray, first: int, scores: np.ndarray) -> None:
+    """A table of scores, as in `kernels.py`."""
+    for start in range(first, first + len(scores)):
+        if likelihood.kind == SHARES:
+            _score_shares(likelihood, running[0, start:], running[1, start:], scores[start - first])
+        else:
+            _score_rates(likelihood, running[0, start:], running[1, start:], scores[start - first])
+
+
+@inline
+def _pooled(one: tuple[float, float, float], other: tuple[float, float, float]) -> tuple[float, float, float]:
+    """Two parts of a mixture as one. Each is a weight, a mean, and that weight times a variance."""
+    weight = one[0] + other[0]
+    if weight == 0:
+        return one
+    apart = other[1] - one[1]
+    # The mean is not one's plus a share of `apart`, which would lose a small mean beside a large one.
+    mean = one[0] / weight * one[1] + other[0] / weight * other[1]
+    return weight, mean, one[2] + other[2] + one[0] * (other[0] / weight) * apart * apart
+
+
+@kernel
+def mix_at_knots(
+    starts: np.ndarray,
+    stops: np.ndarray,
+    chances: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Pool each segment into the mixture at every knot that it holds. `out` is knots × 3, as `_pooled` has them.
+
+    The segments of one start are pooled from the longest down, so that each knot is visited once for all of them.
+    """
+    longer = (0.0, 0.0, 0.0)
+    for i in range(len(starts) - 1, -1, -1):
+        longer = _pooled(longer, (chances[i], means[i], chances[i] * variances[i]))
+        has_shorter = i > 0 and starts[i - 1] == starts[i]
+        for knot in range(stops[i - 1] if has_shorter else starts[i], stops[i]):
+            out[knot, 0], out[knot, 1], out[knot, 2] = _pooled((out[knot, 0], out[knot, 1], out[knot, 2]), longer)
+        if not has_shorter:
+            longer = (0.0, 0.0, 0.0)

@@ -1,0 +1,193 @@
+"""Segments of Normal labels, each with a line: level or sloped, with noise that may follow its neighbour's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from epicurus.inference.resources import Resources
+from epicurus.models.bound import BoundModel
+from epicurus.models.families.curves.lines import Lines, Series
+from epicurus.models.families.curves.scatter import Line, Scatter
+from epicurus.models.families.curves.segment_set import SLOPED, SegmentSet
+from epicurus.models.likelihoods.conjugate import LevelPosterior
+from epicurus.models.logspace import double
+from epicurus.models.runtime import once
+from epicurus.models.settings import narrow
+
+from .sequence import Block, Charge, LabelSequence, Moments
+
+if TYPE_CHECKING:  # Importing the kernels loads numba.
+    from .line_kernels import KnotScatters, LinePrior
+    from .ratio_kernels import LogSums
+
+OPERATIONS_A_TERM = 5
+OPERATIONS_A_SEGMENT = 100
+"""For the line of a segment that has terms, and in leave-one-out for those of its first and last rows."""
+
+
+def line_sequences(problem: BoundModel, resources: Resources) -> list[LineSequence]:
+    """One for each trend and correlation, the correlation running fastest."""
+    likelihood = narrow(problem.bound_likelihood, Lines)
+    choices = narrow(problem.hypotheses, SegmentSet).choices
+    series = likelihood.series(problem.x, problem.y)
+    noises = [NoisyRows(series, likelihood.segments.positions, correlation) for correlation in choices.noise]
+    return [
+        LineSequence(likelihood, rows, trend == SLOPED, resources) for trend in choices.direction for rows in noises
+    ]
+
+
+def _table(points: Scatter[Tensor]) -> np.ndarray:
+    """Points as the kernels take them."""
+    return torch.cat(points).numpy()
+
+
+def _segments(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return block.start.numpy(), block.stop.numpy(), block.log_chance.numpy()
+
+
+def _rows_before(sorted_knots: Tensor, knots: int) -> np.ndarray:
+    return np.searchsorted(sorted_knots.numpy(), np.arange(knots + 1))
+
+
+class NoisyRows:
+    """The rows as points, under one correlation. Level and sloped segments share them."""
+
+    def __init__(self, series: Series, positions: Tensor, correlation: float) -> None:
+        self.series = series
+        self.positions = positions
+        self.correlation = double(correlation)
+
+    def _by_knot(self, series: Series, positions: Tensor) -> KnotScatters:
+        from .line_kernels import join_by_knot
+
+        with_earlier = series.links(self.correlation)[:-1]
+        none = torch.zeros_like(with_earlier)
+        alone, linked = (_table(series.points(links, none)) for links in (none, with_earlier))
+        return join_by_knot(alone, linked, _rows_before(series.knots, len(positions)), positions.numpy())
+
+    @once
+    def forward(self) -> KnotScatters:
+        """The scatters of the knots."""
+        return self._by_knot(self.series, self.positions)
+
+    @once
+    def mirrored(self) -> KnotScatters:
+        """Those of the series run backwards, in which stationary AR(1) noise has the same distribution."""
+        order, knots, x, z, steps = (each.flip(0) for each in self.series)
+        return self._by_knot(Series(order, len(self.positions) - 1 - knots, -x, z, steps), -self.positions.flip(0))
+
+    def points_for_removal(self) -> tuple[np.ndarray, ...]:
+        """The fields of `RowPoints`."""
+        series = self.series
+        links = series.links(self.correlation)
+        with_earlier, with_later = links[:-1], links[1:]
+        none = torch.zeros_like(with_earlier)
+        neighbours = ((none, none), (with_earlier, none), (none, with_later), (with_earlier, with_later))
+        bridges = series.points(with_earlier * with_earlier.roll(1), none, apart=2)
+        return (*(_table(series.points(*each)) for each in neighbours), _table(bridges))
+
+
+class LineSequence(LabelSequence):
+    """A segment's summary is its line's posterior."""
+
+    operations_to_score = 5
+    likelihood: Lines
+
+    def __init__(self, likelihood: Lines, rows: NoisyRows, sloped: bool, resources: Resources) -> None:
+        super().__init__(len(rows.positions), resources)
+        self.likelihood = likelihood
+        self.rows = rows
+        self.sloped = sloped
+        self.log_unit = math.log(likelihood.labels.scale)
+        self.widest = np.abs(rows.series.z.numpy()).max(initial=1.0)
+
+    @once
+    @torch.no_grad()
+    def _prior(self) -> LinePrior:
+        from .line_kernels import LinePrior
+
+        counts = torch.arange(len(self.rows.series.z) + 2, dtype=torch.float64)  # A new label may join all the rows.
+        strength, shape, _ = self.likelihood.settings().tolist()
+        rate, log_factor = self.likelihood.variance_prior(self.rows.correlation)
+        by_rows = self.likelihood.log_by_rows(counts) + log_factor
+        return LinePrior(strength, shape, rate.item(), float(self.sloped), by_rows.numpy())
+
+    def fill_scores(self, first: int, scores: np.ndarray, mirrored: bool) -> None:
+        from .line_kernels import fill_scores
+
+        fill_scores(self.rows.mirrored if mirrored else self.rows.forward, self._prior, first, scores)
+
+    def _lines(self, likelihood: Lines, start: Tensor, stop: Tensor) -> Line[Tensor]:
+        from .line_kernels import FIELDS, scatters_of
+
+        table = torch.from_numpy(scatters_of(self.rows.forward, start.numpy(), stop.numpy()))
+        return likelihood.fit(Scatter(*table.view(-1, FIELDS).T), (start, stop - 1), self.sloped, self.rows.correlation)
+
+    def rescored(self, block: Block, settings: dict[str, Tensor]) -> Tensor:
+        likelihood = replace(self.likelihood, **settings)  # type: ignore[arg-type]
+        return likelihood.log_marginal(self._lines(likelihood, block.start, block.stop))
+
+    def summaries(self, start: Tensor, stop: Tensor) -> Tensor:
+        return torch.stack(self._lines(self.likelihood, start, stop), 1)
+
+    def level(self, summaries: Tensor, knot: int) -> LevelPosterior:
+        return self.likelihood.level(Line(*summaries.T), knot)
+
+    def moments(self, blocks: Iterable[Block]) -> Moments:
+        """The prior makes a line's variance at least strength / rows of its squared mean, so E[z²] keeps its digits."""
+        from .line_kernels import add_moments
+
+        sums = np.zeros((self.knots, 3))
+        for block in blocks:
+            add_moments(self.rows.forward, self._prior, *_segments(block), sums)
+        weight, total, squares = torch.from_numpy(sums).T
+        mean = total / weight
+        labels = self.likelihood.labels
+        variance = (squares / weight - mean**2) * labels.scale * labels.scale
+        return Moments(weight, labels.location + labels.scale * mean, variance)
+
+    def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
+        from .ratio_kernels import add_with_labels
+
+        is_finite = y.isfinite()
+        new = self.likelihood.series(torch.stack([knots, torch.zeros_like(knots)], 1), y.where(is_finite, 0.0))
+        none = torch.zeros_like(new.z)
+        points = _table(new.points(none, none))
+        labels_before = _rows_before(new.knots, self.knots)
+        sums = _no_terms(len(y))
+        for block in blocks:
+            terms = (labels_before[block.stop.numpy()] - labels_before[block.start.numpy()]).sum()
+            charge(OPERATIONS_A_TERM * terms, block)
+            add_with_labels(self.rows.forward, self._prior, _segments(block), points, labels_before, sums)
+        log_densities = _logarithms(sums)[new.order.argsort()] + self.likelihood.labels.log_base(y)
+        return log_densities.where(is_finite, -y.abs())
+
+    def log_ratios_without(self, blocks: Iterable[Block], floor: float, charge: Charge) -> Tensor:
+        from .ratio_kernels import RowPoints, add_without_labels
+
+        series = self.rows.series
+        rows = RowPoints(*self.rows.points_for_removal())
+        log_base = self.likelihood.labels.log_base(series.z)
+        own_floor = floor - math.log(2 * math.pi) / 2  # The kernel's terms lack the `log_base` of standard units.
+        sums = _no_terms(len(series.z))
+        for block in blocks:
+            terms = add_without_labels(self.rows.forward, self._prior, _segments(block), rows, own_floor, sums)
+            charge(OPERATIONS_A_TERM * terms + OPERATIONS_A_SEGMENT * len(block.start), block)
+        return _logarithms(sums)[series.order.argsort()] - log_base
+
+
+def _no_terms(labels: int) -> LogSums:
+    from .ratio_kernels import LogSums
+
+    return LogSums(np.full(labels, -math.inf), np.zeros(labels))
+
+
+def _logarithms(sums: LogSums) -> Tensor:
+    return torch.from_numpy(sums.peaks) + torch.from_numpy(sums.totals).log()
