@@ -26,12 +26,12 @@ INTERVALS = {f"{low} to {high}": range(low, high + 1) for low in NUMBERS for hig
 RULE_SPACE = ep.Explicit(RULES, domain=NUMBERS)
 INTERVAL_SPACE = ep.Explicit(INTERVALS, domain=NUMBERS)
 LENGTHS = torch.tensor([len(interval) for interval in INTERVALS.values()], dtype=torch.float64)
-IS_BROAD = torch.tensor([name in ("even", "odd", "all") for name in RULES])
+IS_PARITY = torch.tensor([name in ("even", "odd") for name in RULES])
 
 # A rating is floor + (ceiling - floor) · P(the probe is in the concept). A weight is beside that of any other rule.
 UNFITTED = {
     "P(rule)": 0.5,
-    "broad rule's weight": 1.0,
+    "weight of even and odd": 1.0,
     "interval scale": 10.0,
     "outliers": 0.0,
     "floor": 0.0,
@@ -40,13 +40,13 @@ UNFITTED = {
 START = UNFITTED | {"outliers": 0.05, "floor": 0.1, "ceiling": 0.9}
 TRUTH = {
     "P(rule)": 0.75,
-    "broad rule's weight": 4.0,
+    "weight of even and odd": 4.0,
     "interval scale": 5.0,
     "outliers": 0.15,
     "floor": 0.1,
     "ceiling": 0.85,
 }
-IS_SHARE = torch.tensor([name not in ("broad rule's weight", "interval scale") for name in START])
+IS_SHARE = torch.tensor([name not in ("weight of even and odd", "interval scale") for name in START])
 SIMULATED_EXAMPLES = ["16", "60", "16 8 2 64", "60 52 57 55", "25 4 36 81", "23 16 19 20", "80 10 60 30", "98 81 86 93"]
 RATING_NOISE = 0.02
 
@@ -54,7 +54,7 @@ RATING_NOISE = 0.02
 def number_game(settings):
     """A concept is a rule or an interval. Intervals as long as the scale are the most probable."""
     by_size = ep.likelihoods.SizePrinciple(settings["outliers"])
-    rules = ep.priors.Weights(torch.where(IS_BROAD, settings["broad rule's weight"], 1.0))
+    rules = ep.priors.Weights(torch.where(IS_PARITY, settings["weight of even and odd"], 1.0))
     intervals = ep.priors.Weights(LENGTHS.log() - LENGTHS / settings["interval scale"], log=True)
     parts = {"rule": ep.Model(RULE_SPACE, rules, by_size), "interval": ep.Model(INTERVAL_SPACE, intervals, by_size)}
     return ep.Union(parts, [settings["P(rule)"], 1 - settings["P(rule)"]])

@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 
 from epicurus.models.bound import BoundModel
+from epicurus.models.bound_union import BoundUnion
 from epicurus.models.errors import EpicurusError, ImpossibleData, amount
+from epicurus.models.hypotheses import Hypotheses
 from epicurus.models.likelihoods.classes import NoiseFree
+from epicurus.models.priors.listed import log_shares
 from epicurus.models.priors.penalties import Uniform
-from epicurus.models.problem import Hypothesis
+from epicurus.models.problem import Hypothesis, Problem
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_whole, narrow
 
@@ -23,16 +26,8 @@ COMPARED_ROWS = 32
 SAME_PROBABILITY = 1e-9
 
 
-class ConceptPosterior(Posterior):
-    """A posterior over hypotheses that the data can refute: those of `Explicit`, `Conjunctions` and `Formulas`.
-
-    Examples
-    --------
-    >>> ep.infer(ep.Model(ep.Explicit({"small": {1, 2}, "odd": {1, 3}})), [1, 2], [True, False]).map()
-    odd
-    """
-
-    _problem: BoundModel
+class Refutable(Posterior):
+    """The queries about which hypotheses the labels leave."""
 
     @computing()
     def version_space_size(self) -> int:
@@ -63,7 +58,7 @@ class ConceptPosterior(Posterior):
         Returns
         -------
         list of Hypothesis
-            Smallest first. Hypotheses that give probabilities come in the order of their fit.
+            Smallest first, and for a `Union` part by part. Those that give probabilities come in order of fit.
 
         Raises
         ------
@@ -87,19 +82,41 @@ class ConceptPosterior(Posterior):
 
     def _survivors(self) -> Engine | None:
         """The solution in which only the version space has any weight, or None if that is empty."""
-        problem = self._problem
-        if not gives_labels(problem):
-            raise EpicurusError("only hypotheses that give labels have a version space, and these give numbers")
-        model = replace(problem.model, prior=Uniform(), likelihood=NoiseFree())
         try:
-            return self._origin.solver.solve(replace(problem, model=model))
+            return self._origin.solver.solve(_without_noise(self._problem))
         except ImpossibleData:
             return None
 
 
+class ConceptPosterior(Refutable):
+    """A posterior over hypotheses that the data can refute: those of `Explicit`, `Conjunctions` and `Formulas`.
+
+    Examples
+    --------
+    >>> ep.infer(ep.Model(ep.Explicit({"small": {1, 2}, "odd": {1, 3}})), [1, 2], [True, False]).map()
+    odd
+    """
+
+    _problem: BoundModel
+
+
+def _without_noise(problem: Problem) -> Problem:
+    """The same H and data, with every hypothesis possible and no label wrong."""
+    if isinstance(problem, BoundUnion):
+        parts = [_without_noise(part) for part in problem.parts]
+        return replace(problem, parts=parts, log_shares=log_shares(None, len(parts)))
+    if not (isinstance(problem, BoundModel) and gives_labels(problem)):
+        raise EpicurusError("only hypotheses that give labels have a version space, and these give numbers or groups")
+    return replace(problem, model=replace(problem.model, prior=Uniform(), likelihood=NoiseFree()))
+
+
 def gives_labels(problem: BoundModel) -> bool:
     """Whether the hypotheses say what each row's label is, as opposed to giving it a number or a group."""
-    return not {"label", "extension"}.isdisjoint(problem.model.likelihood.takes)
+    if {"label", "extension"}.isdisjoint(problem.model.likelihood.takes):
+        return False
+    # A user's function may turn a concept's yes or no into a rating or a time.
+    classes = problem.labels.classes or ()
+    return len(classes) == 2 or (len(classes) > 2 and narrow(problem.hypotheses, Hypotheses).classes is not None)
 
 
 @computing()

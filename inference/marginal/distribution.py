@@ -21,7 +21,7 @@ from epicurus.models.settings import check_whole
 from epicurus.models.specification import Model, Union
 
 from .examples import OfExamples, gives_examples
-from .splitting import axes_of_inputs, axes_of_labels, count_rows, filled_in, seen_labels, split
+from .splitting import axes_of_inputs, axes_of_labels, count_rows, filled_in, seen_labels, shape_of, split
 from .task import Bound, OfLabels, Task, bind, rebind
 
 
@@ -94,12 +94,23 @@ class Marginal(Unchecked):
         settings = batch_shape(self._model)
         shapes = {"the settings": settings, "x": self._inputs.shape, "y": labels.shape}
         batch = _broadcast(shapes if self._mask is None else shapes | {"the mask": self._mask.shape[:-1]})
-        self._tasks = self._bind(settings, labels if y is None else self._declared(labels, settings))
+        try:
+            self._tasks = self._bind(settings, labels if y is None else self._declared(labels, settings))
+        except EpicurusError as error:
+            if task_axes is None and len(shape_of(x)) > 1 and not isinstance(x, pd.DataFrame):
+                error.add_note(self._how_x_was_read)
+            raise
         first: Task = self._tasks.flat[0]
         self.classes: tuple[Hashable, ...] | None = first.problem.labels.classes
         if any(task.problem.labels.classes != self.classes for task in self._tasks.flat):
             raise EpicurusError("the tasks must have the same classes: name the likelihood, and pass y")
         super().__init__(batch, (rows, *first.entry))
+
+    @property
+    def _how_x_was_read(self) -> str:
+        return (
+            f"x was read as having {self._inputs.ndim} axes of tasks before its rows: if that is wrong, set task_axes"
+        )
 
     def _split(self, data: Data | None) -> np.ndarray:
         """Each task's labels, or its examples."""
@@ -251,7 +262,7 @@ class Marginal(Unchecked):
         if labels.shape[len(in_front) :] != self.event_shape:
             raise EpicurusError(
                 f"the labels have shape {tuple(labels.shape)}, but x needs {tuple(self.event_shape)}. "
-                f"x was read as having {self._inputs.ndim} axes of tasks: if that is wrong, set task_axes"
+                f"{self._how_x_was_read}"
             )
         shape = _broadcast({"the distribution": self.batch_shape, "the labels": in_front})
         labels = labels.expand(*shape, *self.event_shape)

@@ -76,10 +76,12 @@ def count_rows(data: Data) -> int:
 
 
 def present(y: Data) -> np.ndarray:
-    """Whether each of one task's labels is there, and not NaN or None."""
+    """Whether each of one task's labels is there, and not NaN, None or masked by NumPy."""
     labels = plain(y)
-    missing = pd.isna(labels if hasattr(labels, "shape") else pd.DataFrame(list(map(plain, labels))))
-    flags = np.asarray(missing)
+    if isinstance(labels, np.ma.MaskedArray):
+        flags = pd.isna(labels.data) | np.ma.getmaskarray(labels)
+    else:
+        flags = np.asarray(pd.isna(labels if hasattr(labels, "shape") else pd.DataFrame(list(map(plain, labels)))))
     return ~flags.any(tuple(range(1, flags.ndim)))
 
 

@@ -26,6 +26,7 @@ from epicurus.models.specification import Model, Union, declared_parts, join
 Bound = BoundModel | BoundUnion
 
 MOST_DRAWS_FOR_ONE = 10_000
+UNDECLARED = 'If a setting of your own class has a value for each task, say so there: setting_axes = {"its name": 0}'
 
 
 class Task(ABC):
@@ -60,6 +61,10 @@ class Task(ABC):
             return self.solver.afresh().solve(self.given(value, seen)).log_evidence
         except ImpossibleData:
             return double(-math.inf)
+        except RuntimeError as error:
+            if "size of tensor" in str(error):
+                error.add_note(UNDECLARED)
+            raise
 
     @once
     def _prior(self) -> Engine:

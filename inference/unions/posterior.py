@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch.distributions import Categorical
 
+from epicurus.inference.concepts import Refutable
 from epicurus.inference.engine import Engine, Solves
 from epicurus.inference.posterior import Origin, Posterior
 from epicurus.models.bound_union import BoundUnion
@@ -26,7 +27,7 @@ from .engine import UnionEngine
 from .parts import Part, Solved, solve_part
 
 
-class UnionPosterior(Posterior):
+class UnionPosterior(Refutable):
     """The posterior of a `Union`: over which part is true, and which of that part's hypotheses.
 
     A hypothesis's `definition` is the name of its part and its definition there.

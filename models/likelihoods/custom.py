@@ -107,7 +107,7 @@ class Custom(Likelihood[Hypotheses, Labels]):
         self, bind: Callable[[Likelihood, Data | None], BoundModel], supplies: Set[str], x: Data, y: Data | None
     ) -> BoundModel:
         """The problem, with the function given what it works with, and y read as what it gives."""
-        failures: list[EpicurusError] = []
+        failures: dict[str, list[EpicurusError]] = {}
         for says, takes in TAKES.items():
             if self.says not in (None, says) or supplies.isdisjoint(takes):
                 continue
@@ -118,14 +118,14 @@ class Custom(Likelihood[Hypotheses, Labels]):
                     problem = trial._reading(bind(trial, labels), x)
                     answer = _tried(problem)
                 except EpicurusError as error:
-                    failures.append(error)
+                    failures.setdefault(says, []).append(error)
                     continue
                 if not is_of_classes(answer):
                     trial = trial._with(_event=tuple(narrow(answer, Distribution).event_shape))
                 elif labels is y:
                     return problem
                 return trial._reading(bind(trial, y), x)
-        raise max(failures, key=lambda error: isinstance(error, WrongForm))
+        raise _most_telling(failures)
 
     def _reading(self, problem: BoundModel, x: Data) -> BoundModel:
         """The problem with its rows kept, if the function takes them."""
@@ -134,6 +134,14 @@ class Custom(Likelihood[Hypotheses, Labels]):
         reader = RowReader(x, problem.x)
         model = replace(problem.model, likelihood=self._with(_reader=reader))
         return replace(problem, model=model, own_rows=reader.cells(x))
+
+
+def _most_telling(failures: dict[str, list[EpicurusError]]) -> EpicurusError:
+    """What to say of a function that works neither with labels nor with values. Its own mistakes come first."""
+    mistakes = {says: error for says, own in failures.items() for error in own[::-1] if isinstance(error, WrongForm)}
+    if len(mistakes) > 1:
+        return WrongForm(f"If it takes labels: {mistakes['label']}. If it takes numbers: {mistakes['value']}")
+    return next(iter(mistakes.values()), next(iter(failures.values()))[0])
 
 
 def _required(function: Callable[..., object]) -> int:

@@ -85,6 +85,7 @@ def test_masked_missing_and_absent_labels_count_for_nothing():
     junk = Y.masked_fill(~MASK, -1)
     assert ep.Marginal(model, INPUTS, junk, mask=MASK).log_prob(junk).tolist() == expected
     assert ep.Marginal(model, INPUTS).log_prob(Y.double().masked_fill(~MASK, torch.nan)).tolist() == expected
+    assert ep.Marginal(model, INPUTS).log_prob(np.ma.array(junk.numpy(), mask=~MASK.numpy())).tolist() == expected
     words = np.where(MASK, np.array(["no", "yes"], object)[Y], None).tolist()
     marginal = ep.Marginal(model, INPUTS, words)
     assert marginal.log_prob(words).tolist() == expected
@@ -182,6 +183,11 @@ CONCEPTS = {
         3,
     ),
     "conjunctions": (by_size(ep.Conjunctions(2), 0.2), THINGS[:2], 4),
+    "a grammar": (
+        by_size(ep.Grammar({"B": [ep.Rule(name, SMALL[name]) for name in ("odd", "large")]}, 1, range(11, 15)), 0.1),
+        [11, 13],
+        4,
+    ),
     "an own space": (by_size(own.Rectangles(2), 0.1), np.array([[0, 0], [1, 0]]), 4),
 }
 

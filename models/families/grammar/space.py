@@ -70,6 +70,12 @@ class Grammar(Space):
         always = frozenset({"label", "value", "size", "bits", "rules"})
         return always if self.domain is None else always | {"extension"}
 
+    @property
+    def takes_single_values(self) -> bool:
+        """A domain tells whether a row is one value."""
+        domain = Listed.of(self.domain)
+        return domain is not None and not any(isinstance(key, tuple) for key in domain.keys)
+
     def defaults(self) -> tuple[Prior, Automatic]:
         return Productions(), Automatic(("label", "value"), self._likelihood_for)
 

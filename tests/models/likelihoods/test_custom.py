@@ -130,6 +130,8 @@ def test_a_concept_may_give_ratings_or_times():
     rated = ep.infer(ep.Model(space, None, Custom(lambda says: says @ ratings)), [1, 2, 3], [2, 3, 1])
     assert rated.log_evidence.exp().item() == approx(0.2 * (0.7 * 0.6 + 0.1 * 0.1) / 2)
     timed = Custom(lambda says: dist.Exponential(1 + says[..., 1]))
+    with pytest.raises(ep.EpicurusError, match="version space"):
+        rated.version_space()
     evidence = ep.infer(ep.Model(space, None, timed), [2], [0.5]).log_evidence.exp()
     assert evidence.item() == approx((2 * math.exp(-1) + math.exp(-0.5)) / 2)
 

@@ -124,3 +124,11 @@ def test_sets_in_a_table_are_the_same_as_asking_each(sets, examples):
     assert ours.predict(new).probs.numpy() == approx(asked.predict(new).probs.numpy())
     survivors = [i for i, own in enumerate(sets) if all((row in own) == label for row, label in examples)]
     assert [h.definition for h in ours.version_space()] == survivors
+
+
+def test_a_union_lists_the_survivors_of_its_parts():
+    spaces = {"rule": SPACES["functions"], "pair": ep.Explicit({n: {n, n + 2} for n in NUMBERS}, domain=NUMBERS)}
+    union = ep.Union({name: ep.Model(space, None, like.SizePrinciple(0.1)) for name, space in spaces.items()}, [1, 0])
+    posterior = ep.infer(union, [2, 4])
+    assert [h.definition for h in posterior.version_space()] == [("rule", "even"), ("rule", "small"), ("pair", 2)]
+    assert posterior.update([7]).version_space_size() == 0
