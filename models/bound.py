@@ -15,7 +15,6 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution
 
-from .batches import require_one_task
 from .data.frames import Data, with_columns
 from .data.labels import Classes, Labels, Measure
 from .distributions import Predictive
@@ -31,6 +30,7 @@ from .problem import Hypothesis, LogWeight, Pairs, Problem
 from .runtime import private_run
 from .settings import Settings, narrow
 from .space import Space
+from .walks.batches import require_one_task
 
 SpaceKind = TypeVar("SpaceKind", bound=Space, covariant=True)
 

@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor
 
-from .copying import Copies, with_copied_attributes
 from .errors import EpicurusError
+from .walks.copying import Copies, with_copied_attributes
 
 Kind = TypeVar("Kind")
 

@@ -13,7 +13,6 @@ from pyro.infer import config_enumerate
 from torch import Tensor
 from torch.distributions import Distribution
 
-from .batches import require_one_task
 from .bound import BoundModel, ModelParts, SpaceKind, beside_plate
 from .bound_union import BoundUnion, UnionParts
 from .data.frames import Data, as_series, listing
@@ -26,6 +25,7 @@ from .priors.listed import log_shares
 from .problem import Pairs, Problem
 from .runtime import computing
 from .space import IN_WORDS, Space
+from .walks.batches import require_one_task
 
 MOST_INDEXED = 1 << 24
 """The most values that torch can draw a `Categorical` from."""

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from epicurus.inference.solver import Limits, Solver
-from epicurus.models.batches import batch_shape, for_task
 from epicurus.models.data.frames import Data, as_series, plain, take_rows
 from epicurus.models.data.labels import labels_in
 from epicurus.models.distributions import Unchecked
@@ -19,6 +18,7 @@ from epicurus.models.errors import EpicurusError
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_whole
 from epicurus.models.specification import Model, Union
+from epicurus.models.walks.batches import batch_shape, for_task
 
 from .examples import OfExamples, gives_examples
 from .splitting import axes_of_inputs, axes_of_labels, count_rows, filled_in, seen_labels, shape_of, split

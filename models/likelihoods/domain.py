@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.copying import Copies
 from epicurus.models.data.errors import RowError
 from epicurus.models.data.frames import Data, as_frame, listing, ordered, plain, snapshot, take_rows, with_columns
 from epicurus.models.data.rows import key_of, rows_of
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Catalogue, Hypotheses, hashable
 from epicurus.models.runtime import once
+from epicurus.models.walks.copying import Copies
 
 MOST_LISTED = 10_000_000
 

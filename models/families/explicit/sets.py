@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.copying import Copies
 from epicurus.models.data.errors import RowError
 from epicurus.models.data.frames import Data, ordered
 from epicurus.models.data.rows import key_of, rows_of
 from epicurus.models.likelihoods.domain import Listed
+from epicurus.models.walks.copying import Copies
 
 from .named import TableSet
 from .tables import BitTable

@@ -13,8 +13,8 @@ from typing import Self, TypeVar
 import numpy as np
 import torch
 
-from epicurus.models.copying import Copies
 from epicurus.models.errors import EpicurusError
+from epicurus.models.walks.copying import Copies
 
 Result = TypeVar("Result")
 Rows = slice | np.ndarray

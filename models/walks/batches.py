@@ -11,8 +11,8 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-from .errors import EpicurusError
-from .settings import Parameter, Settings
+from epicurus.models.errors import EpicurusError
+from epicurus.models.settings import Parameter, Settings
 
 Part = TypeVar("Part")
 

@@ -16,13 +16,21 @@ from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Classes, Labels, Measure, Vectors, labels_in, read_classes, read_numbers
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Hypotheses
+from epicurus.models.likelihoods.base import BoundLikelihood, Likelihood, OfOutputs
+from epicurus.models.likelihoods.classes import MOST_CLASSES, NoiseFree
+from epicurus.models.likelihoods.noise import Noise
+from epicurus.models.likelihoods.own import (
+    OF_LABELS,
+    OF_VALUES,
+    WrongForm,
+    call_own,
+    checked_classes,
+    checked_numbers,
+    is_of_classes,
+)
 from epicurus.models.settings import narrow
 
-from .base import BoundLikelihood, Likelihood, OfOutputs
-from .classes import MOST_CLASSES, NoiseFree
-from .noise import Noise
-from .own import OF_LABELS, OF_VALUES, WrongForm, call_own, checked_classes, checked_numbers, is_of_classes
-from .own_rows import RowReader
+from .rows import RowReader
 
 TAKES = {"label": ("label",), "value": ("value", "score")}
 WITH_ROWS = (

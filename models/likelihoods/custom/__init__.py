@@ -1,0 +1,5 @@
+"""A likelihood that is just a function."""
+
+from .function import Custom
+
+__all__ = ["Custom"]
