@@ -412,6 +412,24 @@ class Posterior:
         """
         return self._problem.hypotheses.tabulate(double(self._engine.tally()))
 
+    def importance(self) -> pd.Series:
+        """How much each column matters. Trees, subsets, conjunctions and formulas have it, and unions of them.
+
+        Returns
+        -------
+        Series
+            By column, and about 0 for a column of noise.
+
+        Examples
+        --------
+        >>> ep.infer(ep.Model(ep.Trees(1, thresholds=3)), *ep.example("penguins")).importance().idxmax()
+        'flipper_length_mm'
+        """
+        raise EpicurusError(
+            "importance is for hypotheses that choose among columns, as trees, subsets, conjunctions and formulas do: "
+            "use marginals() for these"
+        )
+
     @computing()
     def sample(self, n: int = 1, *, seed: int | None = None) -> list[Hypothesis]:
         """Independent exact draws from the posterior. No global generator is touched.

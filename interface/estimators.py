@@ -21,7 +21,7 @@ from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
 from epicurus.models.families.trees import Trees
-from epicurus.models.families.trees.space import NUMERIC_LEAVES
+from epicurus.models.families.trees.leaves import NUMERIC_LEAVES
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli
@@ -196,7 +196,17 @@ class _Regressor(RegressorMixin, _Estimator):
         return prediction.mean.numpy()
 
 
-class BayesianTreeClassifier(_Classifier):
+class _OfTrees(_Estimator):
+    """An estimator whose posterior is over trees."""
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The posterior's `importance`: the share of the labels' variation that each column explains."""
+        check_is_fitted(self)
+        return self.posterior_.importance().to_numpy()
+
+
+class BayesianTreeClassifier(_OfTrees, _Classifier):
     """The exact average over all decision trees up to a depth, for classes.
 
     Parameters
@@ -217,6 +227,8 @@ class BayesianTreeClassifier(_Classifier):
     Attributes
     ----------
     posterior_ : TreePosterior
+    feature_importances_ : ndarray of shape (columns,)
+        The posterior's `importance`. It is not scaled to sum to 1, so that it is about 0 where no column matters.
     classes_ : ndarray of shape (classes,)
 
     Examples
@@ -247,7 +259,7 @@ class BayesianTreeClassifier(_Classifier):
         return Model(Trees(self.max_depth, self.thresholds, self.work), self.prior, Dirichlet(self.concentration))
 
 
-class BayesianTreeRegressor(_Regressor):
+class BayesianTreeRegressor(_OfTrees, _Regressor):
     """The exact average over all decision trees up to a depth, for numbers.
 
     Parameters
@@ -268,6 +280,8 @@ class BayesianTreeRegressor(_Regressor):
     Attributes
     ----------
     posterior_ : TreePosterior
+    feature_importances_ : ndarray of shape (columns,)
+        The posterior's `importance`. It is not scaled to sum to 1, so that it is about 0 where no column matters.
 
     Examples
     --------

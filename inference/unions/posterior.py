@@ -148,6 +148,30 @@ class UnionPosterior(Refutable):
         index = pd.MultiIndex.from_tuples(list(entries), names=["part", "item"])
         return pd.Series(list(entries.values()), index, name="probability")
 
+    def importance(self) -> pd.Series:
+        """The parts' importances, each weighted by its part's posterior probability.
+
+        Returns
+        -------
+        Series
+            By column. A column that a part does not have counts as 0 there.
+
+        Examples
+        --------
+        >>> union = ep.Union({"stumps": ep.Model(ep.Trees(1)), "deeper": ep.Model(ep.Trees(2))})
+        >>> x = pd.DataFrame({"age": range(100), "day": list("abcde") * 20})
+        >>> ep.infer(union, x, x["age"] < 50).importance().round(1).to_dict()
+        {'age': 1.0, 'day': 0.0}
+        """
+        weights = self.weights.to_dict()
+        each = [weights[name] * part.importance() for name, part in self.parts.items()]
+        if len({series.name for series in each}) > 1:
+            raise EpicurusError(
+                "some of the parts give importance as a share of the variation, and some as a probability: "
+                "ask each of the parts"
+            )
+        return pd.concat(each, axis=1, sort=False).sum(axis=1).rename(each[0].name)
+
     @computing()
     def spread(self, x: Data) -> pd.DataFrame:
         """How far each prediction moves from one part to another.

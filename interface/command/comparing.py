@@ -15,7 +15,7 @@ from epicurus.models.families.curves.levels import Monotone, Smooth
 from epicurus.models.families.curves.segments import Segments
 from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.trees import Trees
-from epicurus.models.families.trees.space import NUMERIC_LEAVES
+from epicurus.models.families.trees.leaves import NUMERIC_LEAVES
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.numeric import Bernoulli, Normal
 from epicurus.models.priors.penalties import Complexity, DescriptionLength

@@ -93,6 +93,8 @@ class Learned:
             **self.details.fields,
             "details": self.details.lines,
         }
+        if "importance" in self.marginals:
+            fields["importance"] = self.marginals["importance"].to_dict()
         if self.predictions is not None:
             fields["predictions"] = [prediction.fields() for prediction in self.predictions]
         return fields

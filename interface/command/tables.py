@@ -56,8 +56,9 @@ def rival_table(top: Sequence[Ranked]) -> Table:
 
 
 def marginal_table(marginals: pd.DataFrame, most: int, least: float = 0.0) -> Table:
-    """The `most` largest marginals, less any row whose probabilities are all below `least`."""
-    totals = marginals.sum(axis=1).round(SAME_TO_PLACES).to_numpy()
+    """The `most` largest marginals, or most important columns, less any row that is all below `least`."""
+    ranking = marginals["importance"] if "importance" in marginals else marginals.sum(axis=1)
+    totals = ranking.round(SAME_TO_PLACES).to_numpy()
     largest = marginals.iloc[(-totals).argsort(kind="stable")[:most]]
     rows = [
         [show_value(name), *(fixed(chance, 3) for chance in chances)]

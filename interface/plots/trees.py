@@ -5,6 +5,7 @@ from itertools import count
 from statistics import fmean
 from typing import NamedTuple
 
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from epicurus.inference.families.trees import TreePosterior
@@ -12,12 +13,17 @@ from epicurus.models.data.printing import show_number
 from epicurus.models.drawing import Box, Drawing
 
 from .hypotheses import most_probable
-from .style import COLOURS, GREY, SMALL_SIZE, TITLE_SIZE, axes, words
+from .style import COLOURS, GREY, SMALL_SIZE, TITLE_SIZE, bars, words
 
 WIDTH_OF_THE_ROOT = 2.6
 INCHES_A_LEVEL = 1.9
 MARGIN = 1
 INCHES_A_LEAF = 0.62
+INCHES_A_BAR = 0.3
+MOST_BARS = 10
+WIDTH_OF_THE_NAMES = 1.2
+LEAST_WIDTH = 6.5
+IMPORTANCE_PLACES = 3
 
 
 class Place(NamedTuple):
@@ -28,32 +34,53 @@ class Place(NamedTuple):
 
 
 def draw_best_tree(posterior: TreePosterior, ax: Axes | None) -> Axes:
-    """The MAP. The root is at the left and each leaf has a line of its own, so that long names stay legible."""
+    """The MAP, and on a new figure, under it, the columns that matter most over all the trees.
+
+    The root is at the left and each leaf has a line of its own, so that long names stay legible.
+    """
     (best,), among = most_probable(posterior, 1, "trees")
-    ax = _draw_tree(best.drawing(), ax)
+    drawing = best.drawing()
+    places = _lay_out(drawing)
+    if ax is None:
+        ax = _above_importance(posterior, places)
+    _draw_tree(drawing, places, ax)
     probability = posterior.score(best).probability
     title = f"The most probable of {among} (probability {show_number(probability, 2)})"
     ax.set_title(title, fontsize=TITLE_SIZE)
     return ax
 
 
-def _draw_tree(drawing: Drawing, ax: Axes | None) -> Axes:
-    places = _lay_out(drawing)
+def _extent(places: dict[Hashable, Place]) -> tuple[int, int]:
+    """A tree's depth, and its number of leaves."""
+    return max(place.depth for place in places.values()), (len(places) + 1) // 2
+
+
+def _above_importance(posterior: TreePosterior, places: dict[Hashable, Place]) -> Axes:
+    """The axes for a tree, on a new figure that has a bar for each of the most important columns."""
+    importance = posterior.importance().nlargest(MOST_BARS).round(IMPORTANCE_PLACES)
+    depth, leaves = _extent(places)
+    width = max(WIDTH_OF_THE_NAMES + WIDTH_OF_THE_ROOT + INCHES_A_LEVEL * depth, LEAST_WIDTH)
+    heights = [MARGIN + INCHES_A_LEAF * leaves, MARGIN + INCHES_A_BAR * len(importance)]
+    figure = pyplot.figure(figsize=(width, sum(heights)), layout="constrained")
+    above, below = figure.subplots(2, height_ratios=heights)
+    label = "importance: the share of the labels' variation that the column explains"
+    bars(below, importance.index, importance, label, "Averaged over all the trees").set_xlim(0, 1)
+    return above
+
+
+def _draw_tree(drawing: Drawing, places: dict[Hashable, Place], ax: Axes) -> None:
     tests = {edge.start for edge in drawing.edges}
-    leaves = len(places) - len(tests)
-    depth = max(place.depth for place in places.values())
-    ax = axes(ax, WIDTH_OF_THE_ROOT + INCHES_A_LEVEL * depth, MARGIN + INCHES_A_LEAF * leaves)
+    depth, leaves = _extent(places)
     for edge in drawing.edges:
         _draw_branch(ax, places[edge.start], places[edge.end], edge.text)
     for node, box in drawing.nodes.items():
         if node in tests:
-            _draw_box(ax, places[node], words(box.text, width=22, lines=2), GREY, thickness=1)
+            _draw_box(ax, places[node], words(box.text, width=22, lines=3), GREY, thickness=1)
         else:
             text = words(f"{box.text}\n[{box.support}]", width=30, lines=2)
             _draw_box(ax, places[node], text, _colour(box), thickness=2)
     ax.set(xlim=(-0.55, depth + 0.65), ylim=(leaves - 0.5, -0.5))
     ax.set_axis_off()
-    return ax
 
 
 def _lay_out(drawing: Drawing) -> dict[Hashable, Place]:

@@ -12,17 +12,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.models.data.attributes import Attribute, Attributes, read_attribute
-from epicurus.models.data.frames import Data, as_frame
+from epicurus.models.data.attributes import Attribute, Attributes, distinct_rows, read_attribute
+from epicurus.models.data.frames import Data, as_frame, listing, with_columns
 from epicurus.models.data.questions import Tests
 from epicurus.models.errors import EpicurusError, OverBudget, amount
 from epicurus.models.hypotheses import Code, Hypotheses
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import LabelNoise
+from epicurus.models.likelihoods.spread import Completions
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import DescriptionLength
 from epicurus.models.runtime import once
-from epicurus.models.settings import check_whole
+from epicurus.models.settings import check_whole, narrow
 from epicurus.models.space import Space
 
 PADDING = 0
@@ -75,7 +76,8 @@ class Formulas(Space):
         return DescriptionLength(), LabelNoise()
 
     def hypotheses(self, x: Data) -> FormulaSet:
-        tests = Tests(Attributes(_read_column(column) for _, column in as_frame(x).items()))
+        attributes = Attributes(_read_column(column) for _, column in as_frame(x).items())
+        tests = Tests(attributes, attributes.encode(x))
         if not len(tests):
             raise EpicurusError("a formula needs at least one column that varies")
         return (
@@ -162,8 +164,45 @@ class FormulaSet(Hypotheses):
         codes = self._listed[index.cpu().numpy()]
         return torch.from_numpy(codes.astype(np.int64)).to(index.device)
 
+    def _inputs_of(self, x: Data) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs, rows × inputs, and whether each value is unknown, rows × columns.
+
+        A new category is not unknown here: it plainly differs from the others, which is all that a literal says of it.
+        """
+        codes = self.attributes.encode(x)
+        unknown = codes.numpy() == [attribute.levels for attribute in self.attributes]
+        unknown &= np.diff(self.tests.column_starts) > 0
+        for j in np.flatnonzero(unknown.any(0)):
+            if not self.attributes[j].ordered and self.attributes[j].values != (0, 1):
+                unknown[:, j] &= with_columns(x, self.attributes.names).iloc[:, j].isna().to_numpy()
+        return self.tests.passes(codes).T, unknown
+
     def encode(self, x: Data) -> Tensor:
-        return torch.from_numpy(self.tests.passes(self.attributes.encode(x))).T
+        inputs, unknown = self._inputs_of(x)
+        if unknown.any():
+            names = listing(self.attributes[j].name for j in np.flatnonzero(unknown.any(0)))
+            raise EpicurusError(
+                f"a new row has a missing or new value in {names}, where no training row has one, and only the predict "
+                "of a posterior over Formulas alone can average over it: fill it in, or leave the row out"
+            )
+        return torch.from_numpy(inputs)
+
+    def completions(self, x: Data) -> Completions | None:
+        """Each row with its unknown values as in each training row, in the proportions that those have."""
+        inputs, unknown = self._inputs_of(x)
+        if not unknown.any():
+            return None
+        training = self.tests.passes(narrow(self.tests.x, Tensor)).T
+        patterns, pattern_of_row = distinct_rows(unknown)
+        pieces = []
+        for number, pattern in enumerate(patterns):
+            rows = np.flatnonzero(pattern_of_row == number)
+            lacking = pattern[self.column_of_input.numpy()]
+            fillings, filling_of_row = distinct_rows(training & lacking)
+            filled = (inputs[rows, None] & ~lacking | fillings).reshape(-1, self.inputs)
+            chances = np.bincount(filling_of_row) / len(training)
+            pieces.append((filled, rows.repeat(len(fillings)), np.tile(chances, len(rows))))
+        return Completions(*(torch.from_numpy(np.concatenate(arrays)) for arrays in zip(*pieces)))
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
         """A stack machine, from the last symbol to the first. Padding only joins the empty stack's own entries."""

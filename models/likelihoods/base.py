@@ -16,7 +16,9 @@ from epicurus.models.distributions import Predictive, as_distribution, uncertain
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Catalogue, Code, Hypotheses, Summary
 from epicurus.models.logspace import sum_of_others
-from epicurus.models.settings import Settings
+from epicurus.models.settings import Settings, narrow
+
+from .spread import Completes
 
 HypothesesKind = TypeVar("HypothesesKind", bound=Catalogue)
 LabelsKind = TypeVar("LabelsKind", bound=Labels)
@@ -174,6 +176,14 @@ class OfOutputs(BoundLikelihood):
 
     def encode(self, x: Data) -> Tensor:
         return self.hypotheses.encode(x)
+
+    def prediction(
+        self, x: Tensor, y: Tensor | None, x_new: Data, average: Callable[[Tensor], Predictive]
+    ) -> Distribution:
+        completions = self.hypotheses.completions(x_new) if isinstance(self.hypotheses, Completes) else None
+        if completions is None:
+            return super().prediction(x, y, x_new, average)
+        return as_distribution(completions.average(narrow(average(completions.inputs), Tensor)))
 
     def cells(self, rows: int) -> int:
         hypotheses = self.hypotheses

@@ -1,6 +1,6 @@
-"""New rows that a hypothesis cannot put in one group, as when a tree tests a value that is unknown.
+"""New rows with a value that is unknown. The prediction for one is a mixture.
 
-Such a row is in each group with some probability, and its prediction is the mixture of those groups' predictions.
+A tree *spreads* it over the groups that it may be in. A formula *completes* it in each way that the training rows show.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
+from epicurus.models.data.frames import Data
 from epicurus.models.distributions import Predictive, Unchecked, mixture_moments
 from epicurus.models.settings import narrow
 
@@ -39,6 +40,27 @@ class Spreads(Protocol):
 
     def spread(self, codes: Tensor, x: Tensor) -> Spread | None:
         """The rows of x that may be in several groups, if there are any. `evaluate` is right for all the others."""
+
+
+class Completions(NamedTuple):
+    """Encoded rows with nothing unknown, which between them stand for some new rows."""
+
+    inputs: Tensor
+    rows: Tensor  # For each, the position of the new row.
+    chances: Tensor  # For each, its probability, given that row.
+
+    def average(self, log_classes: Tensor) -> Tensor:
+        """From the log weights of the classes for each completion, those for each new row."""
+        by_row = log_classes.new_zeros(int(self.rows.max()) + 1, log_classes.shape[-1])
+        return by_row.index_add(0, self.rows, self.chances[:, None] * log_classes.softmax(-1)).log()
+
+
+@runtime_checkable
+class Completes(Protocol):
+    """An H of hypotheses that give labels, and that need every value of a row."""
+
+    def completions(self, x: Data) -> Completions | None:
+        """The ways to complete the user's rows, or None if they have no unknown value."""
 
 
 def mixed(sure: Predictive, spread: Spread, totals: Tensor, next_label: NextLabel) -> Predictive:

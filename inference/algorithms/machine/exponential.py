@@ -32,13 +32,14 @@ def fast_exp(x: float) -> float:
 
     With k the whole number nearest to x / ln 2, and r = x - k ln 2: exp(x) = 2^k · Σ_n r^n / n!.
     """
-    clipped = x if x > LEAST_EXPONENT else LEAST_EXPONENT
-    shifted = clipped * LOG2_E + ROUNDER
+    shifted = x * LOG2_E + ROUNDER
     whole = shifted - ROUNDER
-    remainder = (clipped - whole * LN2_HIGH) - whole * LN2_LOW
+    remainder = (x - whole * LN2_HIGH) - whole * LN2_LOW
+    square = remainder * remainder
     series = TAYLOR[DEGREE]
-    for power in range(DEGREE - 1, -1, -1):  # Horner's rule. The compiler unrolls the loop.
-        series = series * remainder + TAYLOR[power]
+    # Horner's rule in r², so that only half of the steps wait for one another. The compiler unrolls the loop.
+    for power in range(DEGREE - 2, -1, -2):
+        series = series * square + (TAYLOR[power] + TAYLOR[power + 1] * remainder)
     scale_bits = (np.float64(shifted).view(np.int64) + EXPONENT_BIAS) << FRACTION_BITS
     scale = np.int64(scale_bits).view(np.float64)
-    return series * scale if x > LEAST_EXPONENT else 0.0
+    return series * scale if x > LEAST_EXPONENT else 0.0  # For smaller x, the steps above gave nonsense.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.models.errors import EmptyVersionSpace
@@ -120,3 +121,19 @@ class ConjunctionPosterior(ConceptPosterior):
             raise error
         radices = narrow(self._problem.hypotheses, ConjunctionSet).radices
         return self._wrap([find_s(*self._examples)]), self._wrap(general_boundary(*self._examples, radices))
+
+    def importance(self) -> pd.Series:
+        """The posterior probability that the conjunction constrains each column.
+
+        Returns
+        -------
+        Series
+            By column.
+
+        Examples
+        --------
+        >>> x = pd.DataFrame({"a": [0, 0, 1, 1] * 9, "b": [0, 1, 0, 1] * 9})
+        >>> ep.infer(ep.Model(ep.Conjunctions()), x, x["a"] == 1).importance().round().to_dict()
+        {'a': 1.0, 'b': 0.0}
+        """
+        return narrow(self.marginals(), pd.Series).rename_axis("column")

@@ -27,6 +27,22 @@ class FormulaPosterior(ConceptPosterior):
     a and not b
     """
 
+    def importance(self) -> pd.Series:
+        """The posterior probability that the formula mentions each column.
+
+        Returns
+        -------
+        Series
+            By column.
+
+        Examples
+        --------
+        >>> x = pd.DataFrame({"a": [0, 0, 1, 1] * 9, "b": [0, 1, 0, 1] * 9})
+        >>> ep.infer(ep.Model(ep.Formulas(3)), x, x["a"] == 1).importance().round().to_dict()
+        {'a': 1.0, 'b': 0.0}
+        """
+        return narrow(self.marginals(), pd.Series).rename_axis("column")
+
     @computing()
     def functions(self, k: int = 5) -> pd.DataFrame:
         """The most probable Boolean functions, each summed over all the formulas that compute it.

@@ -12,7 +12,7 @@ from epicurus.models.likelihoods.gamma import MeanAndShape, given_shape
 from epicurus.models.logspace import STIRLING_FROM, double, log_gamma_rest
 
 from .cells import Cells
-from .kernels.layout import GAMMA, POISSON, NumberLeaves, Training
+from .kernels.layout import GAMMA, POISSON, TABLED_COUNTS, NumberLeaves, Training
 
 TABLED_EVENTS = 1 << 12
 TABLED_ROWS = 1 << 11
@@ -72,6 +72,13 @@ def _in_parts(statistics: np.ndarray) -> np.ndarray:
         rest = rest - parts[-1]
 
 
+def _by_both_classes(by_class: np.ndarray, by_rows: np.ndarray) -> np.ndarray:
+    """The log likelihood of a leaf by its counts of two classes. Entries for more rows than there are mean nothing."""
+    second = np.arange(TABLED_COUNTS)
+    first = second[: len(by_class), None]
+    return (by_class[first] + by_class.take(second, mode="clip") + by_rows.take(first + second, mode="clip")).ravel()
+
+
 def training_of(
     cells: Cells, by_class: np.ndarray, by_rows: np.ndarray, leaves: NumberLeaves, statistics: np.ndarray | None
 ) -> Training:
@@ -86,12 +93,14 @@ def training_of(
         by_bit = np.zeros((2, len(parts), WORD_BITS * words))
         by_bit[..., cells.places[: parts.shape[-1]]] = parts.swapaxes(0, 1)
         passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
+    unless_empty = np.append(-math.inf, by_rows[1:])
     return Training(
         columns=columns,
         class_starts=cells.class_starts,
         by_class=by_class,
         by_rows=by_rows,
-        by_rows_unless_empty=np.append(-math.inf, by_rows[1:]),
+        by_rows_unless_empty=unless_empty,
+        by_both_classes=_by_both_classes(by_class, unless_empty) if cells.classes == 2 else np.zeros(0),
         logs=np.log(np.maximum(np.arange(tests + 1), 1)),
         numeric=statistics is not None,
         leaves=leaves,

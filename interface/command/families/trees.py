@@ -10,7 +10,7 @@ from epicurus.command.results import Details
 from epicurus.inference.families.trees import TreePosterior
 from epicurus.models import distributions
 from epicurus.models.families.trees import Trees
-from epicurus.models.families.trees.space import NUMERIC_LEAVES
+from epicurus.models.families.trees.leaves import NUMERIC_LEAVES
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.settings import narrow
@@ -64,6 +64,9 @@ class TreeRecipe(Recipe[TreePosterior]):
             lines.append("The target is read as a number; --no-regression reads it as classes")
         return Details({"max_depth": posterior.depth, "parts": posterior.weights.to_dict()}, lines)
 
+    def marginals(self, posterior: TreePosterior) -> pd.DataFrame:
+        return pd.concat([posterior.importance(), posterior.marginals()], axis=1)
+
     def predict(self, posterior: TreePosterior, new: pd.DataFrame) -> list[Prediction]:
         predictions = super().predict(posterior, new)
         if posterior.classes is None:
@@ -76,6 +79,7 @@ class TreeRecipe(Recipe[TreePosterior]):
                 "rules": why.rules.to_dict("records"),
                 "uncertainty": why.uncertainty,
                 "from_tree": why.from_tree,
+                "unknown": why.unknown,
                 "text": str(why),
             }
             predictions[position] = replace(prediction, explanation=explanation)

@@ -7,14 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from epicurus.models.data.attributes import is_continuous
-from epicurus.models.data.frames import Data, as_frame, as_series
+from epicurus.models.data.frames import Data, as_frame
 from epicurus.models.errors import EpicurusError
-from epicurus.models.likelihoods.base import Automatic, Likelihood
-from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.likelihoods.gamma import Gamma, are_amounts
-from epicurus.models.likelihoods.numeric import Normal
-from epicurus.models.likelihoods.one_of import OneOf
+from epicurus.models.likelihoods.base import Automatic
 from epicurus.models.priors.base import Prior
 from epicurus.models.settings import check_count, check_range, check_whole
 from epicurus.models.space import Space
@@ -22,6 +17,7 @@ from epicurus.models.space import Space
 from .cart import Cart
 from .grids import Columns
 from .hypotheses import TreeSet
+from .leaves import leaves_for
 from .resolutions import NestedTrees, OpenTrees
 
 MOST_DEPTH = 12
@@ -81,7 +77,7 @@ class Trees(Space):
             vars(self)["resolutions"] = _checked(self.resolutions)
 
     def defaults(self) -> tuple[Prior, Automatic]:
-        return Cart(), Automatic(("group",), _leaves_for)
+        return Cart(), Automatic(("group",), leaves_for)
 
     def hypotheses(self, x: Data) -> TreeSet:
         frame = as_frame(x)
@@ -123,15 +119,3 @@ def _checked(resolutions: Sequence[tuple[int, int]]) -> tuple[tuple[int, int], .
                 f"by a whole number, and the depth must fall, {example}"
             )
     return pairs
-
-
-def _leaves_for(x: Data, y: Data | None) -> Likelihood:
-    return _numeric_leaves_for(x, y) if y is not None and is_continuous(as_series(y)) else Dirichlet()
-
-
-def _numeric_leaves_for(x: Data, y: Data | None) -> Likelihood:
-    return OneOf([Normal(), Gamma()]) if y is not None and are_amounts(y) else Normal()
-
-
-NUMERIC_LEAVES = Automatic(("group",), _numeric_leaves_for)
-"""The default likelihood for labels that are to be read as numbers, however few their values."""

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from pytest import approx
 from scipy import special, stats
 
@@ -195,3 +196,171 @@ def test_every_query_is_that_of_the_printed_trees(case, numeric):
         if not numeric:
             information = posterior.predict(new).entropy().numpy() - own[:, 0]
             assert posterior.information(new).numpy() == approx(information, abs=1e-9)
+
+
+def patients(rows, seed):
+    """Two columns that may matter, and four kinds of noise."""
+    random = np.random.default_rng(seed)
+    x = {
+        "dose": random.normal(size=rows),
+        "smokes": random.choice([-0.5, 0.5], rows),
+        "continuous": random.normal(size=rows),
+        "site": random.integers(30, size=rows).astype(str),
+        "ticket": random.integers(rows // 3, size=rows).astype(str),
+        "gappy": np.where(random.random(rows) < 0.2, np.nan, random.normal(size=rows)),
+    }
+    return pd.DataFrame(x), random
+
+
+@pytest.mark.parametrize("space", [ep.Trees(3, 4), ep.Formulas(2)])
+@pytest.mark.parametrize("in_training", [False, True])
+def test_negating_a_column_changes_no_probability(space, in_training):
+    x, random = patients(80, 0)
+    x = x[["dose", "smokes", "continuous"]]
+    y = x["dose"] + x["smokes"] + random.normal(size=80) > 0
+    new = x.mask(random.random(x.shape) < 0.25)
+    x = new if in_training else x
+    one, other = (ep.infer(ep.Model(space), sign * x, y) for sign in (1, -1))
+    assert one.log_evidence.item() == approx(other.log_evidence.item())
+    np.testing.assert_allclose(one.predict(new).probs, other.predict(-new).probs, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("values", "passing", "text"),
+    [
+        ([1, 2, 3, None], [1, None], "v <= 1.5 (or missing)"),
+        ([1, 2, 3, None], [1], "v <= 1.5"),
+        ([1, 2, 3, None], [None], "v is missing"),
+        (["a", "b", "c", None], ["b", None], "v = b (or missing)"),
+    ],
+)
+def test_missing_values_go_where_their_labels_belong(values, passing, text):
+    y = [value in passing for value in values * 20]
+    posterior = ep.infer(ep.Model(ep.Trees(1)), {"v": values * 20}, y)
+    assert posterior.map().definition == (text, None, None)
+    assert posterior.map()({"v": values * 20}).tolist() == y
+
+
+def test_a_missing_age_gets_the_rate_of_all_ages(learn, tmp_path):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"age": random.integers(50, 100, 2000), "sex": random.choice(["f", "m"], 2000)})
+    died = random.random(2000) < special.expit((x["age"] - 85) / 5 + 2 * (x["sex"] == "m"))
+    new = pd.DataFrame({"age": [np.nan, np.nan], "sex": ["f", "m"]})
+    fitted = ep.BayesianTreeClassifier(3, thresholds=7).fit(x, died)
+    chances = fitted.predict_proba(new)[:, 1]
+    assert chances == approx(died.groupby(x["sex"]).mean().to_numpy(), abs=0.03)
+    assert fitted.feature_importances_ == approx(fitted.posterior_.importance().to_numpy())
+
+    x.assign(died=died.map({False: "no", True: "yes"})).to_csv(tmp_path / "old.csv", index=False)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    result = learn(
+        tmp_path / "old.csv", "--depth", 3, "--thresholds", 7, "--predict", tmp_path / "new.csv", "--explain"
+    )
+    assert [row["average_probabilities"]["yes"] for row in result["predictions"]] == approx(chances)
+    assert list(result["importance"].values()) == approx(fitted.feature_importances_)
+    why = result["predictions"][0]["explanation"]
+    assert why["unknown"] == ["age"]
+    assert all(rule["rule"].count("perhaps age") == rule["rule"].count("age") > 0 for rule in why["rules"])
+
+
+def test_a_declared_category_that_no_training_row_has_is_unknown():
+    x = pd.DataFrame({"ward": pd.Categorical(["a"] * 30 + ["b"] * 10, ["a", "b", "c"])})
+    tree = ep.infer(ep.Model(ep.Trees(1)), x, x["ward"] == "b").map()
+    a, b, c = tree.predict({"ward": ["a", "b", "c"]}).probs
+    assert c.numpy() == approx((0.75 * a + 0.25 * b).numpy())
+
+
+@pytest.mark.parametrize("likelihood", [like.Normal(), like.Poisson()])
+def test_draws_for_an_unknown_value_come_from_each_leaf(likelihood):
+    y = np.array([2, 3, 4] * 10 + [200, 201] * 5)
+    posterior = ep.infer(ep.Model(ep.Trees(1), None, likelihood), {"ward": ["a"] * 30 + ["b"] * 10}, y)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        draws = posterior.predict({"ward": [None, "b", "new", "a"]}).sample((2000,))
+    assert (draws > 100).double().mean(0).tolist() == approx([0.25, 1, 0.25, 0], abs=0.04)
+
+
+def test_a_formula_averages_over_the_values_that_training_had():
+    x, random = patients(40, 1)
+    x = pd.DataFrame({"dose": x["dose"], "smokes": x["smokes"] > 0, "sex": random.choice(["f", "m"], 40)})
+    posterior = ep.infer(ep.Model(ep.Formulas(2)), x, (x["dose"] > 0) & x["smokes"])
+    lacking = [["dose"], [], ["smokes", "sex"], ["dose"]]
+    new = x[:4].astype(object).mask(pd.DataFrame([x.columns.isin(names) for names in lacking], columns=x.columns))
+    for predictor in (posterior, posterior.map()):
+        for row, names in enumerate(lacking):
+            filled = x.assign(**x.iloc[row].drop(names))
+            np.testing.assert_allclose(predictor.predict(new).probs[row], predictor.predict(filled).probs.mean(0))
+    with pytest.raises(ep.EpicurusError, match=r"missing or new value in .*dose"):
+        posterior.information(new)
+
+
+def test_a_column_gains_no_prior_by_having_many_values():
+    x, random = patients(90, 0)
+    y = random.random(90) < 0.5
+    roots = {
+        by_column: ep.infer(ep.Model(ep.Trees(2, 9), priors.Cart(0.9, by_column=by_column)), x, y).after(0).marginals()
+        for by_column in (True, False)
+    }
+    assert roots[True]["root"].tolist() == approx([0.9 / 6] * 6)
+    assert roots[False]["root"]["dose"] == approx(9 * roots[False]["root"]["smokes"])
+    with pytest.raises(ep.EpicurusError, match="True or False"):
+        priors.Cart(by_column="no")
+
+
+def test_priors_that_pick_tests_differently_can_be_solved_together():
+    x, random = patients(40, 0)
+    x, y = x[["dose", "smokes", "gappy"]], random.random(40) < 0.5
+    each = [priors.Cart(by_column=False), priors.Cart(), priors.Complexity(2), priors.Cart(0.5)]
+    together = ep.infer(ep.Model(ep.Trees(3, 2)), x, y).with_priors(each)
+    alone = (ep.infer(ep.Model(ep.Trees(3, 2), prior), x, y) for prior in each)
+    assert [posterior.entropy() for posterior in together] == approx([posterior.entropy() for posterior in alone])
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+@pytest.mark.parametrize("truth", ["no effect", "smooth", "tail", "heavy tails", "together"])
+def test_noise_of_any_kind_is_near_zero_and_below_what_matters(truth, numeric):
+    x, random = patients(500, 2)
+    dose = 4 * (x["dose"] > 1.6) if truth in ("tail", "together") else 0.7 * x["dose"]
+    noise = random.standard_t(2.5, 500) if truth in ("heavy tails", "together") else random.normal(size=500)
+    y = noise if truth == "no effect" else dose + 1.5 * x["smokes"] + noise
+    if truth == "together":
+        x = x.mask(random.random(x.shape) < 0.1)
+    importance = ep.infer(ep.Model(ep.Trees(2, 19)), x, y if numeric else y > 0.5).importance()
+    matter = [] if truth == "no effect" else ["dose", "smokes"]
+    assert importance.drop(matter).between(0, 0.015).all()
+    assert (importance[matter] > 5 * importance.drop(matter).max()).all()
+
+
+def test_a_column_gets_no_importance_for_setting_an_outlier_apart():
+    x, random = patients(300, 3)
+    y = random.normal(size=300)
+    y[0] = 999
+    posterior = ep.infer(ep.Model(ep.Trees(2, 9)), x, y)
+    assert posterior.map().size >= 2
+    assert posterior.importance().max() < 0.01
+
+
+@pytest.mark.parametrize("wild", [999, -1e9, 1e50])
+def test_a_wild_label_hides_no_column_that_matters(wild):
+    x, random = patients(300, 3)
+    y = x["dose"] + 2 * x["smokes"] + random.normal(size=300)
+    model = ep.Model(ep.Trees(4, 3))
+    x = x[["dose", "smokes", "continuous"]]
+    assert ep.infer(model, x, y).model.likelihood == like.Normal()
+    importance = ep.infer(model, x, y.mask(y.index == 0, wild)).importance()
+    assert importance["continuous"] < 0.01
+    assert importance[["dose", "smokes"]].min() > 0.1
+
+
+def test_importance_beyond_one_space_of_trees():
+    x, random = patients(60, 4)
+    x, y = x[["dose", "smokes"]], x["smokes"] + random.normal(size=60) > 0
+    parts = {"stumps": ep.Model(ep.Trees(1, 3)), "deeper": ep.Model(ep.Trees(2, 1))}
+    union = ep.infer(ep.Union(parts), x, y)
+    expected = sum(union.weights[name] * ep.infer(model, x, y).importance() for name, model in parts.items())
+    pd.testing.assert_series_equal(union.importance(), expected)
+    assert (union.parts["stumps"].after(0).importance() == 0).all()
+    with pytest.raises(ep.EpicurusError, match="ask each of the parts"):
+        ep.infer(ep.Union({**parts, "formulas": ep.Model(ep.Formulas(1))}), x, y).importance()
+    with pytest.raises(ep.EpicurusError, match="use marginals"):
+        ep.infer(ep.Model(ep.Explicit({"fair": 0.5})), y=[1]).importance()

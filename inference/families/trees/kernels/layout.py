@@ -25,6 +25,8 @@ NEVER = -1e300
 
 NORMAL, POISSON, GAMMA = range(3)
 """The kinds of numeric leaf."""
+TABLED_COUNTS = 200
+"""Leaves with fewer rows than this of each of two classes have a table, which stays in the processor's cache."""
 BATCH = 256
 """Query rows that are evaluated together, so that their shares stay in the processor's cache."""
 
@@ -59,6 +61,7 @@ class Training(NamedTuple):
     by_class: np.ndarray
     by_rows: np.ndarray
     by_rows_unless_empty: np.ndarray  # The same, but -inf for no rows.
+    by_both_classes: np.ndarray  # By TABLED_COUNTS · one count + the other: the whole score, or -inf if empty.
     logs: np.ndarray  # log(max(i, 1)), for any number i of tests.
     numeric: bool
     leaves: NumberLeaves

@@ -10,9 +10,24 @@ from epicurus.inference.algorithms.machine import LANES, count_shared, inline, l
 
 from .batches import put_quarters, put_sides, quarters_at
 from .grouping import group_tests, pack_rows
-from .layout import WHOLE, Batch, NumberLeaves, Packed, Quarters, Running, Scratch, Statistics, Training, quarters
+from .layout import (
+    TABLED_COUNTS,
+    WHOLE,
+    Batch,
+    NumberLeaves,
+    Packed,
+    Quarters,
+    Running,
+    Scratch,
+    Statistics,
+    Training,
+    quarters,
+)
 from .numbers import score_leaves
 from .totals import total_splits
+
+NO_SCORES = Quarters(-0.0, -0.0, -0.0, -0.0)
+"""The compiler drops an addition to -0.0, but not one to 0.0."""
 
 
 @step
@@ -161,7 +176,9 @@ def _score_pairs(
         for a in range(groups):
             for b in range(0, a, LANES):
                 count_shared(packed.by_group, first_word, end_word, a, b, pairs.counts, (k * width + a) * width + b)
-    if classes == 2 and not unlabelled:
+    if classes == 2 and not unlabelled and max(sides.counts[0, WHOLE], sides.counts[1, WHOLE]) < TABLED_COUNTS:
+        _fill_splits_by_table(training.by_both_classes, groups, sides, pairs, splits)
+    elif classes == 2 and not unlabelled:
         # Constant arguments give the usual case code of its own, with no branches and no loop over the classes.
         _fill_splits(training, groups, sides, pairs, splits, np.int64(2), np.bool_(False))
     else:
@@ -211,7 +228,7 @@ def _fill_splits(
     for a in range(size):
         splits[a, a] = splits[a, size + a] = -np.inf
         for b in range(a):
-            scores = Quarters(-0.0, -0.0, -0.0, -0.0)  # The compiler drops an addition to -0.0, but not one to 0.0.
+            scores = NO_SCORES
             in_both = np.uint64(0)
             for k in range(np.uint64(classes)):
                 of_class = quarters(np.uint64(pairs.counts[k, a, b]), counts[k, a], counts[k, b], counts[k, whole])
@@ -224,10 +241,38 @@ def _fill_splits(
                 shared = np.uint64(pairs.counts[no_label, a, b])
                 others = quarters(shared, counts[no_label, a], counts[no_label, b], counts[no_label, whole])
                 scores = _unless_empty(scores, rows, others)
-            splits[b, a] = scores.both + scores.only_a
-            splits[b, size + a] = scores.only_b + scores.neither
-            splits[a, b] = scores.both + scores.only_b
-            splits[a, size + b] = scores.only_a + scores.neither
+            _put_splits(scores, size, a, b, splits)
+
+
+@inline
+def _put_splits(scores: Quarters[float], groups: int, a: int, b: int, splits: np.ndarray) -> None:
+    splits[b, a] = scores.both + scores.only_a
+    splits[b, groups + a] = scores.only_b + scores.neither
+    splits[a, b] = scores.both + scores.only_b
+    splits[a, groups + b] = scores.only_a + scores.neither
+
+
+@inline
+def _fill_splits_by_table(
+    table: np.ndarray, groups: int, sides: Statistics, pairs: Statistics, splits: np.ndarray
+) -> None:
+    """`_fill_splits` for a small cell of two classes, with one look-up a leaf in place of three.
+
+    A leaf's place in the table is linear in its counts, so the places too follow by inclusion and exclusion.
+    """
+    counts = sides.counts
+    size = np.uint64(groups)
+    width = np.uint64(TABLED_COUNTS)
+    of_whole = width * counts[0, WHOLE] + counts[1, WHOLE]
+    for a in range(size):
+        splits[a, a] = splits[a, size + a] = -np.inf
+        of_a = width * counts[0, a] + counts[1, a]
+        for b in range(a):
+            first = pairs.counts[0, a, b]
+            second = pairs.counts[1, a, b]
+            pairs.rows[a, b] = first + second
+            places = quarters(width * first + second, of_a, width * counts[0, b] + counts[1, b], of_whole)
+            _put_splits(_plus_looked_up(NO_SCORES, table, places), size, a, b, splits)
 
 
 @step

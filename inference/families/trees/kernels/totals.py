@@ -6,7 +6,7 @@ test to test, so it is put into the table, and every later reader finds it there
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, inline
+from epicurus.inference.algorithms.machine import LANES, fast_exp, inline
 
 from .layout import LONE, NEVER, WHOLE, Groups, Scores, padded
 
@@ -47,6 +47,8 @@ def total_splits(groups: Groups, count: int, levels: int, logs: np.ndarray, scor
     # Till now `valid_columns` has had only what a column of several tests takes off their count.
     for side in range(sides):
         valid_columns[side] += valid_tests[side]
+    # This loop takes one vector at a time, so it needs less padding.
+    sides = (2 * count + LANES - 1) // LANES * LANES
     for group in range(count):
         tests = groups.members[group]
         for side in range(sides):
@@ -70,9 +72,10 @@ def _add_column(members: np.ndarray, first: int, end: int, sides: int, logs: np.
     splits = scores.splits
     best_split = scores.best_split
     in_column = scores.in_column
+    tests = members[first]
     for side in range(sides):
-        in_column[side] = 0.0
-    for group in range(np.uint64(first), np.uint64(end)):
+        in_column[side] = tests if splits[first, side] > NEVER else 0.0
+    for group in range(np.uint64(first + 1), np.uint64(end)):
         tests = members[group]
         for side in range(sides):
             in_column[side] += tests if splits[group, side] > NEVER else 0.0

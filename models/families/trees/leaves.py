@@ -1,0 +1,51 @@
+"""The likelihood of a tree's leaves, where the user names none."""
+
+import numpy as np
+
+from epicurus.models.data.attributes import is_continuous
+from epicurus.models.data.frames import Data, as_series
+from epicurus.models.data.labels import read_numbers
+from epicurus.models.likelihoods.base import Automatic, Likelihood
+from epicurus.models.likelihoods.classes import Dirichlet
+from epicurus.models.likelihoods.gamma import Gamma, are_amounts
+from epicurus.models.likelihoods.numeric import Normal
+from epicurus.models.likelihoods.one_of import OneOf
+
+TAIL = 0.05
+WILD_SPANS = 3
+"""A label is wild if it is this many times the span of the middle 90% beyond them: 11 sds out, for normal labels."""
+INFLATION = 2
+"""Wild labels are left out of the standard units if they multiply the sd by more than this."""
+MOST_INFLATION = 1e100
+"""The scale is no further than this below the sd of all the labels, so that no square overflows."""
+
+
+def leaves_for(x: Data, y: Data | None) -> Likelihood:
+    """Classes, unless the labels measure something."""
+    return _numeric_leaves_for(x, y) if y is not None and is_continuous(as_series(y)) else Dirichlet()
+
+
+def _numeric_leaves_for(x: Data, y: Data | None) -> Likelihood:
+    if y is None:
+        return Normal()
+    return OneOf([_normal_for(y), Gamma()]) if are_amounts(y) else _normal_for(y)
+
+
+NUMERIC_LEAVES = Automatic(("group",), _numeric_leaves_for)
+"""The default likelihood for labels that are to be read as numbers, however few their values."""
+
+
+def _normal_for(y: Data) -> Normal:
+    """Normal leaves in units that no wild label sets. It would make the prior's noise so wide as to hide any effect."""
+    of_all = read_numbers(y)
+    values = of_all.encode(y).numpy()
+    if not len(values):
+        return Normal()
+    standard = values / of_all.scale
+    low = np.quantile(standard, TAIL, method="higher")
+    high = np.quantile(standard, 1 - TAIL, method="lower")
+    reach = WILD_SPANS * (high - low)
+    of_tame = read_numbers(values[(standard >= low - reach) & (standard <= high + reach)])
+    if low == high or INFLATION * of_tame.scale >= of_all.scale:
+        return Normal()
+    return Normal(location=of_tame.location, scale=max(of_tame.scale, of_all.scale / MOST_INFLATION))
