@@ -87,3 +87,10 @@ def log_poisson(count: Tensor, mean: Tensor) -> Tensor:
     some = count.clamp(min=1)
     log_prob = torch.where(count == 0, -mean, -deviance(some, mean) - log_gamma_rest(some) - some.log())
     return log_prob.masked_fill((count < 0) | (count.frac() > 0) | count.isinf(), -math.inf)
+
+
+def log_binomial(successes: Tensor, failures: Tensor, chance: Tensor) -> Tensor:
+    """The log probability of so many successes and failures. They are two Poisson counts, given their sum."""
+    trials = successes + failures
+    of_both = log_poisson(successes, trials * chance) + log_poisson(failures, trials * (1 - chance))
+    return of_both - log_poisson(trials, trials)

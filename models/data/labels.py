@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models.errors import EpicurusError
-from epicurus.models.logspace import double, log_poisson
+from epicurus.models.logspace import double, log_binomial, log_poisson
 from epicurus.models.settings import narrow
 
 from .attributes import numbers_of
@@ -313,9 +313,13 @@ class Counts(Summable):
 
 @dataclass(frozen=True, eq=False)
 class Trials(Summable):
-    """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone."""
+    """Successes out of trials, encoded as pairs. `trials` serves where y has the successes alone.
+
+    `share` is about that of the successes among all the trials. It changes no answer, only how many digits it keeps.
+    """
 
     trials: int | Data | None = None
+    share: float = 0.5
     shape = (2,)
 
     @property
@@ -351,7 +355,9 @@ class Trials(Summable):
         return torch.stack([y[..., 1] - y[..., 0], y[..., 0]], -1)
 
     def log_base(self, y: Tensor) -> Tensor:
-        return (y[..., 1] + 1).lgamma() - (self.statistics(y) + 1).lgamma().sum(-1)
+        """The log probability at the chance `share`. What is left for a hypothesis to add is then not huge."""
+        failures, successes = self.statistics(y).unbind(-1)
+        return log_binomial(successes, failures, double(self.share, y.device))
 
     def draw(self, chance: Tensor) -> Tensor:
         """Encoded labels, drawn with these chances of success."""

@@ -201,6 +201,17 @@ class SuccessShares(Shares):
 
     labels: Trials
 
+    def log_marginal(self, totals: Tensor) -> Tensor:
+        """The ratio of beta functions, over the probability of the same order at `share`, with no huge terms."""
+        concentration = double(self.concentration, totals.device)
+        shares = double([1 - self.labels.share, self.labels.share], totals.device)
+
+        def log_beta(counts: Tensor) -> Tensor:
+            total = counts.sum(-1, keepdim=True)
+            return (deviance(counts, total * shares) + log_gamma_rest(counts)).sum(-1) - log_gamma_rest(total)[..., 0]
+
+        return log_beta(totals + concentration) - log_beta(concentration.expand(2))
+
     def next_label(self, totals: Tensor) -> Distribution:
         return dist.Bernoulli(self.log_shares(totals)[..., 1].exp())
 

@@ -133,7 +133,12 @@ class Binomial(Bernoulli):
     __hash__ = object.__hash__
 
     def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Trials:
-        return Trials(self.trials)
+        labels = Trials(self.trials)
+        if y is None:
+            return labels
+        successes, trials = labels.encode(y).sum(0).tolist()
+        of_failures = (trials - successes + 1) / (trials + 2)
+        return replace(labels, share=1 - of_failures)  # So the two shares add up to 1 with no rounding.
 
 
 @dataclass(frozen=True, repr=False)

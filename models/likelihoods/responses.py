@@ -15,7 +15,7 @@ from epicurus.models.data.labels import Counts, Numbers, Summable, Trials
 from epicurus.models.distributions import Coupled, Predictive, Unchecked
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import HasNoise
-from epicurus.models.logspace import double, log, log_poisson, sum_of_others
+from epicurus.models.logspace import double, log, log_binomial, log_poisson, sum_of_others
 from epicurus.models.settings import Parameter
 
 from . import normal_gamma
@@ -84,12 +84,16 @@ class Successes(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         failures, successes = self.labels.statistics(value).unbind(-1)
-        trials = value[..., 1]
-        if (trials > LARGE_COUNT).any():  # They are two Poisson counts, given their sum.
-            of_both = log_poisson(successes, trials * self.chance) + log_poisson(failures, trials * (1 - self.chance))
-            return of_both - log_poisson(trials, trials)
-        log_one_order = torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance)
-        return log_one_order + self.labels.log_base(value)
+        if (value > LARGE_COUNT).any():
+            return log_binomial(successes, failures, self.chance)
+        log_orders = (value[..., 1] + 1).lgamma() - (successes + 1).lgamma() - (failures + 1).lgamma()
+        return torch.xlogy(successes, self.chance) + torch.xlogy(failures, 1 - self.chance) + log_orders
+
+
+def _log_ratios(counts: Tensor, values: Tensor, excess: Tensor, usual: float) -> Tensor:
+    """counts · log(values / usual), where `excess` is values - usual. A ratio near 1 must not be rounded first."""
+    near = torch.special.xlog1py(counts, excess / usual)
+    return torch.where(excess.abs() < usual / 2, near, torch.xlogy(counts, values / usual))
 
 
 class Chance(Response):
@@ -99,7 +103,11 @@ class Chance(Response):
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
         failures, successes = totals.split(1, -1)
-        return torch.xlogy(failures, 1 - values) + torch.xlogy(successes, values)
+        if not isinstance(self.labels, Trials):
+            return torch.xlogy(failures, 1 - values) + torch.xlogy(successes, values)
+        share = self.labels.share
+        of_failures = _log_ratios(failures, 1 - values, share - values, 1 - share)
+        return of_failures + _log_ratios(successes, values, values - share, share)
 
     def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         if isinstance(self.labels, Trials):
@@ -123,11 +131,8 @@ class Rate(Response):
 
     def log_fit(self, totals: Tensor, values: Tensor, sd: Tensor) -> Tensor:
         rows, events = totals.split(1, -1)
-        mean = self.labels.mean
-        excess = values - mean
-        # The rounding of a ratio near 1 would be multiplied by all the events.
-        near = torch.special.xlog1py(events, excess / mean)
-        return torch.where(excess.abs() < mean / 2, near, torch.xlogy(events, values / mean)) - rows * excess
+        excess = values - self.labels.mean
+        return _log_ratios(events, values, excess, self.labels.mean) - rows * excess
 
     def next_label(self, values: Tensor, sd: Tensor) -> Distribution:
         return Events(values)

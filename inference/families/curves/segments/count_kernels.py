@@ -24,28 +24,32 @@ class CountLikelihood(NamedTuple):
     by_rows: np.ndarray  # What depends on a segment's number of rows, or of trials, alone.
     log_gamma: np.ndarray  # log Γ(shape + k)
     constant: float  # What every segment adds to the scores below.
-    mean: float = 0.0  # The prior's, of a rate.
-
-
-@inline
-def _log_gamma(table: np.ndarray, offset: float, count: float) -> float:
-    """log Γ(offset + count), from its table if that is long enough. An unsigned index needs no test for wrapping."""
-    return table[np.uint64(count)] if count < len(table) else math.lgamma(offset + count)
+    mean: float = 0.0  # The prior's, of a rate; or the share of successes that `log_base` is at, and 0 for classes.
 
 
 @step
 def _score_shares(likelihood: CountLikelihood, failed: np.ndarray, succeeded: np.ndarray, out: np.ndarray) -> None:
-    """log B(shape + failures, shape + successes), where `by_rows` is log Γ(2 shape + k)."""
+    """log B(shape + failures, shape + successes), where `by_rows` is log Γ(2 shape + k). Trials have a base taken off.
+
+    Past the end of the table, which only trials reach, those terms would cancel each other's digits.
+    """
     shape = likelihood.shape
+    share = likelihood.mean
+    log_failure = math.log1p(-share)
+    log_success = math.log(share) if share else 0.0
     for i in range(len(failed) - 1):
         failures = failed[i + 1] - failed[0]
         successes = succeeded[i + 1] - succeeded[0]
-        out[i] = (
-            likelihood.constant
-            + _log_gamma(likelihood.log_gamma, shape, failures)
-            + _log_gamma(likelihood.log_gamma, shape, successes)
-            - _log_gamma(likelihood.by_rows, 2 * shape, failures + successes)
-        )
+        trials = failures + successes
+        if trials < len(likelihood.by_rows):  # An unsigned index needs no test for wrapping.
+            of_both = likelihood.log_gamma[np.uint64(failures)] + likelihood.log_gamma[np.uint64(successes)]
+            fit = of_both - likelihood.by_rows[np.uint64(trials)] - failures * log_failure - successes * log_success
+        else:
+            total = trials + 2 * shape
+            fit = shape * (log_failure + log_success) - log_gamma_rest(total)
+            fit += deviance(failures + shape, total * (1 - share)) + log_gamma_rest(failures + shape)
+            fit += deviance(successes + shape, total * share) + log_gamma_rest(successes + shape)
+        out[i] = likelihood.constant + fit
 
 
 @step

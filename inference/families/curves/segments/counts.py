@@ -27,8 +27,6 @@ from .sequence import Block, Charge, LabelSequence, Moments
 if TYPE_CHECKING:  # Importing the kernels loads numba.
     from .count_kernels import CountLikelihood
 
-LONGEST_TABLE = 1 << 22
-"""The kernel computes log Γ of any larger count itself."""
 MOST_EVENTS_IN_A_TABLE = 1 << 18
 """A score from the table errs by about 1e-16 · events · log(events), which is then under 1e-9."""
 OPERATIONS_A_TERM = 60
@@ -62,11 +60,12 @@ class CountSequence(LabelSequence):
         likelihood = self.likelihood
         if isinstance(likelihood, Shares):
             shape = double(likelihood.concentration)
-            counts = up_to(min(self.running[-1].sum().item(), LONGEST_TABLE))
+            share = likelihood.labels.share if isinstance(likelihood.labels, Trials) else 0.0
+            counts = up_to(min(self.running[-1].sum().item(), MOST_EVENTS_IN_A_TABLE if share else math.inf))
             constant = (2 * shape).lgamma() - 2 * shape.lgamma()
             by_rows = (counts + 2 * shape).lgamma()
             return CountLikelihood(
-                SHARES, shape.item(), by_rows.numpy(), (counts + shape).lgamma().numpy(), constant.item()
+                SHARES, shape.item(), by_rows.numpy(), (counts + shape).lgamma().numpy(), constant.item(), share
             )
         rates = narrow(likelihood, EventRates)
         shape = double(rates.shape)
