@@ -168,3 +168,15 @@ def test_trees():
     everything = np.ones(len(x), bool)
     shows("docs/comparing.md", f"one split {log_total(everything, 0, 1):.2f}")
     shows("docs/comparing.md", f"CART prior {log_total(everything, 0, 3):.2f}")
+
+
+def test_grammars():
+    spans = list(itertools.combinations_with_replacement(range(10), 2))
+    boxes = [(u, v) for u in spans for v in spans if u[0] <= 3 and u[1] >= 5 and v[0] <= 2 and v[1] >= 6]
+    chances = normalised({(u, v): ((u[1] - u[0] + 1) * (v[1] - v[0] + 1)) ** -3.0 for u, v in boxes})
+    near, far = (sum(chance for (u, _), chance in chances.items() if u[1] >= place) for place in (6, 9))
+    shows("docs/grammars.md", f"[{near:.2f} {far:.2f}]")
+    shapes = [math.comb(2 * signs, signs) // (signs + 1) for signs in range(6)]
+    shows("docs/grammars.md", f"over {sum(count * 3 ** (2 * signs + 1) for signs, count in enumerate(shapes)):,} hyp")
+    coverage = sum(count * (3 / 7) ** signs * (4 / 7) ** (signs + 1) for signs, count in enumerate(shapes))
+    shows("docs/grammars.md", f"cover {coverage:.2%}")

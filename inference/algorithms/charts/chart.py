@@ -171,7 +171,10 @@ class Chart:
             for chunk, picks in edges(targets.shape, edges_at_once(self.points, number)):
                 words = self.points.apply(number, [child.words.take(own, 0) for child, own in zip(children, picks)])
                 targets.reshape(-1)[chunk] = cells.add(words)
-                limit.check(cost.plus(cost_of_cells(cells)))
+                so_far = cost_of_cells(cells)
+                if not limit.resources.allows(*cost.plus(so_far)):  # The refusal tells what the whole level would take.
+                    done = BYTES_AN_EDGE * (chunk.stop + sum(block.targets.size for block in blocks))
+                    limit.check(cost.plus(Cost(0.0, so_far.memory * step.memory / done)))
             blocks.append(Block(number, children, is_mirrored, targets))
         level = Level(symbol, size, len(self), cells.finished(), tuple(blocks))
         return Chart(self.points, (*self.levels, level), cost.plus(cost_of_cells(cells)))

@@ -19,7 +19,7 @@ AHEAD = 12
 
 
 @inline
-def _home(tag: np.uint64, slots: np.ndarray) -> int:
+def _home(tag: np.uint64, slots: np.ndarray) -> np.int64:
     """The first slot to try for a hash of 32 bits."""
     return np.int64((tag * np.uint64(len(slots))) >> HALF)
 
@@ -67,7 +67,7 @@ def number_rows(
                 if difference == EMPTY:
                     numbers[row] = number
                     break
-            at = at + 1 if at + 1 < len(slots) else 0
+            at = at + 1 if at + 1 < len(slots) else np.int64(0)
     return count
 
 
@@ -78,7 +78,7 @@ def move_slots(old: np.ndarray, slots: np.ndarray) -> None:
         if slot != EMPTY:
             at = _home(slot >> HALF, slots)
             while slots[at] != EMPTY:
-                at = at + 1 if at + 1 < len(slots) else 0
+                at = at + 1 if at + 1 < len(slots) else np.int64(0)
             slots[at] = slot
 
 

@@ -96,7 +96,7 @@ class FormulaEngine(ErrorCounting):
 
         That is one larger table if they fit in it. Otherwise it is a grammar's sum, or if that is dearer a table each.
         """
-        unseen = x[find_rows(self.points, x) < 0]
+        unseen = x[torch.from_numpy(find_rows(self.points, x) < 0)]
         new = unseen[distinct(as_words(unseen))[0]]
         if len(self.points) + len(new) <= MOST_POINTS:
             return self._split(log_tables, x, [new])

@@ -1,5 +1,7 @@
 """The chart's two engines, for a user's grammar."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,7 @@ from epicurus.inference.algorithms.charts.engine import ChartEngine
 from epicurus.models.bound import BoundModel, ModelParts
 from epicurus.models.families.grammar.programs import ProgramSet
 from epicurus.models.families.grammar.space import Productions
+from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.likelihoods.classes import LabelNoise, NoiseFree, SizePrinciple
 from epicurus.models.likelihoods.custom import Custom
 from epicurus.models.likelihoods.numeric import Bernoulli, Binomial, Normal, Poisson
@@ -24,7 +27,7 @@ class GrammarEngine(ChartEngine):
     name = "grammar"
     takes_baseline = True
     priors = (Productions, *PENALTIES)
-    likelihoods = (
+    likelihoods: ClassVar[tuple[type[Likelihood], ...]] = (
         *(NoiseFree, LabelNoise, SizePrinciple, Custom, ClassLikelihood),
         *(Bernoulli, Binomial, Poisson, Normal, NumberLikelihood),
     )
@@ -47,3 +50,4 @@ class ConceptEngine(ConceptChartEngine, GrammarEngine):
     """For programs that give bools, under `NoiseFree` and `LabelNoise`."""
 
     name = "grammar"
+    likelihoods = ConceptChartEngine.likelihoods

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from enum import IntEnum
-from typing import NamedTuple, cast
+from functools import partial
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from epicurus.models.data.scales import LARGEST_EXACT_INTEGER
 from .arithmetic import CheckedArithmetic
 from .rules import Rule
 
-Rows = pd.DataFrame | pd.Series | Tensor
+Rows: TypeAlias = pd.DataFrame | pd.Series | Tensor
 """The rows, as a rule with no children gets them."""
 
 MISTAKES = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
@@ -53,6 +54,8 @@ class Values(NamedTuple):
 def run(rule: Rule, arguments: Sequence[Rows], advice: str) -> Values:
     """A rule's function on some rows, or on its children's values. If it fails, the error ends with the advice."""
     function = cast(Callable[..., object], rule.function)
+    if isinstance(function, np.ufunc) and isinstance(arguments[0], Tensor):
+        function = partial(_on_arrays, function)
     length = len(arguments[0])
     has_only_floats = bool(rule.children) and all(each.dtype == torch.float64 for each in arguments)
     arithmetic = CheckedArithmetic()
@@ -72,6 +75,11 @@ def run(rule: Rule, arguments: Sequence[Rows], advice: str) -> Values:
     for failed in undefined:
         held = held.masked_fill(failed, math.nan)
     return Values(kind_of(values), held)
+
+
+def _on_arrays(function: np.ufunc, *arguments: Tensor) -> object:
+    """NumPy warns if it has to turn its result back into a tensor."""
+    return function(*(each.cpu().numpy() for each in arguments))
 
 
 def _fails_in_floats(function: Callable[..., object], arguments: Sequence[Rows]) -> Tensor:

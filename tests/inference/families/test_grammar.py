@@ -221,6 +221,7 @@ def test_a_class_that_nothing_predicts_is_refused():
         (lambda n: 1 / n, [3, 0], [1 / 3, None]),
         (lambda n: torch.where(n > 0, 0.1, 0.2), [3, 0], [0.1, 0.2]),
         (torch.log, [1.0, 0.0, -1.0], [0, None, None]),
+        (np.exp, [0.0, 1000.0], [1, None]),
         (torch.exp, [0.0, 1000.0], [1, None]),
     ],
 )
