@@ -29,8 +29,9 @@ DEEPEST_BY_DEFAULT = 10
 WORK_SHARES = dict(zip(AVERAGED_THRESHOLDS, (0.22, 0.35, 0.08, 0.04), strict=True))
 """Depth usually predicts better than fine thresholds, so the coarse grids get the most. The shares were chosen by the
 held-out loss and the time in experiments/benchmarks/tree_defaults.py."""
-ROWS_FOR_ALL_THE_WORK = 2000
-"""Fewer rows cannot fill deep trees, and they leave so many trees probable that a prediction costs several fits."""
+USUAL_ROWS = 2000
+"""The length of table that those shares are for."""
+MOST_FOR_FINEST = 0.8
 FINEST_DISCOUNT = 10
 """With a depth given, a grid of over 63 thresholds moves cuts by under 1% of the rows, and gets a tenth of the work."""
 QUICK = 3e7
@@ -99,15 +100,26 @@ def _finest(choices: OpenTrees, prices: _Prices, limit: Cost) -> int:
     return counts[bisect_left(counts, True, lo=1, key=is_too_fine) - 1]
 
 
+def _work_shares(rows: int) -> dict[int, float]:
+    """By thresholds: the share of the work for a table of so many rows."""
+    length = rows / USUAL_ROWS
+    if length < 1:
+        # Few rows cannot fill deep trees, and they leave so many trees probable that a prediction costs several fits.
+        return {thresholds: share * math.sqrt(length) for thresholds, share in WORK_SHARES.items()}
+    # Many rows can tell near thresholds apart, so the finest grid keeps its depth as they add to its cost.
+    finest = max(WORK_SHARES)
+    return WORK_SHARES | {finest: min(WORK_SHARES[finest] * length, MOST_FOR_FINEST)}
+
+
 def _shared_out(choices: OpenTrees, limit: Cost) -> dict[int, Cost]:
     """Each grid's part of a limit. One that stands for finer grids too, as they add no test, has their shares."""
     if len(choices.grids) == 1:
         return dict.fromkeys(choices.grids, limit)
-    operations = limit.operations * math.sqrt(min(len(choices.x) / ROWS_FOR_ALL_THE_WORK, 1))
+    shares = _work_shares(len(choices.x))
     limits = {}
     for coarse, fine in pairwise([*choices.grids, math.inf]):
-        share = sum(share for thresholds, share in WORK_SHARES.items() if coarse <= thresholds < fine)
-        limits[int(coarse)] = Cost(share * operations, limit.memory / len(choices.grids))
+        share = sum(share for thresholds, share in shares.items() if coarse <= thresholds < fine)
+        limits[int(coarse)] = Cost(min(share, 1) * limit.operations, limit.memory / len(choices.grids))
     return limits
 
 
