@@ -13,7 +13,8 @@ import epicurus as ep
 
 TRAINING_ROWS = 1000
 TEST_ROWS = 4000
-SPACE = ep.Trees()
+DRAWS = 399
+"""Few draws make each bound rough, but leave the expected share of misses as it is."""
 
 
 def with_outliers(random, mean):
@@ -50,18 +51,18 @@ def wages():
 
 
 def measure(likelihood, x, y, x_test, y_test):
-    posterior = ep.infer(ep.Model(SPACE, None, likelihood), x, y, progress=False)
+    posterior = ep.infer(ep.Model(ep.Trees(), None, likelihood), x, y, progress=False)
     of_gamma = posterior.weights.filter(like="Gamma").sum()
     prediction = posterior.predict(x_test)
     torch.manual_seed(0)
-    lower, upper = (bound.numpy() for bound in prediction.interval())
+    lower, upper = (bound.numpy() for bound in prediction.interval(draws=DRAWS))
     shares = [np.mean(lower < 0), np.mean(y_test < lower), np.mean(y_test > upper)]
-    loss = -prediction.log_prob(y_test).mean().item()
-    return " | ".join([f"{of_gamma:.2f}", *(f"{share:.1%}" for share in shares), f"{loss:.3f}"])
+    per_row = posterior.log_evidence.item() / len(y)
+    return " | ".join([f"{of_gamma:.2f}", *(f"{share:.1%}" for share in shares), f"{per_row:.3f}"])
 
 
 if __name__ == "__main__":
-    print("| Labels | Leaves | P(gamma) | Lower bound < 0 | Below | Above | Log loss |\n|---|---|---|---|---|---|---|")
+    print("| Labels | Leaves | P(gamma) | Lower bound < 0 | Below | Above | Log evidence a row |\n" + "|---" * 7 + "|")
     for name in sys.argv[1:] or ["wages", *NOISES]:
         data = wages() if name == "wages" else simulated(name)
         for leaves, likelihood in (("Normal", ep.likelihoods.Normal()), ("default", None)):

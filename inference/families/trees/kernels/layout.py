@@ -108,16 +108,29 @@ class Running(NamedTuple):
     second: np.ndarray
 
 
+class BySize(NamedTuple):
+    """A batch's gamma leaves, roughly from the smallest to the largest, with room to sum over their shapes."""
+
+    place: np.ndarray  # In the batch.
+    rows: np.ndarray
+    total: np.ndarray
+    second: np.ndarray
+    misfit: np.ndarray  # rows · log(the mean of z) - Σ log z
+    term: np.ndarray  # The log term of the shape at hand.
+    largest: np.ndarray  # The largest log term so far.
+    ratio: np.ndarray  # The sum so far, as a multiple of that term.
+    mean: np.ndarray  # The same, with each term times the mean of one more label.
+    square: np.ndarray  # The same for the mean of its square.
+
+
 class Batch(NamedTuple):
-    """Some numeric leaves to be scored together. The last three arrays are room to sum over a gamma leaf's shapes."""
+    """Some numeric leaves to be scored together."""
 
     rows: np.ndarray  # As floats.
     total: np.ndarray
     second: np.ndarray
     score: np.ndarray
-    misfit: np.ndarray  # rows · log(the mean of z) - Σ log z
-    term: np.ndarray
-    ratio: np.ndarray
+    by_size: BySize
 
 
 class Scores(NamedTuple):
@@ -192,7 +205,9 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     )
     scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((5, sides)))
     running = Running(np.zeros(width), np.zeros(width))
-    batch = Batch(*np.zeros((len(Batch._fields), max(2 * sides, BATCH + LANES))))
+    room = max(2 * sides, BATCH + LANES)
+    by_size = BySize(np.zeros(room, np.uint64), *np.zeros((len(BySize._fields) - 1, room)))
+    batch = Batch(*np.zeros((4, room)), by_size)
     return Scratch(packed, groups, of_sides, of_pairs, running, batch, scores, Weights(*np.zeros((4, sides))))
 
 

@@ -11,7 +11,10 @@ from epicurus.inference.algorithms.machine import LANES, fast_exp, fast_log, inl
 from epicurus.inference.algorithms.machine.stirling import deviance, digamma, log_gamma_rest, stirling_rest
 from epicurus.models.likelihoods import gamma, normal_gamma
 
-from .layout import NEVER, NORMAL, POISSON, Batch, NumberLeaves
+from .layout import NEVER, NORMAL, POISSON, Batch, BySize, NumberLeaves
+
+SIZE_CLASSES = (3.0, 12.0, 48.0, 200.0, np.inf)
+"""The most rows in each class into which gamma leaves are sorted."""
 
 _posterior_rate = inline(normal_gamma.posterior_rate)
 _log_fit = inline(normal_gamma.log_fit)
@@ -36,7 +39,12 @@ def score_leaves(leaves: NumberLeaves, batch: Batch, count: int) -> None:
             rest = leaves.rests[0, np.uint64(events)] if tabled else log_gamma_rest(leaves.shape + events)
             score[i] = deviance(leaves.shape + events, leaves.shape + rows[i] * leaves.mean) + rest
     else:
-        _sum_over_shapes(leaves, batch, count)
+        of_empty_leaf = leaves.ceiling + np.log(len(leaves.shapes))
+        for i in range(count):
+            score[i] = of_empty_leaf
+        by_size = batch.by_size
+        for i in range(_sum_over_shapes(leaves, batch, count, np.bool_(False))):
+            score[by_size.place[i]] = by_size.largest[i] + fast_log(by_size.ratio[i])
 
 
 @step
@@ -55,7 +63,11 @@ def predict_leaves(leaves: NumberLeaves, batch: Batch, count: int, mean: np.ndar
             mean[i] = (leaves.shape + total[i]) / exposure
             variance[i] = mean[i] * (1 + 1 / exposure)
     else:
-        _average_over_shapes(leaves, batch, count, mean, variance)
+        by_size = batch.by_size
+        for i in range(_sum_over_shapes(leaves, batch, count, np.bool_(True))):
+            own_mean = by_size.mean[i] / by_size.ratio[i]
+            mean[by_size.place[i]] = own_mean
+            variance[by_size.place[i]] = by_size.square[i] / by_size.ratio[i] - own_mean * own_mean
 
 
 @inline
@@ -76,89 +88,100 @@ def _whole_vectors(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
 
 
-@step
-def _sum_over_shapes(leaves: NumberLeaves, batch: Batch, count: int) -> None:
-    """Gamma leaves' scores. While the sum grows, `batch.score` is its largest term, and `batch.ratio` the multiple.
-
-    The shapes are taken from the one that best fits the first leaf, which lets more of the others be skipped.
-    """
-    largest = batch.score
-    ratio = batch.ratio
-    for i in range(_whole_vectors(count)):
-        rows = batch.rows[i]
-        total = max(batch.total[i], 0.0)
-        batch.total[i] = total
-        batch.misfit[i] = rows * fast_log(total / rows) - batch.second[i] if total > 0 and rows > 0 else NEVER
-        largest[i] = NEVER
-        ratio[i] = 0.0
-
-    shapes = len(leaves.shapes)
-    first = 0
-    while first + 1 < shapes and _log_peak(leaves, batch, first + 1, 0) > _log_peak(leaves, batch, first, 0):
-        first += 1
-    for turn in range(first, first + shapes):
-        if _fill_terms(leaves, turn if turn < shapes else turn - shapes, batch, count):
-            for i in range(_whole_vectors(count)):
-                gain = batch.term[i] - largest[i]
-                smaller = fast_exp(-abs(gain))
-                ratio[i] = ratio[i] * smaller + 1 if gain > 0 else ratio[i] + smaller
-                largest[i] = batch.term[i] if gain > 0 else largest[i]
-    for i in range(_whole_vectors(count)):
-        batch.score[i] = largest[i] + fast_log(ratio[i])
+@inline
+def _sort_by_size(batch: Batch, count: int, with_empty: bool) -> int:
+    """Fill `batch.by_size` with the leaves and with sums of no terms, and count them."""
+    own = batch.by_size
+    listed = np.uint64(0)
+    above = -1.0 if with_empty else 0.0
+    for most in SIZE_CLASSES:
+        for i in range(count):  # With no branch, as it could not be foreseen.
+            own.place[listed] = i
+            listed += np.uint64((batch.rows[i] > above) & (batch.rows[i] <= most))
+        above = most
+    for i in range(listed):
+        own.rows[i] = batch.rows[own.place[i]]
+        own.total[i] = max(batch.total[own.place[i]], 0.0)
+        own.second[i] = batch.second[own.place[i]]
+    for i in range(_whole_vectors(np.int64(listed))):
+        rows = own.rows[i]
+        own.misfit[i] = rows * fast_log(own.total[i] / rows) - own.second[i] if own.total[i] * rows > 0 else NEVER
+        own.largest[i] = NEVER
+        own.ratio[i] = own.mean[i] = own.square[i] = 0.0
+    return np.int64(listed)
 
 
 @inline
-def _log_peak(leaves: NumberLeaves, batch: Batch, shape: int, i: int) -> float:
+def _log_peak(leaves: NumberLeaves, own: BySize, index: int, i: int) -> float:
     """A bound on a leaf's term for one shape: its likelihood at the best mean, which no average over means exceeds."""
-    return batch.rows[i] * leaves.by_shape[shape] - leaves.shapes[shape] * batch.misfit[i] + leaves.ceiling
+    return own.rows[i] * leaves.by_shape[index] - leaves.shapes[index] * own.misfit[i] + leaves.ceiling
 
 
 @step
-def _fill_terms(leaves: NumberLeaves, index: int, batch: Batch, count: int) -> bool:
-    """Fill `batch.term` with each leaf's log term for one shape, unless it is negligible beside every `batch.score`."""
-    matters = False
-    for i in range(count):
-        matters |= _log_peak(leaves, batch, index, i) > batch.score[i] - NEGLIGIBLE
-    if not matters:
-        return False
+def _sum_over_shapes(leaves: NumberLeaves, batch: Batch, count: int, with_moments: bool) -> int:
+    """Fill the sums in `batch.by_size`, and count its leaves. Only `with_moments` are the empty ones among them.
 
+    The larger a leaf, the fewer shapes it can have. So a shape is tried only as far along the leaves as it matters, and
+    the first to be tried is the one that best fits the largest leaf.
+    """
+    own = batch.by_size
+    listed = _sort_by_size(batch, count, with_moments)
+    last = max(listed - 1, 0)
+    shapes = len(leaves.shapes)
+    first = 0
+    while first + 1 < shapes and _log_peak(leaves, own, first + 1, last) > _log_peak(leaves, own, first, last):
+        first += 1
+
+    for turn in range(shapes):
+        index = np.uint64(first - turn if turn <= first else turn)
+        needed = 0
+        for i in range(listed):
+            needed = max(needed, i + 1 if _log_peak(leaves, own, index, i) > own.largest[i] - NEGLIGIBLE else 0)
+        if needed:
+            _fill_terms(leaves, index, own, _whole_vectors(needed))
+            _add_terms(leaves, leaves.shapes[index], own, _whole_vectors(needed), with_moments)
+    return listed
+
+
+@inline
+def _fill_terms(leaves: NumberLeaves, index: int, own: BySize, count: int) -> None:
+    """Each leaf's log term for one shape."""
     shape = leaves.shapes[index]
     by_shape = leaves.by_shape[index]
-    rows = batch.rows
-    term = batch.term
+    rows = own.rows
+    term = own.term
     tabled = leaves.rests.shape[1]
     if leaves.outgrows_table:
-        for i in range(_whole_vectors(count)):
+        for i in range(count):
             weight, _ = _given_shape(leaves.strength, shape, rows[i], 0.0)
             term[i] = stirling_rest(weight, fast_log(weight))
     for i in range(count):
         if rows[i] < tabled:
             term[i] = leaves.rests[index, np.uint32(np.int32(rows[i]))]
-    for i in range(_whole_vectors(count)):
-        weight, size = _given_shape(leaves.strength, shape, rows[i], batch.total[i])
-        term[i] += shape * batch.second[i] + rows[i] * by_shape + weight * fast_log(weight / size)
-    return True
+    for i in range(count):
+        weight, size = _given_shape(leaves.strength, shape, rows[i], own.total[i])
+        term[i] += shape * own.second[i] + rows[i] * by_shape + weight * fast_log(weight / size)
 
 
-@step
-def _average_over_shapes(
-    leaves: NumberLeaves, batch: Batch, count: int, mean: np.ndarray, variance: np.ndarray
-) -> None:
-    """`predict_leaves` for gamma leaves. Until the end, `variance` is the mean of the square."""
-    _sum_over_shapes(leaves, batch, count)
+@inline
+def _add_terms(leaves: NumberLeaves, shape: float, own: BySize, count: int, with_moments: bool) -> None:
+    """Add each leaf's term to its sums."""
+    if with_moments:
+        for i in range(count):
+            of_sum, of_term = _scales(own, i)
+            weight, size = _given_shape(leaves.strength, shape, own.rows[i], own.total[i])
+            mean, square = _next_moments(shape, weight, size)
+            own.mean[i] = own.mean[i] * of_sum + mean * of_term
+            own.square[i] = own.square[i] * of_sum + square * of_term
     for i in range(count):
-        mean[i] = variance[i] = batch.ratio[i] = 0.0
-    for index in range(len(leaves.shapes)):
-        if _fill_terms(leaves, index, batch, count):
-            shape = leaves.shapes[index]
-            for i in range(count):
-                chance = fast_exp(batch.term[i] - batch.score[i])
-                weight, size = _given_shape(leaves.strength, shape, batch.rows[i], batch.total[i])
-                own_mean, own_square = _next_moments(shape, weight, size)
-                batch.ratio[i] += chance
-                mean[i] += chance * own_mean
-                variance[i] += chance * own_square
-    for i in range(count):
-        # The chances add up to 1 but for rounding, which a small variance would magnify.
-        mean[i] /= batch.ratio[i]
-        variance[i] = variance[i] / batch.ratio[i] - mean[i] * mean[i]
+        of_sum, of_term = _scales(own, i)
+        own.ratio[i] = own.ratio[i] * of_sum + of_term
+        own.largest[i] = own.term[i] if own.term[i] > own.largest[i] else own.largest[i]
+
+
+@inline
+def _scales(own: BySize, i: int) -> tuple[float, float]:
+    """The largest term so far and the one at hand, each over the larger of the two."""
+    gain = own.term[i] - own.largest[i]
+    smaller = fast_exp(-abs(gain))
+    return (smaller if gain > 0 else 1.0), (1.0 if gain > 0 else smaller)
