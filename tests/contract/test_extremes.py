@@ -145,6 +145,16 @@ def test_wild_labels(family, likelihood, case, monkeypatch):
     exact.hold(*by_each_engine(model, x, y), atol=1e-5 if in_groups and case == "sentinel" else 1e-7)
 
 
+@pytest.mark.parametrize("wild", [999, SENTINEL])
+@pytest.mark.parametrize("level", [0, 10], ids=["any sign", "positive"])
+@pytest.mark.parametrize("space", [ep.Trees(work=1e5), ep.Segments(), ep.Monotone(8), ep.Subsets()], ids=repr)
+def test_the_defaults_leave_out_a_wild_label_as_a_refit_does(space, level, wild):
+    """With more rows, hypotheses fall far enough behind to be skipped, and yet matter without the wild one."""
+    x = np.arange(40)
+    posterior = ep.infer(ep.Model(space), x, with_label(level + np.random.default_rng(2).normal(size=40), wild, -1))
+    close(posterior.loo()[-1], posterior.log_evidence - posterior.after(39).log_evidence)
+
+
 def in_steps(numbers):
     """Rounded so that adding `OFFSET` rounds them no further."""
     return (numbers + OFFSET) - OFFSET
