@@ -104,8 +104,8 @@ def lotlib(folder):
     return lambda: str(max(MetropolisHastingsSampler(Expression(), data, steps=STEPS), key=lambda h: h.posterior_score))
 
 
-def show(title, problem, engine="auto"):
-    timing = measure(solving, problem, engine)
+def show(title, problem, engine="auto", repeats=3):
+    timing = measure(solving, problem, engine, repeats=repeats)
     size, answer = timing.answer
     print(f"{title}: {size:.2g} programs in {timing}; {answer}")
     return timing
@@ -114,7 +114,7 @@ def show(title, problem, engine="auto"):
 if __name__ == "__main__":
     ours = show("arithmetic, 15 rules", partial(arithmetic, 15))
     show("  on whole numbers", partial(of_whole_numbers, 15))
-    show("  on fractions", partial(of_fractions, 15))
+    show("  on fractions", partial(of_fractions, 15), repeats=1)
     show("  with lambdas for + and *", partial(arithmetic, 15, lambdas=True))
     print(f"  100 new rows: {measure(predicting, partial(arithmetic, 15), NEW)}")
     if len(sys.argv) > 1:
@@ -122,7 +122,7 @@ if __name__ == "__main__":
         print(f"LOTlib3, {STEPS:,} steps: {theirs}; best {theirs.answer}")
         print(f"  the exact sum takes {ours.seconds / theirs.seconds:.2f} of that")
     show("arithmetic, 9 rules", partial(arithmetic, 9))
-    listed = show("  by enumeration", partial(arithmetic, 9), "enumerate")
+    listed = show("  by enumeration", partial(arithmetic, 9), "enumerate", repeats=1)
     rates = [timing.answer[0] / timing.seconds for timing in (ours, listed)]
     print(
         f"programs a second: {rates[0]:.2g} at 15 rules, {rates[0] / rates[1]:,.0f} times enumeration's {rates[1]:.2g}"

@@ -164,7 +164,7 @@ class Chart:
         if step.operations > max(LONG_STEP, self.cost.operations / 2):
             self._look_ahead(lengths, limit)
         cells = Numbering(self.points.width(symbol), step.memory / BYTES_AN_EDGE)
-        blocks = []
+        blocks: list[Block] = []
         for number, keys, is_mirrored in ways:
             children = tuple(by_key[key] for key in keys)
             targets = np.empty([len(child) for child in children], np.int32)
