@@ -1,0 +1,26 @@
+"""Distributions that the model needs and torch lacks: exact at probability zero, and in float64."""
+
+from .labels import Coupled, Given, NextCount, NoisyLabel, Unchecked, WithinSupport
+from .mixtures import Components, log_density, log_weight_defined, mixture, mixture_moments, moments
+from .predictions import PartlyDefined, Prediction, Predictive, Stacked, as_distribution, uncertainty_of
+
+__all__ = [
+    "Components",
+    "Coupled",
+    "Given",
+    "NextCount",
+    "NoisyLabel",
+    "PartlyDefined",
+    "Prediction",
+    "Predictive",
+    "Stacked",
+    "Unchecked",
+    "WithinSupport",
+    "as_distribution",
+    "log_density",
+    "log_weight_defined",
+    "mixture",
+    "mixture_moments",
+    "moments",
+    "uncertainty_of",
+]

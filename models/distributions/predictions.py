@@ -1,0 +1,261 @@
+"""The distributions of new labels: those of many hypotheses at once, and the one that users get."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Categorical, Distribution, constraints
+
+from epicurus.models.data.frames import Data, plain
+from epicurus.models.errors import EpicurusError
+from epicurus.models.logspace import double, entropy_of
+from epicurus.models.runtime import computing, deferred, once
+from epicurus.models.settings import check_count, check_range
+
+from .labels import Unchecked
+
+Predictive = Tensor | Distribution
+"""The labels of some rows: log weights with a last axis of classes, or a distribution of numbers."""
+
+DRAWS_AT_ONCE = 1 << 22
+"""Numbers drawn in one step while sampling from a mixture."""
+
+
+class PartlyDefined(Unchecked):
+    """The predictions of hypotheses that have none where `log_defined` is -inf. A mixture gives those no weight."""
+
+    def __init__(self, inner: Distribution, log_defined: Tensor) -> None:
+        self.inner = inner
+        self.log_defined = log_defined
+        super().__init__(inner.batch_shape, inner.event_shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.inner.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.inner.variance
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        draws = self.inner.sample(torch.Size(sample_shape))
+        return draws.masked_fill(with_axes(self.log_defined.isneginf(), len(self.event_shape)), math.nan)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.inner.log_prob(value)
+
+
+def log_defined_of(distribution: Distribution) -> Tensor:
+    """The log probability that what makes a prediction has a value on each row. Only a program may have none."""
+    return double(getattr(distribution, "log_defined", 0.0))
+
+
+class Stacked(Unchecked):
+    """Distributions of numbers, each over some hypotheses × rows, as one. `order` picks the hypotheses out of them."""
+
+    def __init__(self, pieces: Sequence[Distribution], order: Tensor, batch_shape: Sequence[int]) -> None:
+        self.pieces = pieces
+        self.order = order
+        super().__init__(batch_shape, pieces[0].event_shape)
+
+    def _joined(self, ask: Callable[[Distribution], Tensor], event: Sequence[int] = ()) -> Tensor:
+        axis = -2 - len(event)
+        answers = torch.cat([double(ask(piece)) for piece in self.pieces], axis).index_select(axis, self.order)
+        return answers.reshape(*answers.shape[:axis], *self.batch_shape, *event)
+
+    @property
+    def log_defined(self) -> Tensor:
+        return self._joined(lambda piece: log_defined_of(piece).to(self.order.device).expand(piece.batch_shape))
+
+    @property
+    def mean(self) -> Tensor:
+        return self._joined(lambda piece: piece.mean, self.event_shape)
+
+    @property
+    def variance(self) -> Tensor:
+        return self._joined(lambda piece: piece.variance, self.event_shape)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._joined(lambda piece: piece.sample(torch.Size(sample_shape)), self.event_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._joined(lambda piece: piece.log_prob(value))
+
+
+class Prediction(Distribution):
+    """The distribution of a number for each row: what `predict` gives for numeric labels.
+
+    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob`, `sample` and `interval` are
+    each computed when asked for.
+
+    Examples
+    --------
+    >>> lines = ep.Explicit({"x": lambda x: x, "2 x": lambda x: 2 * x})
+    >>> posterior = ep.infer(ep.Model(lines, likelihood=ep.likelihoods.Normal(1.0)), [2], [3.0])
+    >>> posterior.predict([4]).mean.tolist()
+    [6.0]
+    """
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
+
+    def __init__(
+        self,
+        rows: int,
+        moments: Callable[[], tuple[Tensor, Tensor]],
+        log_prob: Callable[[Tensor], Tensor],
+        sample: Callable[[int], Tensor],
+        log_defined: Tensor | float = 0.0,
+        event: Sequence[int] = (),
+    ) -> None:
+        """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows.
+
+        All are given that h has a value on the row, of which `log_defined` is the log probability. `event` is the shape
+        of a label that is a vector.
+        """
+        self.log_defined = log_defined
+        self._moments = deferred(moments)
+        self._log_prob = deferred(log_prob)
+        self._sample = sample
+        super().__init__(torch.Size([rows]), torch.Size(event), validate_args=False)
+
+    @once
+    def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
+        return self._moments()
+
+    def _through(self, step: Callable[[Tensor], Tensor]) -> Prediction:
+        """The same prediction, with `step` applied to each moment and log density."""
+        twin = copy.copy(self)
+        vars(twin).pop("_mean_and_variance", None)
+        twin._moments = deferred(lambda: (step(self.mean), step(self.variance)))
+        twin._log_prob = deferred(lambda value: step(self._log_prob(value)))
+        return twin
+
+    @property
+    def mean(self) -> Tensor:
+        """The expected label of each row, of shape (rows,)."""
+        return self._mean_and_variance[0]
+
+    @property
+    def variance(self) -> Tensor:
+        """The variance of each row's label, noise included, of shape (rows,)."""
+        return self._mean_and_variance[1]
+
+    @computing(gradients=True)
+    def log_prob(self, value: Data | float) -> Tensor:
+        """The log density of labels, or for counts their log probability.
+
+        Parameters
+        ----------
+        value : array or Tensor
+            Of shape (..., rows).
+
+        Returns
+        -------
+        Tensor
+            Of the same shape.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).log_prob([0]).tolist()
+        [-2.0]
+        """
+        labels = torch.tensor(np.asarray(plain(value), dtype=float))
+        one = self.batch_shape + self.event_shape
+        in_front = labels.shape[: -len(one)]
+        labels = labels.expand(in_front + one)
+        if not labels.numel():
+            return labels.new_zeros(in_front + self.batch_shape)
+        each = [self._log_prob(vector) for vector in labels.reshape(-1, *one)]
+        return torch.stack(each).view(in_front + self.batch_shape)
+
+    @computing()
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws of each row's label, from torch's generator.
+
+        Parameters
+        ----------
+        sample_shape : tuple of int
+
+        Returns
+        -------
+        Tensor
+            Of shape (*sample_shape, rows).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0, 1, 2]).sample((5,)).shape
+        torch.Size([5, 3])
+        """
+        return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape, *self.event_shape)
+
+    @computing()
+    def interval(self, level: float = 0.95, draws: int = 1999) -> tuple[Tensor, Tensor]:
+        """Bounds that each row's label is as likely to fall below as above. They follow a skewed prediction.
+
+        They are the extremes of some `draws`, from torch's generator, and so they are not exact. With the defaults,
+        the probability beyond each bound is 0.025, with a standard error of 0.0035.
+
+        Parameters
+        ----------
+        level : float
+            The probability of lying between them.
+        draws : int
+            Four times as many halve the error.
+
+        Returns
+        -------
+        lower, upper : Tensor
+            Each of shape (rows,).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"half": 0.5}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).interval(0.9)
+        (tensor([0.], dtype=torch.float64), tensor([2.], dtype=torch.float64))
+        """
+        check_range("level", level, 0, 1)
+        check_count("draws", draws, 1)
+        # One more label falls below the kth lowest of n draws with probability k / (n + 1).
+        rank = round((1 - level) / 2 * (draws + 1))
+        if rank < 1:
+            raise EpicurusError(f"a level of {level:g} needs more draws: give at least {math.ceil(2 / (1 - level)):,}")
+        lowest = highest = torch.empty(0, *self.batch_shape, dtype=torch.float64)
+        step = max(DRAWS_AT_ONCE // max(self.batch_shape[0], 1), rank)
+        for start in range(0, draws, step):
+            some = self._sample(min(step, draws - start))
+            lowest = torch.cat([lowest, some]).topk(rank, 0, largest=False).values
+            highest = torch.cat([highest, some]).topk(rank, 0).values
+        return lowest[-1], highest[-1]
+
+    def __repr__(self) -> str:
+        try:
+            return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
+        except EpicurusError as error:
+            return f"Prediction({error})"
+
+
+def as_distribution(predictive: Predictive) -> Distribution:
+    """A prediction for some rows, as users get it."""
+    return (
+        predictive
+        if isinstance(predictive, Distribution)
+        else Categorical(logits=double(predictive), validate_args=False)
+    )
+
+
+def uncertainty_of(predictive: Predictive) -> Tensor:
+    """The entropy of each class label, or the variance of each number."""
+    return entropy_of(predictive.log_softmax(-1)) if isinstance(predictive, Tensor) else predictive.variance
+
+
+def with_axes(by_row: Tensor, axes: int) -> Tensor:
+    """What goes by row, made to broadcast over so many axes of a label that is a vector."""
+    return by_row.reshape((*by_row.shape, *[1] * axes))
