@@ -98,7 +98,7 @@ class Recurrence:
 
     def solve(self, priors: list[np.ndarray]) -> list[Sums]:
         """The solution under each node prior. Several cost little more than one, since the counts are shared."""
-        solutions = {}
+        solutions: dict[int, Sums] = {}
         for by_column in (False, True):  # These two kinds group the tests differently.
             alike = {i: prior for i, prior in enumerate(priors) if prior["by_column"].any() == by_column}
             if alike:
