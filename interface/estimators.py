@@ -321,7 +321,8 @@ class MonotoneClassifier(_Classifier):
     estimator : classifier, optional
         It is calibrated on the rows that `cv` holds out, and then fitted to all the rows. X is passed to it as it is,
         so it may be a pipeline for texts.
-    direction : {"increasing", "decreasing", "either"}, or a list with one for each column
+    direction : {"increasing", "decreasing", "either"}, or a list with one for each column, optional
+        By default "increasing" for scores, which are one column or an `estimator`'s, and "either" for several columns.
     cv : int, splitter or iterable of (train, test), default 5
         As in scikit-learn. It is used only with an `estimator`.
     rule : {"average", "map"}
@@ -345,7 +346,7 @@ class MonotoneClassifier(_Classifier):
         self,
         estimator: BaseEstimator | None = None,
         *,
-        direction: str | Sequence[str] = "increasing",
+        direction: str | Sequence[str] | None = None,
         cv: int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]] = 5,
         rule: Rule = "average",
     ) -> None:
@@ -355,7 +356,11 @@ class MonotoneClassifier(_Classifier):
         self.rule = rule
 
     def _model(self) -> Model:
-        return Model(Monotone(direction=self.direction), None, Bernoulli(), positive=self.classes_.tolist()[1])
+        # Calibrating scores must keep their ranking, which an average over both directions need not.
+        is_scores = self.estimator is not None or self.n_features_in_ == 1
+        usual = "increasing" if is_scores else "either"
+        direction = usual if self.direction is None else self.direction
+        return Model(Monotone(direction=direction), None, Bernoulli(), positive=self.classes_.tolist()[1])
 
     def _labels(self, y: np.ndarray) -> pd.Categorical:
         labels = super()._labels(y)

@@ -161,12 +161,12 @@ def speed():
 
 
 def accuracy():
-    """The mean squared error of `Monotone()` and of isotonic regression, on binary labels from known curves."""
+    """The mean squared error of `Monotone` and of isotonic regression, both told that the known curves rise."""
     from sklearn.isotonic import IsotonicRegression
 
     import epicurus as ep
 
-    model = ep.Model(ep.Monotone())
+    model = ep.Model(ep.Monotone(direction="increasing"))
     grid = np.linspace(0, 1, 401)
     ratios = []
     extreme = 1.0
@@ -194,7 +194,7 @@ def coverage():
     x = np.linspace(0, 1, 100)
     checked = slice(None, None, 10)
     random = np.random.default_rng(0)
-    for space in (ep.Monotone(), ep.Smooth(), ep.Segments()):
+    for space in (ep.Monotone(direction="increasing"), ep.Smooth(), ep.Segments()):
         model = ep.Model(space, None, ep.likelihoods.Bernoulli())
         covered = []
         for h in ep.infer(model, x, x > 0.5).after(0).sample(4 * SEEDS, seed=0):

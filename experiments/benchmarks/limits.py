@@ -60,7 +60,7 @@ WITHIN = {
     "trees": lambda: (ep.Trees(6), *bits(2000, 40)),
     "regression trees": lambda: (ep.Trees(5), *numbers(2000, 5)),
     "networks": lambda: (ep.Networks(), *bits(300, 19)),
-    "monotone": lambda: (ep.Monotone(10), *bits(3000, 2, 7)),
+    "monotone": lambda: (ep.Monotone(10, "increasing"), *bits(3000, 2, 7)),
     "smooth": lambda: (ep.Smooth(500, 1000), *numbers(3000, 1)),
     "segments": lambda: (ep.Segments(), *numbers(15_000, 1)),
     "weights": lambda: (ep.WeightGrid(nn.Linear(6, 1), range(9)), *numbers(200, 6)),

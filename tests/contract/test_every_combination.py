@@ -66,6 +66,7 @@ FAMILIES = {
     "monotone in two inputs": Family(ep.Monotone(2), POINTS.clip(0, 1), POINTS[:2] - 0.2),
     "smooth": Family(ep.Smooth(2, knots=3), PLACES, [0.4, 9]),
     "segments": Family(ep.Segments(), PLACES, [0.4, 9]),
+    "segments of a series": Family(ep.Segments(knots=4), [3, 0, 5, 1, 4, 2], [0.4, 9]),
     "weights": Family(ep.WeightGrid(nn.Linear(2, 1), [-1, 0, 1.5]), POINTS, POINTS[:2] - 0.5),
     "subsets": Family(ep.Subsets(), MEASURED[:6], MEASURED[6:]),
     "networks": Family(ep.Networks(), MEASURED[:6], MEASURED[6:7].drop(columns="w")),

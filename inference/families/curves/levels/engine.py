@@ -104,13 +104,18 @@ class CurveEngine(Engine[Tensor]):
         """For each direction and strength, what to add to a path's log weight so that the prior sums to one over H."""
         curves = self.hypotheses
         directions, strengths, _ = curves.settings
-        priors = list(itertools.product(range(directions), range(strengths)))
+        # Over several inputs, the prior is the same in every direction.
+        different = directions if self.frontier is None else 1
+        priors = list(itertools.product(range(different), range(strengths)))
         jobs: list[Callable[[], CurvePaths]]
         jobs = [partial(self._graph(*prior).paths, self._no_fits) for prior in priors]
         if curves.combinations == 1:  # A second thread would be idle, so it starts on the sum with the labels.
             jobs.append(partial(self._paths, Setting(0, 0, 0)))
-        log_totals = self._each(lambda job: job().log_total, jobs)
-        return {prior: -log_total - math.log(curves.combinations) for prior, log_total in zip(priors, log_totals)}
+        log_totals = dict(zip(priors, self._each(lambda job: job().log_total, jobs)))
+        return {
+            (direction, strength): -log_totals[direction % different, strength] - math.log(curves.combinations)
+            for direction, strength in itertools.product(range(directions), range(strengths))
+        }
 
     def _each(self, work: Callable[[Item], Tensor], items: Sequence[Item]) -> list[Tensor]:
         """`work`, which takes about one pass, on each item."""

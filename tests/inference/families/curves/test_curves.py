@@ -533,3 +533,11 @@ def test_each_input_has_its_own_direction_by_default():
     x = np.random.default_rng(0).random((200, 2))
     posterior = solve(ep.Monotone(4, knots=4), x, x[:, 0] > x[:, 1])
     assert posterior.settings()["direction"]["increasing, decreasing"] > 0.999
+
+
+def test_the_classifier_learns_the_directions_of_columns_but_keeps_the_ranking_of_scores():
+    x = np.random.default_rng(0).random((60, 2)).round()
+    assert ep.MonotoneClassifier().fit(x, x[:, 0] < 0.5).predict([[0, 1], [1, 1]]).tolist() == [True, False]
+    scores = np.linspace(0, 1, 60)
+    chances = ep.MonotoneClassifier().fit(scores, abs(scores - 0.5) < 0.2).predict_proba(scores)[:, 1]
+    assert (np.diff(chances) > -1e-12).all()
