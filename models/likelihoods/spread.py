@@ -12,6 +12,7 @@ from torch.distributions import Categorical, Distribution
 
 from epicurus.models.data.frames import Data
 from epicurus.models.distributions import Predictive, Unchecked, mixture_moments
+from epicurus.models.logspace import log
 from epicurus.models.settings import narrow
 
 NextLabel = Callable[[Tensor], Predictive]
@@ -52,7 +53,7 @@ class Completions(NamedTuple):
     def average(self, log_classes: Tensor) -> Tensor:
         """From the log weights of the classes for each completion, those for each new row."""
         by_row = log_classes.new_zeros(int(self.rows.max()) + 1, log_classes.shape[-1])
-        return by_row.index_add(0, self.rows, self.chances[:, None] * log_classes.softmax(-1)).log()
+        return log(by_row.index_add(0, self.rows, self.chances[:, None] * log_classes.softmax(-1)))
 
 
 @runtime_checkable
