@@ -111,6 +111,7 @@ LIKELIHOODS = {
     "normal": (like.Normal(), "numbers"),
     "normal with an sd": (like.Normal(1.5), "numbers"),
     "gamma": (like.Gamma(), "amounts"),
+    "one of two": (like.OneOf([like.Normal(), like.Gamma()], [2, 1]), "amounts"),
     "hinge": (like.Hinge(0.5), "two classes"),
     "g-prior": (like.GPrior(), "numbers"),
     "bdeu": (like.BDeu(2.0), None),
