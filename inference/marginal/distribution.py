@@ -1,7 +1,7 @@
 """The Pyro distribution, which broadcasts settings, inputs, labels and masks over tasks."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -157,7 +157,10 @@ class Marginal(Unchecked):
     def _encoders(self) -> np.ndarray:
         """The tasks whose encodings may differ. All share their classes, but an x may have a domain of its own."""
         axes = self._inputs.shape if self._of_examples else ()
-        return self._tasks[(*[0] * (self._tasks.ndim - len(axes)), *map(slice, axes), ...)]
+        if not axes:
+            return self._tasks.ravel()[:1].reshape(())
+        first = self._tasks[(0,) * (self._tasks.ndim - len(axes))]
+        return first[tuple(map(slice, axes))]
 
     @computing()
     def encode(self, y: Data) -> Tensor:
@@ -230,7 +233,9 @@ class Marginal(Unchecked):
             task: Task = self._tasks.flat[0]
             if self.classes is None or not unseen.any():
                 return task.decode(value)
-            return np.where(unseen.numpy(), None, np.asarray(task.decode(value.nan_to_num()), object))
+            labels = np.array(task.decode(value.nan_to_num()), object)
+            labels[unseen.numpy()] = None
+            return labels
         shape = _broadcast({"x": self._encoders.shape, "the value": value.shape[:-1]})
         decoded = np.empty(shape, object)
         for index, encoder in np.ndenumerate(np.broadcast_to(self._encoders, shape)):
@@ -340,7 +345,7 @@ def _read_mask(mask: Data, rows: int) -> Tensor:
     return torch.from_numpy(flags)
 
 
-def _broadcast(shapes: dict[str, Sequence[int]]) -> torch.Size:
+def _broadcast(shapes: Mapping[str, Sequence[int]]) -> torch.Size:
     """The shape of the tasks, given that of each thing that has some."""
     try:
         return torch.broadcast_shapes(*map(tuple, shapes.values()))

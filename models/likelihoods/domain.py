@@ -165,7 +165,8 @@ def _like(inputs: Data, x: Data) -> Data:
         return pd.Series(inputs, name=table.name)
     if not isinstance(table, np.ndarray):
         return inputs
-    array = np.asarray(inputs).reshape(len(inputs), *table.shape[1:])
+    array = np.asarray(inputs)
+    array = array.reshape(len(array), *table.shape[1:])
     if not isinstance(x, Tensor):
         return array
     return torch.tensor(array, dtype=x.dtype if x.is_floating_point() else None)

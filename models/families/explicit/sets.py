@@ -19,7 +19,7 @@ from epicurus.models.walks.copying import Copies
 from .named import TableSet
 from .tables import BitTable
 
-PLAIN_SETS = (set, frozenset, range, type({}.keys()))
+PLAIN_SETS: tuple[type, ...] = (set, frozenset, range, type({}.keys()))
 """Those whose members are just what they list. A subclass may decide membership in its own way."""
 MOST_MEMBERS_A_SET = 2000
 """With larger sets on average, it is quicker to ask each about the rows than to read all of it."""

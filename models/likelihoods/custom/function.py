@@ -14,6 +14,7 @@ from torch.distributions import Distribution
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Classes, Labels, Measure, Vectors, labels_in, read_classes, read_numbers
+from epicurus.models.distributions import WithinSupport
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Hypotheses
 from epicurus.models.likelihoods.base import BoundLikelihood, Likelihood, OfOutputs
@@ -236,4 +237,5 @@ class _OwnFunction(OfOutputs):
         if self.labels.classes is not None:
             return super().measure(x)
         first = self.hypotheses.decode(torch.zeros(1, dtype=torch.int64))
-        return replace(super().measure(x), density=not self.distribution(first, x[:1]).support.is_discrete)
+        support = narrow(self.distribution(first, x[:1]), WithinSupport).support
+        return replace(super().measure(x), density=not support.is_discrete)
