@@ -115,10 +115,9 @@ class Engine(ABC, Generic[Inputs]):
             answer = query()
         if not self.tracking:
             return answer
-        complaint = (
-            f"predict, loo and score have no gradient here (engine: {self.name}): fit by log_evidence or Marginal, "
-            "or pass engine='enumerate' if the space is small"
-        )
+        complaint = f"this answer has no gradient (engine: {self.name}): fit by log_evidence or Marginal"
+        if self.name != "enumerate":
+            complaint += ", or pass engine='enumerate' if the space is small"
         return refusing_gradients(answer, self.log_evidence, complaint)
 
     def tracked_terms(self, codes: Tensor) -> Tensor:

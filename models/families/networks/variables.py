@@ -256,7 +256,7 @@ class Measurements(Variables):
         if states is not None:
             return StatePrediction(new.values.new_zeros(rows, 1), states)
         spread = self.spreads[column]
-        log_totals, means, variances = new.values.new_empty(3, rows)
+        log_totals, means, variances = (new.values.new_empty(rows) for _ in range(3))
         for fillings, log_masses in fill(new):
             here = fillings.positions
             log_totals[here] = log_masses.logsumexp(-1)
