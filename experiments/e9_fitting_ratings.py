@@ -120,7 +120,7 @@ def draw(table, settings, rater):
 
 def run(small, data=None):
     if data is None:
-        table = simulate(SIMULATED_EXAMPLES[:4] if small else SIMULATED_EXAMPLES)
+        table = simulate(SIMULATED_EXAMPLES)
     else:
         table = pd.read_csv(Path(data, "number_game_ratings.csv"), dtype={"examples": str})
         table = pd.concat(rows for _, rows in table.groupby("examples", sort=False))
