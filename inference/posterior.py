@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,11 @@ from epicurus.models.logspace import double, entropy_of
 from epicurus.models.priors.base import Prior
 from epicurus.models.problem import Hypothesis, Problem
 from epicurus.models.runtime import computing, deferred, once
-from epicurus.models.settings import Settings, check_count, narrow
+from epicurus.models.settings import Settings, check_count, check_whole, narrow
 from epicurus.models.specification import Learnable, with_prior
 
+from .draws.draws import Draws
+from .draws.training import Training
 from .engine import Engine, Solves
 from .score import Score, log_evidence_if_known, score_of
 
@@ -94,6 +96,8 @@ class Posterior:
     MAP: heads
     log likelihood 0.0000 + log prior -0.6931 = -0.6931; probability 0.8
     """
+
+    _draws_kind: ClassVar[type[Draws]] = Draws
 
     def __init__(self, problem: Problem, origin: Origin, solve: Callable[[], Engine] | None = None) -> None:
         """The problem is solved on first use: by `solve` if that is given, and otherwise by the origin's solver."""
@@ -449,9 +453,41 @@ class Posterior:
         [fair, fair]
         """
         check_count("n", n)
+        return self._wrap(self._sample(n, np.random.default_rng(seed))) if n else []
+
+    def _sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         memory = n * (BYTES_A_DRAW + BYTES_A_CODE_ENTRY * self._problem.hypotheses.width)
         self._engine.resources.check(f"drawing {n:,} hypotheses", "ask for fewer", memory=memory)
-        return self._wrap(self._engine.sample(n, np.random.default_rng(seed))) if n else []
+        return self._engine.sample(n, generator)
+
+    @computing()
+    def draws(self, n: int = 1000, *, seed: int | None = None) -> Draws:
+        """Independent draws of a hypothesis and its parameters, for intervals and for any function of h.
+
+        Parameters
+        ----------
+        n : int
+            How many. An estimate's error falls as 1 / √n.
+        seed : int, optional
+            No global generator is touched.
+
+        Returns
+        -------
+        Draws
+            Its hypotheses are those that `sample` gives with the same seed.
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Segments(knots=1)), range(8), [1, 1, 1, 0, 1, 1, 0, 1])
+        >>> posterior.draws(4000, seed=0).bands([8]).round(1)
+           mean  lower  upper
+        0   0.7    0.4    0.9
+        """
+        check_count("n", n, 1)
+        check_whole("seed", seed, 0)
+        generator = np.random.default_rng(seed)
+        codes = torch.from_numpy(np.array(self._sample(n, generator), np.int64))
+        return self._draws_kind._of(Training(self._problem, self._origin.x), codes, generator, self._engine.resources)
 
     @computing()
     def entropy(self) -> float:

@@ -9,6 +9,8 @@ from .inference.analysis.audit import audit as audit
 from .inference.analysis.audit import audit_learner as audit_learner
 from .inference.analysis.audit import find_s as find_s
 from .inference.analysis.implied import implied_prior as implied_prior
+from .inference.draws.draws import Draws as Draws
+from .inference.draws.estimates import Estimate as Estimate
 from .inference.engine import Declined as Declined
 from .inference.enumeration import Enumeration as Enumeration
 from .inference.families.weight_grid.continuous import Continuous as Continuous

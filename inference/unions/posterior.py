@@ -11,6 +11,7 @@ import torch
 from torch.distributions import Categorical
 
 from epicurus.inference.concepts import Refutable
+from epicurus.inference.draws.marginals import joined_marginals, summed_importance
 from epicurus.inference.engine import Engine, Solves
 from epicurus.inference.posterior import Origin, Posterior
 from epicurus.models.bound_union import BoundUnion
@@ -135,18 +136,7 @@ class UnionPosterior(Refutable):
         """
         weights = self.weights.to_dict()
         tables = {name: weights[name] * part.marginals() for name, part in self.parts.items()}
-        # Whole hypotheses of different parts are different, even if they print alike.
-        of_pieces = all(table.index.name != "hypothesis" for table in tables.values())
-        if of_pieces and len({_heading(table) for table in tables.values()}) == 1:
-            first, *others = tables.values()
-            return sum(others, first)
-        entries = {
-            (name, item): value
-            for name, table in tables.items()
-            for item, value in (table.stack() if isinstance(table, pd.DataFrame) else table).items()
-        }
-        index = pd.MultiIndex.from_tuples(list(entries), names=["part", "item"])
-        return pd.Series(list(entries.values()), index, name="probability")
+        return joined_marginals(tables)
 
     def importance(self) -> pd.Series:
         """The parts' importances, each weighted by its part's posterior probability.
@@ -165,12 +155,7 @@ class UnionPosterior(Refutable):
         """
         weights = self.weights.to_dict()
         each = [weights[name] * part.importance() for name, part in self.parts.items()]
-        if len({series.name for series in each}) > 1:
-            raise EpicurusError(
-                "some of the parts give importance as a share of the variation, and some as a probability: "
-                "ask each of the parts"
-            )
-        return pd.concat(each, axis=1, sort=False).sum(axis=1).rename(each[0].name)
+        return summed_importance(each)
 
     @computing()
     def spread(self, x: Data) -> pd.DataFrame:
@@ -228,9 +213,3 @@ def _pooled(problem: Problem, nats: float, solver: Solves) -> tuple[Problem, flo
     log_shares = double(totals).log_softmax(0)
     model = replace(problem.model, weights=log_shares.exp().tolist())
     return BoundUnion(model, parts, log_shares), double(totals).logsumexp(0).item()
-
-
-def _heading(table: pd.Series | pd.DataFrame) -> Hashable:
-    """What a table of marginals reports."""
-    columns = tuple(table.columns) if isinstance(table, pd.DataFrame) else table.name
-    return tuple(table.index.names), tuple(table.index), columns

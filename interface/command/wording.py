@@ -23,7 +23,7 @@ ADVICE = {
     "a smaller max_size": "a smaller --max-size",
     "a smaller max_parents": "a smaller --max-parents",
     ": leave out the others": ": choose with --input COLUMN",
-    "with posterior.monte_carlo(samples)": "with --samples N",
+    "with posterior.draws(n)": "with --samples N",
     "map() alone": "the MAP alone",
     "use BDeu()": "use --score bdeu",
     'use missing="state"': "use --missing state",

@@ -79,7 +79,7 @@ def _sampled_bands(posterior: SegmentPosterior, knots: pd.Index) -> pd.DataFrame
     given = _given(posterior)
     distinct = pd.Index(given).unique().sort_values() if posterior.rows else knots.rename(given.name)
     shown = distinct[np.unique(np.linspace(0, len(distinct) - 1, MOST_SAMPLED_PLACES).round().astype(int))]
-    return posterior.sampled_bands(shown.to_frame(index=False), samples=DRAWS, seed=0).set_axis(shown)
+    return posterior.draws(DRAWS, seed=0).bands(shown.to_frame(index=False)).set_axis(shown)
 
 
 def _draw_average(ax: Axes, posterior: Posterior, bands: pd.DataFrame, label: str) -> InputAxis:

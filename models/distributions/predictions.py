@@ -128,11 +128,16 @@ class Prediction(Distribution):
     def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
         return self._moments()
 
-    def _through(self, step: Callable[[Tensor], Tensor]) -> Prediction:
-        """The same prediction, with `step` applied to each moment and log density."""
+    def _with_moments(self, moments: Callable[[], tuple[Tensor, Tensor]]) -> Prediction:
+        """The same prediction, with another way to its mean and its variance."""
         twin = copy.copy(self)
         vars(twin).pop("_mean_and_variance", None)
-        twin._moments = deferred(lambda: (step(self.mean), step(self.variance)))
+        twin._moments = deferred(moments)
+        return twin
+
+    def _through(self, step: Callable[[Tensor], Tensor]) -> Prediction:
+        """The same prediction, with `step` applied to each moment and log density."""
+        twin = self._with_moments(lambda: (step(self.mean), step(self.variance)))
         twin._log_prob = deferred(lambda value: step(self._log_prob(value)))
         return twin
 

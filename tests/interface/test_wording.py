@@ -28,7 +28,7 @@ REFUSED = {
     "a smaller max_size": lambda: solve(ep.Formulas(5), budget=10),
     "a smaller max_parents": lambda: network(8, budget=10),
     ": leave out the others": lambda: solve(ep.Smooth()),
-    "with posterior.monte_carlo(samples)": lambda: network(8, 1, budget=3e5).predict(BITS.iloc[:, :8]),
+    "with posterior.draws(n)": lambda: network(8, 1, budget=3e5).predict(BITS.iloc[:, :8]),
     "map() alone": lambda: network(14, 1, memory=2.5e6).log_evidence,
     "use BDeu()": lambda: solve(ep.Networks(), THREE.replace(1, np.inf), None, ep.likelihoods.BGe()),
     'use missing="state"': lambda: solve(ep.Networks(), THREE.where(THREE["v0"] + THREE["v1"] > 1), None),

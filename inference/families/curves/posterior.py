@@ -14,6 +14,8 @@ from epicurus.models.priors.mixture import Mixture
 from epicurus.models.runtime import computing, once
 from epicurus.models.settings import check_range, narrow, redefined
 
+from .draws import CurveDraws
+
 Tails = tuple[float, float]
 """The probability below the lower end of a band, and below the upper end."""
 
@@ -31,6 +33,7 @@ class KnotPosterior(Posterior):
     """
 
     _problem: BoundModel
+    _draws_kind = CurveDraws
 
     @property
     def _curves(self) -> Curves:

@@ -232,7 +232,7 @@ class NetworkEngine(Engine[Tensor]):
         """Some rows' positions, as many at a time as are summed together, unless they are over the budget."""
         self.resources.check(
             f"one sum over graphs for each of {len(rows):,} rows",
-            "average over exact draws with posterior.monte_carlo(samples)",
+            "average over exact draws with posterior.draws(n)",
             len(rows) * operations_each,
         )
         batches = spans(len(rows), SCORES_AT_ONCE // (self.variables << (self.variables - 1)))

@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-import torch
-
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.drawing import Arrow, Drawing
 from epicurus.models.families.networks.graphs import Graph, NetworkSet
 from epicurus.models.families.networks.variables import Variables
-from epicurus.models.logspace import double
 from epicurus.models.problem import Hypothesis
-from epicurus.models.runtime import computing
-from epicurus.models.settings import check_count, narrow
+from epicurus.models.settings import narrow
 
+from .draws import NetworkDraws
 from .equivalence import EquivalenceClass, equivalence_class
-from .monte_carlo import MonteCarlo
 
 if TYPE_CHECKING:
     import networkx
@@ -41,6 +37,7 @@ class NetworkPosterior(Posterior):
     """
 
     _problem: BoundModel
+    _draws_kind = NetworkDraws
 
     @property
     def _graphs(self) -> NetworkSet:
@@ -95,32 +92,6 @@ class NetworkPosterior(Posterior):
     def classes(self) -> list[Hashable] | None:
         """The states of the last variable, which `predict` takes unless the rows lack another."""
         return self.states(self._graphs.names[-1])
-
-    @computing()
-    def monte_carlo(self, samples: int = 1000, *, seed: int | None = None) -> MonteCarlo:
-        """Exact draws of graphs, which estimate `predict` and `loo` where the exact ones are over the budget.
-
-        Parameters
-        ----------
-        samples : int
-            How many graphs to draw.
-        seed : int, optional
-
-        Returns
-        -------
-        MonteCarlo
-            Its `predict(x)` and `loo()` each give a `value` and a `standard_error`.
-
-        Examples
-        --------
-        >>> posterior = ep.infer(ep.Model(ep.Networks()), {"rain": [0, 1] * 10, "wet": [0, 1] * 10})
-        >>> posterior.monte_carlo(100, seed=0).predict({"rain": [0, 1, 1]}).value.shape
-        torch.Size([3, 2])
-        """
-        check_count("samples", samples, 2)
-        drawn = torch.tensor([h.code for h in self.sample(samples, seed=seed)])
-        codes, counts = drawn.unique(dim=0, return_counts=True)
-        return MonteCarlo(self._problem, codes, double(counts))
 
     def equivalence_class(self, graph: Hypothesis | Graph | None = None) -> EquivalenceClass:
         """Which of a graph's edges such data can orient, given its interventions.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import pyro
 import torch
 from pyro.infer import MCMC, NUTS, Trace_ELBO
@@ -11,8 +12,10 @@ from pyro.infer.autoguide import AutoDelta, init_to_value
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution
 
+from epicurus.inference.draws.training import Training
+from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.data.frames import Data
+from epicurus.models.data.frames import Data, snapshot
 from epicurus.models.distributions import mixture
 from epicurus.models.errors import EpicurusError
 from epicurus.models.families.weight_grid.regularisers import WeightPrior
@@ -22,6 +25,8 @@ from epicurus.models.model import bayes_net
 from epicurus.models.runtime import computing, private_run
 from epicurus.models.settings import check_count, narrow
 from epicurus.models.specification import Model
+
+from .draws import WeightDraws
 
 GRADIENT_TOLERANCE = 1e-10
 LOSS_TOLERANCE = 1e-14
@@ -35,14 +40,12 @@ RATE_FALLS_TO = 1e-4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Approximation:
-    """Continuous weights that `Continuous` found. Nothing here is exact.
+    """The continuous weights that `Continuous.map` found. Nothing here is exact.
 
     Attributes
     ----------
     weights : Tensor
-        Of shape (draws, weights). A MAP is one draw.
-    method : str
-        How they were found.
+        Of shape (1, weights).
 
     Examples
     --------
@@ -53,7 +56,6 @@ class Approximation:
 
     problem: BoundModel
     weights: Tensor
-    method: str
     approximate = True
 
     @property
@@ -61,7 +63,7 @@ class Approximation:
         return narrow(self.problem.hypotheses, WeightSet)
 
     def parameters(self) -> dict[str, Tensor]:
-        """The mean over the draws of each of the module's trainable parameters.
+        """The value of each of the module's trainable parameters.
 
         Returns
         -------
@@ -74,15 +76,11 @@ class Approximation:
         >>> list(ep.Continuous(model, [1, 2], [0, 1]).map().parameters())
         ['weight', 'bias']
         """
-        return self._grid.parameters(self.weights.mean(0))
+        return self._grid.parameters(self.weights[0])
 
     @computing()
-    def module(self, draw: int = 0) -> nn.Module:
-        """A float64 copy of the module with one draw's weights.
-
-        Parameters
-        ----------
-        draw : int
+    def module(self) -> nn.Module:
+        """A float64 copy of the module with these weights.
 
         Returns
         -------
@@ -94,11 +92,11 @@ class Approximation:
         >>> ep.Continuous(model, [1, 2], [0, 1]).map().module()
         Linear(in_features=1, out_features=1, bias=True)
         """
-        return self._grid.loaded(narrow(self.problem.model.space, WeightGrid).module, self.weights[draw])
+        return self._grid.loaded(narrow(self.problem.model.space, WeightGrid).module, self.weights[0])
 
     @computing()
     def predict(self, x: Data) -> Distribution:
-        """The distribution of the label of each new row, averaged over the draws.
+        """The distribution of the label of each new row.
 
         Parameters
         ----------
@@ -118,12 +116,11 @@ class Approximation:
         inputs = self.problem.encode(x)
         each = self.problem.predictive(self.weights, inputs)
         if isinstance(each, Tensor):
-            return Categorical(logits=each.logsumexp(0))
-        log_shares = torch.zeros_like(self.weights[:, :1]).log_softmax(0)
-        return mixture(len(inputs), lambda: [(log_shares, each)])
+            return Categorical(logits=each[0])
+        return mixture(len(inputs), lambda: [(self.weights.new_zeros(1, 1), each)])
 
     def __repr__(self) -> str:
-        return f"Approximate ({self.method}): {self._grid.show(self.weights.mean(0))}"
+        return f"Approximate (a mode, by AutoDelta): {self._grid.show(self.weights[0])}"
 
 
 class Continuous:
@@ -148,6 +145,7 @@ class Continuous:
             raise EpicurusError("the continuous limit needs a Model of a WeightGrid with a Gaussian or Laplace prior")
         self.problem = model.bind(x, y)
         self.problem.labels.require_settled()
+        self._x = snapshot(x)
         self._grid = narrow(self.problem.hypotheses, WeightSet)
         self._prior = narrow(self.problem.model.prior, WeightPrior)
 
@@ -183,9 +181,9 @@ class Continuous:
             guide()  # The first run makes its parameter.
             (weights,) = guide.parameters()
             _minimise(lambda: Trace_ELBO().differentiable_loss(self, guide), weights, steps)
-            return Approximation(self.problem, guide()["h"].detach()[None], "a mode, by AutoDelta")
+            return Approximation(self.problem, guide()["h"].detach()[None])
 
-    def sample(self, draws: int = 500, *, warmup: int = 300, seed: int | None = None) -> Approximation:
+    def sample(self, draws: int = 500, *, warmup: int = 300, seed: int | None = None) -> WeightDraws:
         """Draws by NUTS, from one chain, which may stay in one mode.
 
         Parameters
@@ -197,7 +195,8 @@ class Continuous:
 
         Returns
         -------
-        Approximation
+        Draws
+            With `weights` and `module(draw)`. Their `diagnostics()` say how well the chain has mixed.
 
         Examples
         --------
@@ -214,7 +213,10 @@ class Continuous:
                 torch.default_generator.manual_seed(seed)
             chain = MCMC(NUTS(self, init_strategy=self._start()), draws, warmup, disable_progbar=True)
             chain.run()
-        return Approximation(self.problem, chain.get_samples()["h"], f"{draws} draws by NUTS")
+        with computing():
+            weights = chain.get_samples()["h"].detach()
+            training = Training(self.problem, self._x)
+            return WeightDraws._of(training, weights, np.random.default_rng(seed), Resources(), "by NUTS", chains=1)
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from epicurus.models.families.weight_grid.weights import WeightSet
 from epicurus.models.runtime import computing
 from epicurus.models.settings import narrow
 
+from .draws import WeightDraws
+
 
 class WeightPosterior(Posterior):
     """A posterior over a module's weights. `marginals` is weights × values.
@@ -21,6 +23,7 @@ class WeightPosterior(Posterior):
     """
 
     _problem: BoundModel
+    _draws_kind = WeightDraws
 
     @computing()
     def module(self, h: object = None) -> nn.Module:

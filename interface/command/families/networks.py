@@ -6,7 +6,7 @@ import pandas as pd
 
 from epicurus.command.inputs import Examples, chosen_prior
 from epicurus.command.missing import set_aside_notes
-from epicurus.command.predictions import Estimate, Guess, Prediction, class_guesses, guesses
+from epicurus.command.predictions import Prediction, guesses
 from epicurus.command.results import Details
 from epicurus.inference.families.networks import NetworkPosterior
 from epicurus.models.data.frames import left_out_note
@@ -113,11 +113,7 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
         best = guesses(posterior.predict(new, "map"), states, units)
         if self.options.samples is None:
             return list(map(Prediction, new.index, best, guesses(posterior.predict(new), states, units)))
-        estimate = posterior.monte_carlo(self.options.samples, seed=0).predict(new)
-        if states is None:
-            average = [Guess(Estimate(mean, units=units)) for mean in estimate.value.tolist()]
-            errors = estimate.standard_error
-        else:
-            average = class_guesses(estimate.value, states)
-            errors = estimate.standard_error.amax(1)
+        draws = posterior.draws(self.options.samples, seed=0)
+        average = guesses(draws.predict(new), states, units)
+        errors = draws.standard_error(new).reshape(len(new), -1).amax(1)
         return list(map(Prediction, new.index, best, average, errors.tolist()))

@@ -262,13 +262,16 @@ class GaussianScore(NetworkScore):
         spread = (degrees + 1) * log_joint_ratio - degrees * log_margin_ratio + change * log_residual
         return change * (constant - spread / 2)
 
-    def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
+    def start(self, x: Tensor, y: Tensor) -> Start:
+        """All that the integrals over a new row's unknown values need of the training rows."""
         weight = double(self.mean_weight).item() + len(y)
         prior_degrees = double(self.extra_degrees).item() + 1
         degrees = prior_degrees + len(y)
         scale = self.scatter(y).detach() * (weight + 1) / (weight * degrees)
-        start = Start(y.sum(0) / weight, scale, degrees, (prior_degrees + double((~x).sum(0))).tolist())
-        return integrated(new, start, log_row)
+        return Start(y.sum(0) / weight, scale, degrees, (prior_degrees + double((~x).sum(0))).tolist())
+
+    def fill(self, x: Tensor, y: Tensor, new: NewRows, log_row: LogRow) -> Scored:
+        return integrated(new, self.start(x, y), log_row)
 
     def draw_column(self, child: int, parents: list[int], y: Tensor) -> Tensor:
         """Draw the regression's variance, then its intercept and slopes, and then the noise."""

@@ -58,6 +58,9 @@ class WeightSet(Hypotheses):
         """The values that codes stand for."""
         return codes if codes.is_floating_point() else self.values.to(codes.device)[codes]
 
+    def _of_code(self, code: Code) -> Tensor:
+        return self.weights(torch.from_numpy(np.array(code)))
+
     def parameters(self, weights: Tensor) -> dict[str, Tensor]:
         """One vector of weights as the module's parameters, by name."""
         parts = weights.split([math.prod(shape) for shape in self.shapes.values()])
@@ -116,7 +119,7 @@ class WeightSet(Hypotheses):
 
     def definition(self, code: Code) -> dict[str, object]:
         """Each parameter's values, as `load_state_dict` would take them once made tensors."""
-        return {name: each.tolist() for name, each in self.parameters(self.values[list(code)]).items()}
+        return {name: each.tolist() for name, each in self.parameters(self._of_code(code)).items()}
 
     def find(self, definition: object) -> Code:
         weights = self._read_weights(definition)
@@ -138,7 +141,7 @@ class WeightSet(Hypotheses):
         return weights
 
     def describe(self, code: Code) -> str:
-        return self.show(self.values[list(code)])
+        return self.show(self._of_code(code))
 
     def tally(self, codes: Tensor, weights: Tensor) -> Tensor:
         return torch.stack([positions.bincount(weights, len(self.values)) for positions in codes.T])

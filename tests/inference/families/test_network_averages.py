@@ -142,8 +142,9 @@ def check_exact_queries(posterior, shares):
 
 
 def check_own_queries(posterior, shares):
-    drawn = posterior.monte_carlo(2000, seed=0)
-    for estimate, truth in ((drawn.loo(), expected_loo(shares)), (drawn.predict(NEW), expected_prediction(shares))):
+    drawn = posterior.draws(2000, seed=0)
+    predicted = ep.Estimate(drawn.predict(NEW).probs, drawn.standard_error(NEW))
+    for estimate, truth in ((drawn.loo(), expected_loo(shares)), (predicted, expected_prediction(shares))):
         assert (abs(estimate.value.numpy() - truth) < 4 * estimate.standard_error.numpy()).all()
         assert estimate.standard_error.max() < 0.03
     chances = expected_edges(shares)

@@ -160,8 +160,8 @@ def test_a_missing_or_unseen_state_is_summed_out(likelihood):
     new = pd.DataFrame({"a": [1, None, 1, 1], "c": [None, None, 0, 7], "d": [0, None, 1, 0]})
     expected /= expected.sum(1, keepdims=True)
     np.testing.assert_allclose(posterior.predict(new).probs, expected, atol=1e-11)
-    estimate = posterior.monte_carlo(500, seed=0).predict(new)
-    assert (abs(estimate.value.numpy() - expected) < 4 * estimate.standard_error.numpy()).all()
+    draws = posterior.draws(500, seed=0)
+    assert (abs(draws.predict(new).probs.numpy() - expected) < 4 * draws.standard_error(new).numpy()).all()
 
 
 def test_evidence_passes_through_a_missing_link():
@@ -219,8 +219,7 @@ def test_several_missing_measurements_against_the_truth():
     prediction = posterior.predict(new)
     assert prediction.mean == approx([1, -1, 3], abs=0.1)
     assert prediction.variance == approx([4, 2, 1], rel=0.06)
-    estimate = posterior.monte_carlo(50, seed=0).predict(new)
-    assert estimate.value == approx(prediction.mean, abs=0.02)
+    assert posterior.draws(50, seed=0).predict(new).mean == approx(prediction.mean, abs=0.02)
 
 
 def test_a_sharp_dependence_is_found_although_interventions_blur_it():

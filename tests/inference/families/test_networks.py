@@ -219,12 +219,13 @@ def test_over_budget_the_monte_carlo_estimate_has_honest_errors(likelihood):
     table = chain(25, 4, flip=0.25)
     exact = solve(table, None, likelihood, "enumerate")
     limited = ep.infer(exact.model, table, budget=3e3)
-    with pytest.raises(ep.OverBudget, match="monte_carlo"):
+    with pytest.raises(ep.OverBudget, match="draws"):
         limited.loo()
-    draws, new = ep.infer(exact.model, table).monte_carlo(3000, seed=0), table[:6].drop(columns="b")
-    truth = exact.predict(new)
-    for estimate, value in ((draws.loo(), exact.loo()), (draws.predict(new), getattr(truth, "probs", truth.mean))):
-        errors = (estimate.value - value) / estimate.standard_error
+    draws, new = ep.infer(exact.model, table).draws(3000, seed=0), table[:6].drop(columns="b")
+    truth, predicted = exact.predict(new), draws.predict(new)
+    estimate = ep.Estimate(getattr(predicted, "probs", predicted.mean), draws.standard_error(new))
+    for each, value in ((draws.loo(), exact.loo()), (estimate, getattr(truth, "probs", truth.mean))):
+        errors = (each.value - value) / each.standard_error
         assert errors.abs().max() < 4
         assert errors.abs().max() > 0.1
 

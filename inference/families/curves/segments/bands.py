@@ -51,7 +51,7 @@ def _holding(knots: np.ndarray, segments: Iterable[Weighed], resources: Resource
         count += int(wanted.sum())
         resources.check(
             f"finding exact bands at {len(knots):,} places",
-            "ask at fewer x, or use sampled_bands",
+            "ask at fewer x, or use draws().bands",
             OPERATIONS_A_COMPONENT * components,
             BYTES_A_SEGMENT * count,
         )

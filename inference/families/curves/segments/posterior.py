@@ -19,7 +19,6 @@ from epicurus.models.families.curves.codes import SHAPE
 from epicurus.models.families.curves.lines import Lines
 from epicurus.models.families.curves.segment_set import SegmentSet
 from epicurus.models.likelihoods.conjugate import Conjugate
-from epicurus.models.logspace import double
 from epicurus.models.runtime import computing
 from epicurus.models.settings import check_count, narrow
 
@@ -140,45 +139,6 @@ class SegmentPosterior(KnotPosterior):
 
         log_chances = _log_chances(engine, has_segment, sequences * len(start)).view(sequences, -1)
         return {number: [Weighed(number, start, stop, each)] for number, each in enumerate(log_chances)}
-
-    @computing()
-    def sampled_bands(
-        self, x: Data | None = None, level: float = 0.9, *, samples: int = 400, seed: int | None = None
-    ) -> pd.DataFrame:
-        """An estimate of `bands` from exact draws of the breaks, which is quicker for a long series.
-
-        Parameters
-        ----------
-        x, level
-            As for `bands`.
-        samples : int
-            How many draws. The probability beyond each end errs by about 0.2 / √samples.
-        seed : int, optional
-
-        Returns
-        -------
-        DataFrame
-            With the columns mean, lower and upper, and a row for each x.
-
-        Examples
-        --------
-        >>> posterior = ep.infer(ep.Model(ep.Segments()), range(40), [0] * 20 + [1] * 20)
-        >>> posterior.sampled_bands([5, 35], seed=0)["mean"].round(1).tolist()
-        [0.1, 0.9]
-        """
-        check_count("samples", samples, 1)
-        sequences = self._sequences()
-        curves = narrow(self._curves, SegmentSet)
-
-        def segments_of(codes: Tensor) -> Weighed:
-            edges = torch.nn.functional.pad(codes[0, SHAPE], (1, 1), value=1).nonzero()[:, 0]
-            log_chance = double(-math.log(samples)).expand(len(edges) - 1)
-            return Weighed(int(sequence_numbers(curves, codes)), edges[:-1], edges[1:], log_chance)
-
-        def sampled(knots: np.ndarray, tails: Tails) -> np.ndarray:
-            return bands_at(sequences, (segments_of(h.codes) for h in self.sample(samples, seed=seed)), knots, tails)
-
-        return self._band_table(x, level, sampled)
 
     def _sequences(self) -> Sequence[LabelSequence]:
         """The labels along the knots, if each segment has one level for a band to be about."""

@@ -182,9 +182,7 @@ def test_the_bands_of_segments_cut_off_the_right_tails(likelihood, y):
     assert below == approx([0.1, 0.9], abs=1e-8)
     prediction = posterior.predict([2])
     assert band["mean"] == approx((prediction.probs[0, 1] if posterior.classes else prediction.mean).item())
-    np.testing.assert_allclose(
-        posterior.sampled_bands([2], 0.8, samples=3000, seed=0).iloc[0], band, rtol=0.1, atol=0.02
-    )
+    np.testing.assert_allclose(posterior.draws(3000, seed=0).bands([2], 0.8).iloc[0], band, rtol=0.1, atol=0.02)
 
 
 def test_the_evidence_is_differentiable():
@@ -275,7 +273,7 @@ def test_segments_under_a_mixture(engine):
         mean, lower, upper = posterior.bands([2], 0.8).iloc[0]
         assert mean == approx(chances @ at_two.mean())
         assert [chances @ at_two.cdf(end) for end in (lower, upper)] == approx([0.1, 0.9], abs=1e-8)
-        sampled = posterior.sampled_bands([2], 0.8, samples=2000, seed=0).iloc[0]
+        sampled = posterior.draws(2000, seed=0).bands([2], 0.8).iloc[0]
         np.testing.assert_allclose(sampled, [mean, lower, upper], atol=0.02)
 
 

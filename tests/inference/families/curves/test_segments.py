@@ -143,7 +143,7 @@ def test_bands_mix_the_trends_and_correlations():
     fast, slow = (solve(range(6), y, prior=priors.Jumps(0.3), engine=engine) for engine in ("auto", "enumerate"))
     pd.testing.assert_frame_equal(fast.bands(), slow.bands(), atol=1e-7)
     np.testing.assert_allclose(fast.bands()["mean"], fast.predict(range(6)).mean)
-    np.testing.assert_allclose(fast.sampled_bands(samples=1500, seed=0), fast.bands(), atol=0.1)
+    np.testing.assert_allclose(fast.draws(1500, seed=0).bands(), fast.bands(), atol=0.1)
     pd.testing.assert_series_equal(fast.breaks(3), slow.breaks(3))
 
 

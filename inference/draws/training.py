@@ -1,0 +1,185 @@
+"""The two questions to draws that need the training rows: leave-one-out, and the importance of each column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from epicurus.inference.resources import spans
+from epicurus.models.bound import BoundModel
+from epicurus.models.bound_union import BoundUnion
+from epicurus.models.data.frames import Data, as_frame, plain, take_rows
+from epicurus.models.errors import EpicurusError
+from epicurus.models.families.conjunctions import Conjunctions
+from epicurus.models.families.formulas import Formulas
+from epicurus.models.families.subsets.regression import SubsetRegression
+from epicurus.models.families.trees.hypotheses import TreeSet
+from epicurus.models.families.trees.importance import credits, scores_of, variation
+from epicurus.models.problem import Problem
+from epicurus.models.settings import narrow
+
+from .answers import BYTES_A_CELL, Answers
+from .estimates import Estimate, standard_error
+from .marginals import marginals_of, summed_importance
+from .parameters.base import CELLS, for_each_code
+from .parameters.choosing import without_rows
+from .parameters.unions import DrawnParts
+
+PAIRS = 2000
+"""Pairs of rows that swap a column's value, for a family that has no measure of importance of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The problem with its rows, and x as the user gave it."""
+
+    problem: Problem
+    x: Data | None
+
+
+def log_given_others(training: Training, answers: Answers) -> tuple[Tensor, Tensor]:
+    """log P(y_i | h, the other labels) for distinct draws × rows, and the position of each draw among those."""
+    problem = training.problem
+    drawn, position = answers.distinct
+    job = f"leaving each of {problem.rows:,} rows out under {len(drawn):,} draws"
+    memory = BYTES_A_CELL // 2 * len(drawn) * problem.rows
+    answers.resources.check(job, "use fewer draws", len(drawn) * math.ceil(problem.operations), memory)
+    terms = torch.empty(len(drawn), problem.rows, dtype=torch.float64)
+    blocks = spans(len(drawn) if problem.rows else 0, CELLS // (problem.cells + problem.rows))
+    for start, stop in answers.resources.track(blocks, "Leaving out"):
+        codes = drawn.codes[start:stop]
+        if _can_be_refuted(problem, codes):
+            raise EpicurusError(
+                "one label can refute a hypothesis here, so leaving it out brings back hypotheses that are never "
+                "drawn: use the posterior's own loo(), which is exact"
+            )
+        terms[start:stop] = problem.log_likelihood(codes)[:, None] - problem.log_without(codes)
+    return terms, position
+
+
+def _can_be_refuted(problem: Problem, codes: Tensor) -> bool:
+    """Whether one of some hypotheses rules a class out on a training row."""
+    if isinstance(problem, BoundUnion):
+        return any(_can_be_refuted(problem.parts[part], own) for part, _, own in problem.hypotheses.by_part(codes))
+    if problem.labels.classes is None:
+        return False
+    if not isinstance(problem, BoundModel):  # All that a Pyro function shows is that it was sure of a label.
+        terms = problem.log_rows(codes)
+        return bool((terms == 0).any()) and not getattr(problem, "summed_out", ())
+    is_independent = problem.bound_likelihood.per_row
+    return is_independent and bool(narrow(problem.predictive(codes, problem.inputs), Tensor).isneginf().any())
+
+
+def leave_one_out(training: Training, answers: Answers, chains: int | None) -> Estimate:
+    """P(y_i | the others) is one over the posterior mean of 1 / P(y_i | h, the others)."""
+    terms, position = log_given_others(training, answers)
+    values, errors = torch.empty(2, terms.shape[1], dtype=torch.float64)
+    for start, stop in spans(terms.shape[1], CELLS // len(position)):
+        log_inverses = -terms[position, start:stop]
+        values[start:stop] = math.log(len(position)) - log_inverses.logsumexp(0)
+        errors[start:stop] = standard_error((log_inverses + values[start:stop]).exp(), chains)
+    return Estimate(values, errors)
+
+
+def importance(training: Training, answers: Answers) -> pd.Series:
+    """By column. It is the measure that the posterior has, if that has one."""
+    problem = training.problem
+    if problem.labels.predicted == "row":
+        raise EpicurusError("a network has no label for a column to matter to: marginals() gives each edge's weight")
+    codes = answers.drawn.codes
+    if isinstance(problem, BoundUnion):
+        return summed_importance(list(_of_parts(problem, training.x, answers)))
+    if isinstance(problem, BoundModel) and isinstance(problem.model.space, Conjunctions | Formulas):
+        return narrow(marginals_of(problem.hypotheses, codes), pd.Series).rename_axis("column")
+    if isinstance(problem, BoundModel) and isinstance(problem.hypotheses, TreeSet):
+        by_column = _of_splits(problem, problem.hypotheses, codes)
+    elif isinstance(problem, BoundModel) and isinstance(problem.bound_likelihood, SubsetRegression):
+        by_column = _of_refits(problem, problem.bound_likelihood, codes)
+    else:
+        by_column = _of_swaps(training.x, answers)
+    return by_column.rename("importance").rename_axis("column")
+
+
+def _of_parts(problem: BoundUnion, x: Data | None, answers: Answers) -> Iterator[pd.Series]:
+    for number, drawn in narrow(answers.drawn, DrawnParts).parts.items():
+        part = problem.parts[number]
+        own = importance(Training(part, x), Answers.of(without_rows(part), drawn, answers.resources))
+        yield own * len(drawn) / len(answers.drawn)
+
+
+def _of_splits(problem: BoundModel, trees: TreeSet, codes: Tensor) -> pd.Series:
+    scores = scores_of(problem.labels, problem.y)
+    cells = problem.cells + 3 * scores.shape[1] * (trees.groups + len(scores))
+    (by_draw,) = for_each_code(codes, cells, lambda some: [credits(trees, codes[some], problem.x, scores)])
+    return pd.Series(by_draw.mean(0).numpy() / (variation(scores) or 1.0), trees.attributes.names)
+
+
+def _of_refits(problem: BoundModel, regression: SubsetRegression, codes: Tensor) -> pd.Series:
+    subsets = regression.hypotheses
+    design = subsets.design
+    sums = regression.sums(problem.x, problem.y)
+
+    def residuals(has_terms: Tensor) -> Tensor:
+        return regression._factors(design.kept(has_terms), sums)[..., -1, -1] ** 2
+
+    def lost(some: Tensor) -> list[Tensor]:
+        has_terms = subsets.has_terms(codes[some])
+        whole = residuals(has_terms)
+        by_column = whole.new_zeros(len(some), len(subsets.names))
+        for column, name in enumerate(subsets.names):
+            is_own = torch.tensor([owner == name for owner in design.column_of], dtype=torch.bool)
+            has_it = has_terms[:, is_own].any(1)
+            if has_it.any():
+                by_column[has_it, column] = residuals(has_terms[has_it] * ~is_own) - whole[has_it]
+        return [by_column]
+
+    (by_draw,) = for_each_code(codes, 2 * sums.stacked.numel(), lost)
+    return pd.Series(by_draw.mean(0).clamp(min=0).numpy() / (sums.label_squares.item() or 1.0), subsets.names)
+
+
+def _of_swaps(x: Data | None, answers: Answers) -> pd.Series:
+    """Half the mean squared change in a prediction when a row takes another's value, over the label's variance."""
+    if x is None or not len(as_frame(x)):
+        raise EpicurusError("importance is of the columns of x, and there are no training inputs")
+    frame = as_frame(x)
+    own, other = np.random.default_rng(0).integers(len(frame), size=(2, PAIRS))
+    rows = take_rows(x, own)
+    is_of_classes = answers.classes(x) is not None
+
+    def predicted(new: Data) -> tuple[Tensor, Tensor]:
+        """The mean and the variance of each label, or of each class's indicator: rows × numbers."""
+        prediction = answers.predict(new)
+        if not is_of_classes:
+            return prediction.mean.reshape(PAIRS, -1), prediction.variance.reshape(PAIRS, -1)
+        chances = getattr(prediction, "probs").reshape(PAIRS, -1)  # noqa: B009
+        return chances, chances * (1 - chances)
+
+    mean, variance = predicted(rows)
+    total = (mean.var(0, correction=0) + variance.mean(0)).sum().item()
+    changes = [
+        (predicted(_with_column(rows, take_rows(x, other), column))[0] - mean).square().sum(1).nanmean().item()
+        for column in range(frame.shape[1])
+    ]
+    return pd.Series(changes, frame.columns) / (2 * total or 1.0)
+
+
+def _with_column(rows: Data, donors: Data, column: int) -> Data:
+    """Some rows with one column of as many others, in the container that a user's functions were written for."""
+    if as_frame(rows).shape[1] == 1:
+        return donors
+    if isinstance(rows, Tensor | np.ndarray):
+        swapped = rows.clone() if isinstance(rows, Tensor) else rows.copy()
+        swapped[:, column] = donors[:, column]  # type: ignore[index, call-overload]
+        return swapped
+    frame = as_frame(rows).reset_index(drop=True)
+    frame.isetitem(column, as_frame(donors).iloc[:, column].array)
+    table = plain(rows)
+    if isinstance(table, list | tuple) and isinstance(table[0], list | tuple):
+        return list(frame.itertuples(index=False, name=None))
+    return frame
