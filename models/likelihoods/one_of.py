@@ -17,7 +17,7 @@ from epicurus.models.logspace import double, log_sum
 from epicurus.models.priors.listed import log_shares
 from epicurus.models.settings import Parameter, narrow, redefined
 
-from .base import BoundLikelihood, Likelihood, OfOutputs
+from .base import Automatic, BoundLikelihood, Likelihood, OfOutputs
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class OneOf(Likelihood[Hypotheses, SeveralReadings]):
         return f"OneOf({list(self.likelihoods)}{weights})"
 
 
-def terms_of(likelihood: object) -> Sequence[object]:
+def terms_of(likelihood: Likelihood | Automatic) -> Sequence[Likelihood | Automatic]:
     """The likelihoods that can be solved one by one in place of this one: those of a `OneOf`, or else itself."""
-    return likelihood.likelihoods if _is_sum(likelihood) and isinstance(likelihood, OneOf) else [likelihood]
+    return narrow(likelihood, OneOf).likelihoods if _is_sum(likelihood) else [likelihood]
 
 
 def under_each(problem: BoundModel) -> list[tuple[Tensor, BoundModel]]:
@@ -136,7 +136,7 @@ class _Summed(OfOutputs):
     def summary(self, code: Code, x: Tensor, y: Tensor) -> Summary | None:
         """That of the likelihood which is the most probable for this tree."""
         best = self._log_joints(torch.tensor(code), x, y).argmax()
-        return self.parts[best].summary(code, x, y)
+        return self.parts[int(best)].summary(code, x, y)
 
 
 class _Weighted(Unchecked):

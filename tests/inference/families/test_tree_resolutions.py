@@ -190,7 +190,7 @@ WORK = 2e8
 
 
 def default(x, y, **settings):
-    return ep.infer(ep.Model(ep.Trees(work=WORK, **settings), None, None), x, y)
+    return ep.infer(ep.Model(ep.Trees(work=WORK, **settings)), x, y)
 
 
 def noise(random, rows, columns=6):
@@ -304,3 +304,16 @@ def test_a_given_depth_gets_the_finest_grid_that_the_work_allows(penguins):
     assert 3 == spaces[0].thresholds < spaces[1].thresholds < spaces[2].thresholds
     stumps = ep.infer(ep.Model(ep.Trees(1)), x[["body_mass_g"]].dropna(), y[x["body_mass_g"].notna()])
     assert stumps.size == x["body_mass_g"].nunique()
+
+
+def test_the_command_says_what_it_averaged_over(command, learn, tmp_path):
+    x, y = small_table(0, rows=60)
+    x.assign(other=x["dose"] * 7 % 60, y=np.where(y > 1, "high", "low")).to_csv(tmp_path / "t.csv", index=False)
+    arguments = tmp_path / "t.csv", "--budget", 2e7
+    result = learn(*arguments)
+    assert len(result["parts"]) > 1
+    assert sum(result["parts"].values()) == approx(1)
+    assert next(iter(result["parts"])).startswith(f"depth {result['max_depth']}, ")
+    out = command("learn", *arguments)[1]
+    assert all(name in out for name in result["parts"])
+    assert "63 thresholds; --thresholds" in command("learn", *arguments, "--depth", 1)[1]

@@ -77,7 +77,7 @@ class Search:
         """Each way to fill the next place, with its bound."""
         place, nodes = tree.pending[0]
         bounds = np.full((self._choice_count, len(self.terms)), -math.inf)
-        for k in np.flatnonzero(tree.bounds > -math.inf):
+        for k in np.flatnonzero(tree.bounds > -math.inf).tolist():
             if nodes[k] is None:
                 bounds[STOP, k] = tree.bounds[k]
             else:
