@@ -38,15 +38,16 @@ def no_break(random, rows, **truth):
 
 
 def only_the_break(random, rows, wild=False, **truth):
-    """Whether the step is found, and no other place has a break more probable than not, but beside a wild value."""
+    """Whether any step is found, and no other place has a break more probable than not, but beside a wild value."""
     y = series(random, rows, **truth)
     spike = 3 * rows // 4
     y[spike] += WILD * wild
     breaks = solve(y).marginals().to_numpy()
     places = np.arange(rows - 1)
-    is_near = abs(places - 2 * rows // 5) <= NEAR
+    has_step = "step" in truth
+    is_near = has_step & (abs(places - 2 * rows // 5) <= NEAR)
     is_explained = is_near | (wild & np.isin(places, [spike - 1, spike]))
-    return breaks[is_near].sum() > 0.5 and (breaks[~is_explained] < 0.5).all()
+    return (breaks[is_near].sum() > 0.5) == has_step and (breaks[~is_explained] < 0.5).all()
 
 
 WITHOUT = {
@@ -56,6 +57,7 @@ WITHOUT = {
     "A rise of 5, correlation 0.7": {"rise": 5, "correlation": 0.7},
 }
 WITH = {
+    "No step, and a wild value": {"wild": True},
     **{f"A step of {step}": {"step": step} for step in (2, 5)},
     **{f"A step of {step}, and a wild value": {"step": step, "wild": True} for step in (2, 5)},
     "A step of 5, correlation 0.7": {"step": 5, "correlation": 0.7},
@@ -80,4 +82,4 @@ def table(title, is_right, cases, count):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 100
     table("P(any break) is under 0.5", no_break, WITHOUT, count)
-    table("The step is found, and nothing else", only_the_break, WITH, count)
+    table("Any step is found, and nothing else", only_the_break, WITH, count)

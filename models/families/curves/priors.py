@@ -29,7 +29,7 @@ HIGHEST_RATE = 1 - 1e-12
 EXPECTED_JUMPS = tuple(0.5 * 2.5**power for power in range(8))
 """The grid of rates, as the number of jumps expected along the whole curve: from ½ to about 300."""
 EXPECTED_LINE_BREAKS = tuple(0.01 * 4**power for power in range(9))
-LEAST_MEAN_SEGMENT = 4
+LEAST_MEAN_SEGMENT = 7
 """A few breaks can mimic a trend or drifting noise in a short series. So segments of Normal labels have a grid of their
 own, under which no break is about as probable as any, and which expects segments of at least this many knots."""
 EXPECTED_MONOTONE_JUMPS = (1, 3, 8, 20)
