@@ -60,7 +60,7 @@ def _in_parts(statistics: np.ndarray) -> np.ndarray:
     The kernels find most sums by subtraction, which would leave the rounding of a wild label in leaves that lack it.
     So large statistics give their leading bits to parts of their own, whose sums are exact.
     """
-    parts = []
+    parts: list[np.ndarray] = []
     rest = statistics
     while True:
         sizes = np.abs(rest).sum(1, keepdims=True)

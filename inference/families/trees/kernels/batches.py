@@ -62,7 +62,7 @@ def put_quarters(a: np.uint64, sides: Statistics, pairs: Statistics, batch: Batc
     for part in range(len(sides.total)):
         _add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total)
         _add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second)
-    return np.int64(QUARTERS * a)
+    return int(np.int64(QUARTERS * a))
 
 
 class Moments(NamedTuple):

@@ -207,7 +207,7 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     running = Running(np.zeros(width), np.zeros(width))
     room = max(2 * sides, BATCH + LANES)
     by_size = BySize(np.zeros(room, np.uint64), *np.zeros((len(BySize._fields) - 1, room)))
-    batch = Batch(*np.zeros((4, room)), by_size)
+    batch = Batch(np.zeros(room), np.zeros(room), np.zeros(room), np.zeros(room), by_size)
     return Scratch(packed, groups, of_sides, of_pairs, running, batch, scores, Weights(*np.zeros((4, sides))))
 
 

@@ -108,7 +108,7 @@ def _sort_by_size(batch: Batch, count: int, with_empty: bool) -> int:
         own.misfit[i] = rows * fast_log(own.total[i] / rows) - own.second[i] if own.total[i] * rows > 0 else NEVER
         own.largest[i] = NEVER
         own.ratio[i] = own.mean[i] = own.square[i] = 0.0
-    return np.int64(listed)
+    return int(np.int64(listed))
 
 
 @inline
