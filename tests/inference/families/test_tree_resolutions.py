@@ -48,7 +48,7 @@ NEW = pd.DataFrame({"dose": [-1, 4.2, 9, None], "flag": [0, 1, 1, 0], "twin": [0
         (SPACE, priors.Custom(lambda h: -(h.size**2)), EITHER),
         (ep.Trees(2, 3), priors.Complexity(0.5), EITHER),
     ],
-    ids=repr,
+    ids=lambda part: type(part).__name__,
 )
 def test_every_query_equals_brute_force(space, prior, likelihood):
     x, y = small_table(0)
