@@ -77,13 +77,13 @@ def _plain_r_hat(values: np.ndarray) -> np.ndarray:
     between = values.mean(1).var(0, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):  # Chains that are stuck at different values give infinity.
         ratio = between / values.var(1, ddof=1).mean(0)
-    return np.where(_is_constant(values), 1.0, np.sqrt(ratio + (draws - 1) / draws))
+    return np.where(_is_constant(values), np.nan, np.sqrt(ratio + (draws - 1) / draws))
 
 
 def r_hat(values: np.ndarray) -> np.ndarray:
-    """Near 1 if the halves of all the chains agree in their centres and their spreads. A constant has 1."""
+    """Near 1 if the halves of all the chains agree in their centres and their spreads. A constant has NaN."""
     if values.shape[1] < FEWEST_DRAWS:
         return _unknown(values)
     halves = _halves(values)
     distances = np.abs(halves - np.median(halves, (0, 1)))
-    return np.maximum(_plain_r_hat(_normal_scores(halves)), _plain_r_hat(_normal_scores(distances)))
+    return np.fmax(_plain_r_hat(_normal_scores(halves)), _plain_r_hat(_normal_scores(distances)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from torch.distributions import Distribution
 from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data
 from epicurus.models.errors import EpicurusError
-from epicurus.models.problem import Hypothesis
+from epicurus.models.problem import Hypothesis, Problem
 from epicurus.models.runtime import computing, once
 from epicurus.models.settings import check_range
 
@@ -23,8 +23,8 @@ from .draw import Draw
 from .estimates import Estimate
 from .export import band_table, diagnostic_table, estimate_of, inference_data, row_axes
 from .marginals import marginals_of
-from .parameters.base import Sample
-from .parameters.choosing import with_parameters, without_rows
+from .parameters.base import Drawn, Sample
+from .parameters.choosing import require_room, with_parameters, without_rows
 from .training import Training, importance, leave_one_out, log_given_others
 
 if TYPE_CHECKING:
@@ -49,10 +49,11 @@ class Draws:
     --------
     >>> ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1]).draws(1000, seed=0)
     Approximate: 1,000 draws (independent, from the exact posterior)
-    2 different hypotheses; the commonest, in 82% of the draws: heads
+    2 different hypotheses; the commonest, in 77.4% of the draws: heads
     """
 
     approximate = True
+    _answers_of: ClassVar[Callable[[Problem, Drawn, Resources], Answers]] = staticmethod(Answers.of)
 
     def __init__(
         self, answers: Answers, method: str, chains: int | None = None, training: Training | None = None
@@ -74,8 +75,9 @@ class Draws:
         chains: int | None = None,
     ) -> Self:
         """These hypotheses, with their parameters drawn given each."""
+        require_room(training.problem, codes, resources)
         drawn = with_parameters(training.problem, codes, generator)
-        answers = Answers.of(without_rows(training.problem), drawn, resources.afresh())
+        answers = cls._answers_of(without_rows(training.problem), drawn, resources.afresh())
         return cls(answers, method, chains, training)
 
     def _with_rows(self, query: str) -> Training:
@@ -143,7 +145,7 @@ class Draws:
         --------
         >>> draws = ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1]).draws(1000, seed=0)
         >>> draws.standard_error([None]).numpy().round(3)
-        array([[0.006, 0.006]])
+        array([[0.007, 0.007]])
         """
         return self._answers.standard_errors(x, self.chains)
 
@@ -217,7 +219,7 @@ class Draws:
         --------
         >>> draws = ep.infer(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).draws(1000, seed=0)
         >>> round(draws.expectation(lambda h: h.size).value)
-        3
+        4
         """
         if not callable(f) or isinstance(f, Hypothesis):
             raise EpicurusError(f"give a function of a hypothesis, such as lambda h: h.size > 2, not {f!r}")
@@ -357,7 +359,7 @@ class Draws:
         DataFrame
             With the columns mean, sd, standard_error, ess_bulk, ess_tail and r_hat, as ArviZ defines them. An effective
             sample size (ess) is how many independent draws these are worth. An r_hat over 1.01 says that Markov chains
-            have not mixed.
+            have not mixed. It is NaN for what is the same in every draw.
 
         Examples
         --------
@@ -392,9 +394,8 @@ class Draws:
         groups = {"posterior": {"hypothesis": Sample(self._answers.distinct[1]), **self._samples(x)}}
         if log_likelihood:
             training = self._with_rows("the log likelihood")
-            self._answers.hold(training.problem.rows)
-            terms, position = log_given_others(training, self._answers)
-            groups["log_likelihood"] = {"y": Sample(terms[position], row_axes(terms.shape[1:], None))}
+            terms = log_given_others(training, self._answers)
+            groups["log_likelihood"] = {"y": Sample(terms, row_axes(terms.shape[1:], None))}
         return inference_data(groups, self.chains, self.method)
 
     def _summary(self) -> str:
@@ -411,4 +412,8 @@ class Draws:
     @computing()
     def __repr__(self) -> str:
         count = "1 draw" if len(self) == 1 else f"{len(self):,} draws"
-        return f"Approximate: {count} ({self.method})\n{self._summary()}"
+        lines = [f"Approximate: {count} ({self.method})", self._summary()]
+        if self.chains is not None:
+            table = self.diagnostics()
+            lines.append(f"least effective size {table['ess_bulk'].min():,.0f}; worst r_hat {table['r_hat'].max():.2f}")
+        return "\n".join(lines)

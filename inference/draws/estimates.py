@@ -30,7 +30,7 @@ class Estimate:
     --------
     >>> posterior = ep.infer(ep.Model(ep.Explicit({"fair": 0.5, "heads": 1.0})), y=[1, 1])
     >>> posterior.draws(1000, seed=0).probability(lambda h: h.definition == "fair")
-    about 0.18 +/- 0.012
+    about 0.23 +/- 0.013
     """
 
     value: Any

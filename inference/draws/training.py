@@ -11,7 +11,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from epicurus.inference.resources import spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import BoundUnion
 from epicurus.models.data.frames import Data, as_frame, plain, take_rows
@@ -21,10 +20,11 @@ from epicurus.models.families.formulas import Formulas
 from epicurus.models.families.subsets.regression import SubsetRegression
 from epicurus.models.families.trees.hypotheses import TreeSet
 from epicurus.models.families.trees.importance import credits, scores_of, variation
+from epicurus.models.logspace import double
 from epicurus.models.problem import Problem
 from epicurus.models.settings import narrow
 
-from .answers import BYTES_A_CELL, Answers
+from .answers import Answers
 from .estimates import Estimate, standard_error
 from .marginals import marginals_of, summed_importance
 from .parameters.base import CELLS, for_each_code
@@ -43,24 +43,29 @@ class Training:
     x: Data | None
 
 
-def log_given_others(training: Training, answers: Answers) -> tuple[Tensor, Tensor]:
-    """log P(y_i | h, the other labels) for distinct draws × rows, and the position of each draw among those."""
+def _blocks_given_others(training: Training, answers: Answers) -> Iterator[Tensor]:
+    """log P(y_i | h, the other labels), for a few of the distinct draws at a time: draws × rows."""
     problem = training.problem
-    drawn, position = answers.distinct
+    drawn, _ = answers.distinct
     job = f"leaving each of {problem.rows:,} rows out under {len(drawn):,} draws"
-    memory = BYTES_A_CELL // 2 * len(drawn) * problem.rows
-    answers.resources.check(job, "use fewer draws", len(drawn) * math.ceil(problem.operations), memory)
-    terms = torch.empty(len(drawn), problem.rows, dtype=torch.float64)
-    blocks = spans(len(drawn) if problem.rows else 0, CELLS // (problem.cells + problem.rows))
-    for start, stop in answers.resources.track(blocks, "Leaving out"):
-        codes = drawn.codes[start:stop]
+    answers.resources.check(job, "use fewer draws", len(drawn) * math.ceil(problem.operations))
+    if not problem.rows:
+        yield torch.zeros(len(drawn), 0, dtype=torch.float64)
+        return
+    length = max(CELLS // (problem.cells + problem.rows), 1)
+    for codes in answers.resources.track(drawn.codes.split(length), "Leaving out"):
         if _can_be_refuted(problem, codes):
             raise EpicurusError(
                 "one label can refute a hypothesis here, so leaving it out brings back hypotheses that are never "
                 "drawn: use the posterior's own loo(), which is exact"
             )
-        terms[start:stop] = problem.log_likelihood(codes)[:, None] - problem.log_without(codes)
-    return terms, position
+        yield problem.log_likelihood(codes)[:, None] - problem.log_without(codes)
+
+
+def log_given_others(training: Training, answers: Answers) -> Tensor:
+    """The same for every draw at once."""
+    answers.hold(training.problem.rows)
+    return torch.cat(list(_blocks_given_others(training, answers)))[answers.distinct[1]]
 
 
 def _can_be_refuted(problem: Problem, codes: Tensor) -> bool:
@@ -78,13 +83,20 @@ def _can_be_refuted(problem: Problem, codes: Tensor) -> bool:
 
 def leave_one_out(training: Training, answers: Answers, chains: int | None) -> Estimate:
     """P(y_i | the others) is one over the posterior mean of 1 / P(y_i | h, the others)."""
-    terms, position = log_given_others(training, answers)
-    values, errors = torch.empty(2, terms.shape[1], dtype=torch.float64)
-    for start, stop in spans(terms.shape[1], CELLS // len(position)):
-        log_inverses = -terms[position, start:stop]
-        values[start:stop] = math.log(len(position)) - log_inverses.logsumexp(0)
-        errors[start:stop] = standard_error((log_inverses + values[start:stop]).exp(), chains)
-    return Estimate(values, errors)
+    draws = len(answers.drawn)
+    if chains is not None or draws == 1:  # The errors depend on the order of the draws.
+        log_inverses = -log_given_others(training, answers)
+        values = math.log(draws) - log_inverses.logsumexp(0)
+        return Estimate(values, standard_error((log_inverses + values).exp(), chains))
+    log_mean = log_mean_square = double(-math.inf)
+    done = 0
+    for terms in _blocks_given_others(training, answers):
+        log_shares = answers.shares[done : done + len(terms), None].log()
+        log_mean = log_mean.logaddexp((log_shares - terms).logsumexp(0))
+        log_mean_square = log_mean_square.logaddexp((log_shares - 2 * terms).logsumexp(0))
+        done += len(terms)
+    relative_variance = (log_mean_square - 2 * log_mean).expm1().clamp(min=0)
+    return Estimate(-log_mean, (relative_variance / (draws - 1)).sqrt())
 
 
 def importance(training: Training, answers: Answers) -> pd.Series:

@@ -3,6 +3,7 @@
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.frames import listing
 
+from .draws import FunctionDraws
 from .program import Program
 
 
@@ -24,6 +25,7 @@ class FunctionPosterior(Posterior):
     """
 
     _problem: Program
+    _draws_kind = FunctionDraws
 
     @property
     def summed_out(self) -> list[str]:

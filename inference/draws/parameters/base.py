@@ -41,6 +41,17 @@ class ByDraw:
         return replace(self, **{each.name: _taken(getattr(self, each.name), draws) for each in fields(self)})
 
 
+def bytes_by_draw(value: object) -> int:
+    """What the arrays that go by draw take up."""
+    if isinstance(value, ByDraw):
+        return sum(bytes_by_draw(getattr(value, each.name)) for each in fields(value))
+    if type(value) is dict:
+        return bytes_by_draw(list(value.values()))
+    if isinstance(value, list):
+        return sum(map(bytes_by_draw, value))
+    return value.nbytes if isinstance(value, Tensor) else 0
+
+
 def _taken(value: object, draws: Tensor | slice) -> object:
     if isinstance(value, Tensor):
         return value[draws]

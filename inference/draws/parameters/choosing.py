@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import BoundUnion
 from epicurus.models.families.curves.codes import Curves
@@ -19,7 +20,7 @@ from epicurus.models.likelihoods.responses import Residuals
 from epicurus.models.likelihoods.undefined import WhereDefined
 from epicurus.models.problem import Problem
 
-from .base import Drawn, WithHiddenParameters, WithoutParameters
+from .base import Drawn, WithHiddenParameters, WithoutParameters, bytes_by_draw
 from .grouping import Grouping, OwnGrouping
 from .groups import DRAWABLE, DrawnGroups, DrawnOneOf
 from .lines import DrawnLines
@@ -28,6 +29,20 @@ from .noise import DrawnNoiseRate, DrawnNoiseScale, DrawnWhereDefined
 from .subsets import DrawnRegressions
 from .trees import Leaves
 from .unions import DrawnParts
+
+TRIAL_DRAWS = 20
+WORTH_A_TRIAL = 2000
+"""For more draws than this, a few are tried first to see how much memory their parameters take."""
+COPIES = 3
+"""How many times their final size the parameters take while they are drawn."""
+
+
+def require_room(problem: Problem, codes: Tensor, resources: Resources) -> None:
+    """Refuse to draw parameters that would not fit in memory."""
+    if len(codes) > WORTH_A_TRIAL:
+        each = bytes_by_draw(with_parameters(problem, codes[:TRIAL_DRAWS], np.random.default_rng(0))) / TRIAL_DRAWS
+        job = f"drawing the parameters of {len(codes):,} hypotheses"
+        resources.check(job, "ask for fewer", memory=COPIES * each * len(codes))
 
 
 def without_rows(problem: Problem) -> Problem:

@@ -33,6 +33,8 @@ LOSS_TOLERANCE = 1e-14
 """L-BFGS stops at these, which are about as far as float64 lets it go."""
 STALLED = 1e-5
 """A gradient that is still this large is at a kink, and not at a smooth mode."""
+FEWEST_TO_MOVE = 10
+"""A chain that is still at one point after so many draws is stuck."""
 FIRST_RATE = 3e-3
 RATE_FALLS_TO = 1e-4
 """Adam's first step from a kink, and the share of it that is left at the last."""
@@ -215,6 +217,8 @@ class Continuous:
             chain.run()
         with computing():
             weights = chain.get_samples()["h"].detach()
+            if draws >= FEWEST_TO_MOVE and (weights == weights[0]).all():
+                raise EpicurusError(f"NUTS never moved in {draws:,} draws, as its steps were ill tuned: raise warmup")
             training = Training(self.problem, self._x)
             return WeightDraws._of(training, weights, np.random.default_rng(seed), Resources(), "by NUTS", chains=1)
 
