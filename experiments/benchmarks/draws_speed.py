@@ -8,6 +8,7 @@ our trees' depth, which makes it quicker. The times are the best of the repeats,
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -61,5 +62,7 @@ def compare(kind, repeats):
 
 
 if __name__ == "__main__":
+    # scikit-learn's threads race over the filters, and then warn once for every tree.
+    warnings.showwarning = lambda *warning: None
     for kind in ("classes", "numbers"):
         compare(kind, int(sys.argv[1]) if sys.argv[1:] else 3)
