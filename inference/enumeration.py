@@ -352,12 +352,18 @@ def failure(problem: Problem, survived: int) -> ImpossibleData:
     """The error for data that no hypothesis allows, given how many of its first rows some hypothesis does."""
     if survived == problem.rows:
         return ImpossibleData()
-    if problem.labels.predicted == "class":
-        return problem.emptied_at(survived)
-    return ImpossibleData(
+    error = ImpossibleData(
         f"every hypothesis gives probability zero to the first {survived + 1:,} labels together: "
         "use a likelihood that allows them, or a larger space"
     )
+    if problem.labels.predicted == "class":
+        error = problem.emptied_at(survived)
+    if isinstance(problem.hypotheses, MayBeUndefined):
+        error.add_note(
+            f"No noise saves a program that is undefined on a row: see whether row {survived + 1:,} has a missing "
+            "value, or makes a rule divide by zero."
+        )
+    return error
 
 
 def _by_weight(log_weights: Tensor, log_likelihoods: Tensor) -> Tensor:

@@ -165,7 +165,8 @@ def compare(
     """
     executor = limits.pop("executor", None)
     limits.setdefault("budget", COMPARISON_BUDGET)
-    return comparison.compare(dict(models.items()), x, y, Inference.showing(Display(), **limits), executor)
+    named = dict(models.items()) if hasattr(models, "items") else models
+    return comparison.compare(named, x, y, Inference.showing(Display(), **limits), executor)
 
 
 def penalty_path(

@@ -155,6 +155,8 @@ def _like(inputs: Data, x: Data) -> Data:
     table = plain(x)
     if isinstance(table, pd.DataFrame | Mapping):
         columns = list(as_frame(table).columns)
+        if isinstance(inputs, pd.DataFrame) and set(inputs.columns) < set(columns):  # x may also record other things.
+            columns = [name for name in columns if name in inputs.columns]
         frame = with_columns(inputs, columns) if isinstance(inputs, pd.DataFrame) else as_frame(inputs)
         if frame.shape[1] != len(columns):
             raise EpicurusError(f"each input of the domain must have a value for each column of x: {listing(columns)}")

@@ -33,6 +33,7 @@ OF_VALUES = (
     "It gets many hypotheses and rows at once, as a tensor of shape (..., rows), so write it with torch and no if: "
     "lambda values: dist.Laplace(values, 1.0), or lambda values: dist.Bernoulli(torch.sigmoid(values))"
 )
+OUT_OF_RANGE = "It must take the values of every hypothesis, so bring them into range, as with values.clamp(min=1e-9)"
 
 
 class WrongForm(EpicurusError):
@@ -58,7 +59,8 @@ def call_own(name: str, form: str, function: Callable[..., object], *arguments: 
         raise
     except MISTAKES as error:
         first_line, _, _ = str(error).partition("\n")
-        raise WrongForm(f"{name} failed with {type(error).__name__}: {first_line}. {form}") from error
+        advice = OUT_OF_RANGE if "to satisfy the constraint" in first_line else form
+        raise WrongForm(f"{name} failed with {type(error).__name__}: {first_line.rstrip(':')}. {advice}") from error
 
 
 def _in_float32(argument: object) -> object:

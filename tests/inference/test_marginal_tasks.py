@@ -117,6 +117,24 @@ def hierarchy(summed_out):
             pyro.sample("y", dist.Bernoulli(chances).mask(MASK).to_event(1), obs=Y.double())
 
 
+def test_an_enumerated_site_beside_it_with_float64_as_the_default():
+    def labels(nats):
+        return ep.Marginal(ep.Model(TABLE, priors.Complexity(nats), like.LabelNoise(0.1)), INPUTS[0])
+
+    def model():
+        kind = pyro.sample("kind", dist.Categorical(torch.tensor([0.3, 0.7])), infer={"enumerate": "parallel"})
+        pyro.sample("y", labels(torch.tensor([0.1, 2.0])[kind]), obs=Y[0])
+
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        loss = TraceEnum_ELBO(max_plate_nesting=0).loss(model, lambda: None)
+    finally:
+        torch.set_default_dtype(before)
+    evidences = [labels(nats).log_prob(Y[0]).exp().item() for nats in (0.1, 2.0)]
+    assert np.exp(-loss) == approx(np.dot([0.3, 0.7], evidences))
+
+
 def test_vectorized_particles_give_the_loss_and_the_gradient_of_pyros_enumeration():
     guide = AutoNormal(hierarchy, init_scale=0.5)
     guide(True)

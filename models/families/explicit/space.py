@@ -20,6 +20,7 @@ from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Uniform
 from epicurus.models.settings import Settings, narrow
 from epicurus.models.space import Encoded, Space, encode
+from epicurus.models.walks.closures import refuse_late_binding
 
 from .functions import ARRAYS, FunctionSet
 from .named import Named, TableSet, TrackedTable
@@ -79,6 +80,7 @@ class Explicit(Space):
         members = plain(self.members)
         sets = None
         if isinstance(members, Mapping):
+            refuse_late_binding("hypotheses", members.items())
             names = pd.Index(list(members), dtype=object, tupleize_cols=False)
             table = _as_one_table(list(members.values()))
             sets = as_memberships(list(members.values())) if len(members) > MOST_REREAD else None

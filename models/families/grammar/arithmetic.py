@@ -1,6 +1,7 @@
 """Running a user's function on whole numbers and bools, where torch's own arithmetic would mislead.
 
-An int64 product wraps round in silence, one division by zero fails the whole tensor, and 1 / 3 comes out in float32.
+An int64 product wraps round in silence, one division by zero fails the whole tensor, 1 / 3 comes out in float32, and
+True + True is True.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,8 @@ SAFE_OPERAND = 2**31
 _BOUNDED = {"add", "sub", "subtract", "mul", "multiply", "square", "lcm"}
 _DIVISIONS = {"div", "divide", "floor_divide", "floordiv", "mod", "remainder", "fmod"}
 _SHIFTS = {"lshift", "bitwise_left_shift"}
+_COUNTING = {"add", "sub", "subtract", "neg", "negative"}
+"""These take bools as 0 and 1, as Python does."""
 _RISKY = {*_BOUNDED, *_DIVISIONS, *_SHIFTS, "pow"}
 _CASTS = {"float", "to", "type", "tensor", "as_tensor", "from_numpy"}
 """Whoever asks for float32 by one of these may need it, as for a network's layers."""
@@ -52,6 +55,8 @@ class CheckedArithmetic(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         self.left_torch |= name in _TO_NUMPY
         operation, is_reflected = _operation(name)
+        if operation in _COUNTING:
+            args = [each.long() if _is_bool(each) else each for each in args]
         if operation in _RISKY and all(map(_is_whole, args)):
             failed = _failures(operation, args[::-1] if is_reflected else args)
             if failed is not None and failed.any():
@@ -73,6 +78,10 @@ def _operation(name: str) -> tuple[str, bool]:
 
 def _is_float32(operand: object) -> TypeGuard[Tensor]:
     return isinstance(operand, Tensor) and operand.dtype == torch.float32
+
+
+def _is_bool(operand: object) -> TypeGuard[Tensor]:
+    return isinstance(operand, Tensor) and operand.dtype == torch.bool
 
 
 def _is_whole(operand: object) -> bool:

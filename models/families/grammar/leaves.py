@@ -1,6 +1,7 @@
 """The rules with no children, which are all that see the user's rows. A row is encoded as what each of them gives."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Hashable, Mapping, Sequence, Set
 
 import numpy as np
 import pandas as pd
@@ -12,21 +13,31 @@ from epicurus.models.data.frames import Data, as_frame, plain, with_columns
 from epicurus.models.errors import EpicurusError
 
 from .rules import Rule
-from .values import Rows, Values, agree, constant, run
+from .values import FLIPS_BITS, Rows, Values, agree, constant, flips_bits, run
 
 
 class Leaves:
-    """The kind of each leaf's values is fixed by the training rows, as is the form in which it gets rows."""
+    """The kind of each leaf's values is fixed by the training rows, as is the form in which it gets rows.
 
-    def __init__(self, rules: Sequence[Rule], x: Data) -> None:
+    If there are none, those of the `domain` fix both.
+    """
+
+    def __init__(self, rules: Sequence[Rule], x: Data, domain: Data | None) -> None:
         self.rules = rules
         rows = natural(x)
+        count = len(rows)
+        if rows.shape == (0,) and domain is not None:
+            rows = natural(domain)
         self.columns: list[Hashable] | None = list(rows.columns) if isinstance(rows, pd.DataFrame) else None
         self.row_shape = rows.shape[1:]
         given = [_ask(rule, rows) for rule in rules]
+        for rule, values in zip(rules, given):
+            if flips_bits(rule, [rows], values):
+                raise rule.error(FLIPS_BITS)
         self.kinds = [values.kind for values in given]
         self.training = torch.stack([values.held for values in given], 1)
         self._check_row_by_row(rows)
+        self.training = self.training[:count]
 
     def _check_row_by_row(self, rows: Rows) -> None:
         """A function that looks at other rows gives other values when the rows come in another order, or alone."""
@@ -68,7 +79,7 @@ class Leaves:
 
 
 def natural(x: Data) -> Rows:
-    """A frame if the columns have names; or else a tensor of bools, int64 or float64; or else, for words, pandas."""
+    """A frame if the columns have names; or else a tensor of bools, int64 or float64; or else, as for words, pandas."""
     rows = plain(x)
     is_records = isinstance(rows, list | tuple) and any(isinstance(row, Mapping) for row in rows[:1])
     if isinstance(rows, pd.DataFrame):
@@ -77,6 +88,8 @@ def natural(x: Data) -> Rows:
         return as_frame(rows)
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf" and rows.ndim:
         return _as_tensor(rows)
+    if isinstance(rows, list | tuple | pd.Series) and _are_collections(rows):
+        return pd.Series(list(rows), dtype=object)
     frame = as_frame(list(rows) if isinstance(rows, range) else rows).reset_index(drop=True)
     is_flat = frame.shape[1] <= 1 and not any(np.ndim(row) for row in list(rows[:1]))
     if all(pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes):
@@ -84,6 +97,14 @@ def natural(x: Data) -> Rows:
         array = np.array(frame.to_numpy().tolist()) if is_plain else frame.to_numpy(float, na_value=np.nan)
         return _as_tensor(array.reshape(-1) if is_flat else array)
     return frame.iloc[:, 0] if is_flat else frame
+
+
+def _are_collections(rows: Sequence[object] | pd.Series) -> bool:
+    """Whether each row is one thing that has parts, and is not to be spread over columns: a set, or a Series's cell."""
+    return any(
+        isinstance(row, Set) or (isinstance(rows, pd.Series) and isinstance(row, list | tuple))
+        for row in itertools.islice(rows, 1)
+    )
 
 
 def _as_tensor(array: np.ndarray) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .syntax import Syntax
-from .values import Kind, Values, agree, is_surely_finite, run
+from .values import FLIPS_BITS, Kind, Values, agree, flips_bits, is_surely_finite, run
 
 EXAMPLES = 24
 """Values of each symbol on which the rules are tried."""
@@ -29,15 +29,18 @@ class Meanings:
         self.kinds: dict[int, Kind] = {}
         self.examples: dict[int, Tensor] = {}
         self.given: dict[int, Kind] = {}
+        self.flipping: list[int] = []
         self._settle(set())
         if truths := self._truths_written_as_numbers():
             self._settle(truths)
             if any(self.kinds[symbol] != Kind.BOOLEAN for symbol in truths):
                 self._settle(set())
+        if self.flipping:
+            raise syntax.rules[self.flipping[0]].error(FLIPS_BITS)
 
     def _settle(self, truths: set[int]) -> None:
         """Try every rule until no symbol's kind changes. The leaves of the symbols in `truths` count as Boolean."""
-        self.kinds, self.examples = {}, {}
+        self.kinds, self.examples, self.flipping = {}, {}, []
         for number, (kind, held) in self.leaves.items():
             symbol = self.syntax.productions[number].symbol
             self._note(number, Values(Kind.BOOLEAN if symbol in truths else kind, held))
@@ -46,7 +49,10 @@ class Meanings:
             before = dict(self.kinds)
             for number, (_, children, _) in enumerate(self.syntax.productions):
                 if children and all(child in self.kinds for child in children):
-                    self._note(number, self._run(number, self._trial(children)))
+                    values = self._run(number, self._trial(children))
+                    if flips_bits(self.syntax.rules[number], self._typed(number, self._trial(children)), values):
+                        self.flipping.append(number)
+                    self._note(number, values)
 
     def _note(self, number: int, values: Values) -> None:
         symbol = self.syntax.productions[number].symbol
@@ -74,11 +80,14 @@ class Meanings:
         random = np.random.default_rng(0)
         return [pool[random.integers(max(len(pool), 1), size=length)] for pool in pools]
 
+    def _typed(self, number: int, children: Sequence[Tensor]) -> list[Tensor]:
+        symbols = self.syntax.productions[number].children
+        return [held.to(self.kinds[symbol].dtype) for held, symbol in zip(children, symbols)]
+
     def _run(self, number: int, children: Sequence[Tensor]) -> Values:
-        kinds = [self.kinds[child] for child in self.syntax.productions[number].children]
-        dtypes = ", ".join(str(kind.dtype).removeprefix("torch.") for kind in kinds)
+        arguments = self._typed(number, children)
+        dtypes = ", ".join(str(each.dtype).removeprefix("torch.") for each in arguments)
         advice = f"Its function gets one tensor for each child ({dtypes}), with many rows in each"
-        arguments = [held.to(kind.dtype) for held, kind in zip(children, kinds)]
         return run(self.syntax.rules[number], arguments, advice)
 
     def check_row_by_row(self) -> None:

@@ -47,7 +47,7 @@ class ProgramSet(Hypotheses):
         self.syntax = syntax
         numbers = [number for number, rule in enumerate(syntax.rules) if not rule.children]
         self.column_of_leaf = {number: column for column, number in enumerate(numbers)}
-        self.leaves = Leaves([syntax.rules[number] for number in numbers], x)
+        self.leaves = Leaves([syntax.rules[number] for number in numbers], x, None if domain is None else domain.inputs)
         self.domain = domain
         training = self.leaves.training
         self.domain_rows = training[:0] if domain is None else self.leaves.encode(domain.like(x))

@@ -15,6 +15,7 @@ from epicurus.models.data.frames import listing
 from epicurus.models.derivations import Derivations, Production
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double, log
+from epicurus.models.walks.closures import refuse_late_binding
 
 from .rules import Rule
 
@@ -181,3 +182,5 @@ def _check_form(rules: Mapping[str, Sequence[Rule]]) -> None:
             if (rule.text, rule.children) in seen:
                 raise rule.error(f"is written twice for {symbol!r}: give each rule its own text")
             seen.add((rule.text, rule.children))
+        for children in dict.fromkeys(rule.children for rule in own):
+            refuse_late_binding("rules", ((rule.text, rule.function) for rule in own if rule.children == children))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from enum import IntEnum
 from functools import partial
+from types import BuiltinFunctionType
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.scales import LARGEST_EXACT_INTEGER
+from epicurus.models.errors import EpicurusError
 
 from .arithmetic import CheckedArithmetic
 from .rules import Rule
@@ -22,6 +24,13 @@ Rows: TypeAlias = pd.DataFrame | pd.Series | Tensor
 
 MISTAKES = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What a slip in a user's function raises."""
+OF_ONE_ROW = ("is ambiguous", "only one element", "cannot be converted to Scalar", "not 'Series'")
+"""What torch and pandas say when a function is written for a single value."""
+FOR_MANY_ROWS = (
+    ". So write a & b, a | b and ~a for and, or and not; torch.where(test, a, b) for if; and torch.maximum or "
+    "torch.sin for max or math.sin"
+)
+FLIPS_BITS = "applies ~ to the whole numbers 0 and 1, which gives -1 and -2: write a == 0 for ~a, or use bools"
 SAME_VALUE = 1e-6
 
 
@@ -57,14 +66,18 @@ def run(rule: Rule, arguments: Sequence[Rows], advice: str) -> Values:
     if isinstance(function, np.ufunc) and isinstance(arguments[0], Tensor):
         function = partial(_on_arrays, function)
     length = len(arguments[0])
-    has_only_floats = bool(rule.children) and all(each.dtype == torch.float64 for each in arguments)
+    # One of torch's own operations on floats needs no watching. A user's function may make bools and whole numbers.
+    is_one_operation = bool(rule.children) and isinstance(function, BuiltinFunctionType)
+    is_safe = is_one_operation and all(each.dtype == torch.float64 for each in arguments)
     arithmetic = CheckedArithmetic()
     try:
-        with np.errstate(all="ignore"), nullcontext() if has_only_floats else arithmetic:
+        # Gradients are on only to find out whether the value asks for one.
+        with np.errstate(all="ignore"), torch.enable_grad(), nullcontext() if is_safe else arithmetic:
             given = function(*arguments)
     except MISTAKES as error:
-        raise rule.error(f"fails with {error!r}. {advice}") from error
-    values = _as_tensor(given, rule, length)
+        is_for_one_row = any(words in str(error) for words in OF_ONE_ROW)
+        raise rule.error(f"fails with {error!r}. {advice}{FOR_MANY_ROWS if is_for_one_row else ''}") from error
+    values = _as_tensor(given, rule, length, advice)
     held = _stored(values)
     undefined = [
         each.reshape(length, -1).any(1) if each.shape[:1] == (length,) else each.any() for each in arithmetic.undefined
@@ -98,6 +111,29 @@ def _in_floats(rows: Rows) -> Rows:
     return rows.astype(dict.fromkeys(rows.select_dtypes("integer"), float)) if isinstance(rows, pd.DataFrame) else rows
 
 
+def flips_bits(rule: Rule, arguments: Sequence[Rows], values: Values) -> bool:
+    """Whether a rule that gave these values applies ~ to zeros and ones, which makes them -1 and -2.
+
+    It does if, with bools in their place, it gives a bool that is the last bit of each value.
+    """
+    if values.kind != Kind.INTEGER or not (values.held < 0).any() or not callable(rule.function):
+        return False
+    try:
+        truths = run(rule, list(map(_in_bools, arguments)), "")
+    except EpicurusError:
+        return False
+    return truths.kind == Kind.BOOLEAN and agree(truths.held, values.held % 2)
+
+
+def _in_bools(rows: Rows) -> Rows:
+    """A copy, in which each column of whole numbers that are all 0 or 1 is of bools."""
+    if isinstance(rows, Tensor):
+        return rows.bool() if kind_of(rows) == Kind.INTEGER and ((rows == 0) | (rows == 1)).all() else rows.clone()
+    if isinstance(rows, pd.Series):
+        return rows.copy()
+    return rows.astype({name: bool for name in rows.select_dtypes("integer") if rows[name].isin((0, 1)).all()})
+
+
 def constant(rule: Rule, length: int) -> Values:
     """The value of a rule that has one in place of a function."""
     value = rule.function
@@ -114,10 +150,14 @@ def agree(some: Tensor, others: Tensor) -> bool:
     return torch.allclose(some, others, rtol=SAME_VALUE, atol=SAME_VALUE**2 * largest, equal_nan=True)
 
 
-def _as_tensor(given: object, rule: Rule, length: int) -> Tensor:
+def _as_tensor(given: object, rule: Rule, length: int, advice: str) -> Tensor:
     """What a rule's function gave, as a tensor of bools or numbers with one entry for each of `length` rows."""
     if isinstance(given, Tensor):
-        values = given.detach()
+        if given.requires_grad:
+            raise rule.error(
+                "gives values that ask for a gradient, which only a weight can have: detach the tensor that it reads"
+            )
+        values = given
     else:
         array = given.to_numpy() if isinstance(given, pd.Series) else np.asarray(given, dtype=_dtype_for(given))
         if array.dtype.kind == "O" and array.ndim == 1:
@@ -133,7 +173,8 @@ def _as_tensor(given: object, rule: Rule, length: int) -> Tensor:
         raise rule.error("must give bools or real numbers, not complex ones")
     if values.shape != (length,):
         raise rule.error(
-            f"must give one value for each row, here the shape {(length,)}, but gave the shape {tuple(values.shape)}"
+            f"must give one value for each row, here the shape {(length,)}, but gave the shape {tuple(values.shape)}. "
+            f"{advice}"
         )
     return values
 

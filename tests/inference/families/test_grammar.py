@@ -220,6 +220,13 @@ def test_a_class_that_nothing_predicts_is_refused():
         (lambda n: np.floor_divide(7, n.numpy()), [2, 0], [3, None]),
         (lambda n: 1 / n, [3, 0], [1 / 3, None]),
         (lambda n: torch.where(n > 0, 0.1, 0.2), [3, 0], [0.1, 0.2]),
+        (lambda n: torch.where(n > 0, 0.1, 0.2), [0.5, -0.5], [0.1, 0.2]),
+        (lambda n: 7 // n.long(), [2.5, 0.5], [3, None]),
+        (lambda n: (n > 0) + (n > 1), [2, 1, 0], [2, 1, 0]),
+        (lambda n: (n > 0) - (n < 0), [0.5, -0.5], [1, -1]),
+        (lambda n: 1 - (n > 0), [1, 0], [0, 1]),
+        (operator.invert, [5, 0, 1], [-6, -1, -2]),
+        (operator.neg, [1, 0], [-1, 0]),
         (torch.log, [1.0, 0.0, -1.0], [0, None, None]),
         (np.exp, [0.0, 1000.0], [1, None]),
         (torch.exp, [0.0, 1000.0], [1, None]),
@@ -361,6 +368,8 @@ def test_programs_are_named_back_as_they_print():
         ([[0, 1], [0, 2], [0, 4]], lambda x: x[:, 1].abs()),
         (pd.Series([1, 2, 4]), torch.abs),
         (["a", "bb", "cccc"], lambda x: x.str.len()),
+        ([{1}, {1, 2}, {1, 2, 3, 4}], lambda x: x.map(len)),
+        (pd.Series([[0], [0, 0], [0, 0, 0, 0]]), lambda x: x.map(len)),
     ],
 )
 def test_a_leaf_gets_the_rows_in_their_natural_form(x, read):
@@ -398,12 +407,70 @@ def test_columns_of_zeros_and_ones_serve_as_bools():
         (lambda: Rule("f", lambda x: ["a"] * len(x)), "'f' must give bools or numbers"),
         (lambda: Rule("f", "a"), "'f' needs a function of the rows"),
         (lambda: Rule("f", 1, weight=-1), "the weight of the rule 'f' must be at least 0"),
+        (lambda: Rule("f({})", lambda n: 1 if n else 0, "N"), r"torch.where\(test, a, b\) for if"),
+        (lambda: Rule("f({})", torch.tensor(2.0, requires_grad=True).mul, "N"), "values that ask for a gradient"),
+        (lambda: Rule("f", torch.tensor(2.0, requires_grad=True).mul), "'f' gives values that ask for a gradient"),
         (lambda: Rule("x", 1), "'x' is written twice"),
     ],
 )
 def test_an_error_names_the_rule(make, complaint):
     with pytest.raises(ep.EpicurusError, match=complaint):
         ep.infer(ep.Model(ep.Grammar({"N": [X, make()]}, 3)), [1, 2, 4], [0.5, 1.0, 2.0])
+
+
+BITS = pd.DataFrame(itertools.product([0, 1], repeat=2), columns=["a", "b"])
+COLUMNS = [Rule(name, operator.itemgetter(name)) for name in BITS]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        Rule("not a", lambda x: ~x.a),
+        Rule("not {}", operator.invert, "B"),
+        Rule("{} -> {}", lambda a, b: ~a | b, "B", "B"),
+    ],
+)
+def test_not_of_a_whole_number_is_refused(rule):
+    with pytest.raises(ep.EpicurusError, match="applies ~ to the whole numbers 0 and 1"):
+        ep.infer(ep.Model(ep.Grammar({"S": [rule], "B": COLUMNS}, 3)), BITS, [1, 1, 0, 0])
+
+
+def test_zeros_and_ones_that_are_added_stay_numbers():
+    rules = [*COLUMNS, PLUS, Rule("({} > {})", torch.gt, "N", "N")]
+    posterior = ep.infer(ep.Model(ep.Grammar({"N": rules}, 3), None, like.Normal(0.01)), BITS, [0, 1, 1, 2])
+    assert posterior.predict(BITS).mean.tolist() == approx([0, 1, 1, 2])
+
+
+def test_functions_that_share_a_loops_variable_are_refused():
+    multiples = {f"m{k}": lambda x: x % k == 0 for k in (2, 3)}  # noqa: B023
+    with pytest.raises(ep.EpicurusError, match=r"rules 'm2' and 'm3' compute the same thing.* k=k"):
+        ep.Grammar({"B": [Rule(*each) for each in multiples.items()]})
+    with pytest.raises(ep.EpicurusError, match="hypotheses 'm2' and 'm3' compute the same thing"):
+        ep.Explicit(multiples)
+    synonyms = ep.Explicit(dict.fromkeys(["m3", "thirds"], multiples["m3"]))
+    assert ep.infer(ep.Model(synonyms), [3], [True]).ties() == 2
+
+
+def test_a_row_that_no_program_has_a_value_on_is_named():
+    with pytest.raises(ep.EpicurusError, match="whether row 2 has a missing value"):
+        ep.infer(ep.Model(ep.Grammar({"N": [X, PLUS]}, 3)), [1, None, 2], [0.5, 1.0, 2.0])
+
+
+def test_a_table_as_the_domain_of_no_examples_and_of_those_with_other_columns():
+    rules = [Rule(name, lambda x, name=name: x[name] == 1) for name in BITS]
+    model = ep.Model(ep.Grammar({"B": rules}, 1, BITS), None, like.SizePrinciple())
+    assert ep.infer(model, []).predict(BITS).probs[:, 1].tolist() == approx([0, 0.5, 0.5, 1])
+    for examples, _, h in ep.generate(model, [], count=4, rows=3, return_hypothesis=True):
+        assert examples[str(h)].tolist() == [1, 1, 1]
+    timed = ep.infer(model, BITS[2:].assign(seconds=[0.3, 0.4]))
+    assert timed.log_evidence.item() == approx(math.log(1 / 2 * 1 / 4))
+    assert timed.predict(BITS).probs[:, 1].tolist() == approx([0, 0, 1, 1])
+
+
+def test_a_likelihood_that_cannot_take_every_value_is_told_so():
+    model = ep.Model(ep.Grammar({"N": [X, ONE, MINUS]}, 3), None, like.Custom(torch.distributions.Poisson))
+    with pytest.raises(ep.EpicurusError, match="bring them into range"):
+        ep.infer(model, [1, 2, 3], [0, 1, 3])
 
 
 def test_a_symbol_that_derives_nothing_is_refused():
