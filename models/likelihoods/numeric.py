@@ -56,6 +56,14 @@ class BindsNormal(Protocol):
         """`Normal` with these settings, on this H."""
 
 
+@runtime_checkable
+class ChoosesUnits(Protocol):
+    """An H whose groups can set a wild label apart, so that it should not set the units of all the others."""
+
+    def standard_units(self, y: Data | None) -> Numbers:
+        """The location and the scale, where `Normal` leaves them open."""
+
+
 def midpoints(count: int) -> Tensor:
     """The middles of so many equal parts of the range from 0 to 1."""
     return (torch.arange(count, dtype=torch.float64) + 0.5) / count
@@ -204,7 +212,7 @@ class Normal(OnLevels[Numbers]):
         and other spaces integrate the variance out. It cannot be given for hypotheses that group the rows.
     location, scale : float, optional
         The standard units, z = (y - location) / scale, in which the priors below are stated. By default, the mean and
-        the standard deviation of y.
+        the standard deviation of y; for trees and segments, without any wild labels.
     strength : float or Tensor
         The prior puts a group's mean at `location`, with the weight of this many rows.
     shape, rate : float or Tensor
@@ -237,7 +245,11 @@ class Normal(OnLevels[Numbers]):
             vars(self)["takes"] = tuple(kind for kind in self.takes if kind != "group")
 
     def labels(self, y: Data | None, hypotheses: Hypotheses, positive: Hashable) -> Numbers:
-        return read_numbers(y, self.location, self.scale)
+        if not isinstance(hypotheses, ChoosesUnits):
+            return read_numbers(y, self.location, self.scale)
+        usual = hypotheses.standard_units(y)
+        location = usual.location if self.location is None else float(self.location)
+        return replace(usual, location=location, scale=usual.scale if self.scale is None else float(self.scale))
 
     def levels(self, labels: Numbers, y: Tensor | None, count: int) -> Tensor:
         if self.scale is not None or y is None or len(y.unique()) < 2:

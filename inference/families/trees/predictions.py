@@ -17,6 +17,7 @@ from . import costs
 from .backward import reached_cells
 from .kernels.averages import LeafPrior, Payoff, Request, sum_payoffs
 from .kernels.routes import Arrivals, Shares, new_shares
+from .kernels.wild import sum_wild_payoffs
 from .routing import Visit, routed_visits
 from .sums import Sums, Workspace
 
@@ -76,10 +77,12 @@ class RowQueries:
         effort = costs.visit_effort(len(queries), visit.depth, densities)
         return recurrence.in_chunks(visit.depth, len(visit.cells), work, "Averaging leaves", effort)
 
-    def _average(self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], prior: LeafPrior, least: float) -> Tensor:
+    def _average(
+        self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], prior: LeafPrior, least: float, wild: bool = False
+    ) -> Tensor:
         """The posterior mean of each payoff, with its class, at each row: wanted × rows."""
         payoffs, classes = np.array(wanted, np.int64).reshape(-1, 2).T.copy()
-        request = Request(payoffs, classes, prior, least)
+        request = Request(payoffs, classes, prior, least, wild)
         rows, row_of = distinct_rows(x.numpy())
         averages = np.zeros((len(wanted), len(rows)))
         cost = self._cost(self._heavy_cells(least), len(rows), densities=False)
@@ -89,9 +92,10 @@ class RowQueries:
 
     def _average_batch(self, outcomes: np.ndarray, request: Request) -> np.ndarray:
         queries = by_row(outcomes)
+        kernel = sum_wild_payoffs if request.wild else sum_payoffs
 
         def on_chunk(bits: np.ndarray, arrivals: Arrivals, room: Workspace, shares: Shares) -> np.ndarray:
-            return sum_payoffs(bits, arrivals, *room, shares, queries, request)
+            return kernel(bits, arrivals, *room, shares, queries, request)
 
         total = np.zeros((len(request.payoffs), len(queries)))
         for visit in routed_visits(self.sums, outcomes, request.least):

@@ -29,6 +29,9 @@ from .routing import Visit, in_logs, routed_visits, separate_visits, training_vi
 from .sums import Workspace
 from .training import summed_statistics
 
+WILD_LABEL = 1e3
+"""In standard units. The square of a larger label would round away over six digits of an ordinary variance."""
+
 
 @dataclass(frozen=True)
 class NumberQueries(RowQueries):
@@ -49,9 +52,9 @@ class NumberQueries(RowQueries):
 
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         # A light leaf counts for more if it can predict a large label.
-        largest = np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0)
+        largest = float(np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0))
         least = min(self._least(TREE_MOMENT / largest / largest) / self.weight, TREE_MOMENT)
-        return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least)
+        return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least, largest > WILD_LABEL)
 
     def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The moments of the prediction, which is a mixture of the leaves'.

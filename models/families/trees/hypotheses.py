@@ -19,12 +19,15 @@ from torch.nn.functional import pad
 
 from epicurus.models.data.attributes import Attributes
 from epicurus.models.data.frames import Data
+from epicurus.models.data.labels import Numbers
 from epicurus.models.data.questions import UNKNOWN, Tests
 from epicurus.models.drawing import Arrow, Box, Drawing
 from epicurus.models.errors import EpicurusError, OverBudget
 from epicurus.models.hypotheses import Code, Hypotheses, Summary
 from epicurus.models.likelihoods.spread import Spread
 from epicurus.models.runtime import once
+
+from .leaves import tame_units
 
 MOST_LISTED = 1 << 24
 """Numbers in the list of all trees, which only enumeration needs."""
@@ -66,6 +69,10 @@ class TreeSet(Hypotheses):
     def with_depth(self, depth: int) -> TreeSet:
         """The trees on the same table, up to another depth."""
         return TreeSet(self.attributes, self.x, depth)
+
+    def standard_units(self, y: Data | None) -> Numbers:
+        """Those of Normal leaves."""
+        return tame_units(y)
 
     def encode(self, x: Data) -> Tensor:
         return self.attributes.encode(x)

@@ -1,10 +1,12 @@
-"""The likelihood of a tree's leaves, where the user names none."""
+"""The likelihood of a tree's leaves, where the user names none, and the units of Normal leaves."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from epicurus.models.data.attributes import is_continuous
 from epicurus.models.data.frames import Data, as_series
-from epicurus.models.data.labels import read_numbers
+from epicurus.models.data.labels import Numbers, read_numbers
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.gamma import Gamma, are_amounts
@@ -26,26 +28,23 @@ def leaves_for(x: Data, y: Data | None) -> Likelihood:
 
 
 def _numeric_leaves_for(x: Data, y: Data | None) -> Likelihood:
-    if y is None:
-        return Normal()
-    return OneOf([_normal_for(y), Gamma()]) if are_amounts(y) else _normal_for(y)
+    return OneOf([Normal(), Gamma()]) if y is not None and are_amounts(y) else Normal()
 
 
 NUMERIC_LEAVES = Automatic(("group",), _numeric_leaves_for)
 """The default likelihood for labels that are to be read as numbers, however few their values."""
 
 
-def _normal_for(y: Data) -> Normal:
-    """Normal leaves in units that no wild label sets. It would make the prior's noise so wide as to hide any effect."""
+def tame_units(y: Data | None) -> Numbers:
+    """Standard units that no wild label sets. It would make the prior's noise so wide as to hide any effect."""
     of_all = read_numbers(y)
-    values = of_all.encode(y).numpy()
-    if not len(values):
-        return Normal()
+    if y is None or not len(values := of_all.encode(y).numpy()):
+        return of_all
     standard = values / of_all.scale
     low = np.quantile(standard, TAIL, method="higher")
     high = np.quantile(standard, 1 - TAIL, method="lower")
     reach = WILD_SPANS * (high - low)
     of_tame = read_numbers(values[(standard >= low - reach) & (standard <= high + reach)])
     if low == high or INFLATION * of_tame.scale >= of_all.scale:
-        return Normal()
-    return Normal(location=of_tame.location, scale=max(of_tame.scale, of_all.scale / MOST_INFLATION))
+        return of_all
+    return replace(of_all, location=of_tame.location, scale=max(of_tame.scale, of_all.scale / MOST_INFLATION))

@@ -340,13 +340,13 @@ def test_a_column_gets_no_importance_for_setting_an_outlier_apart():
     assert posterior.importance().max() < 0.01
 
 
+@pytest.mark.parametrize("likelihood", [None, like.Normal(strength=0.2)])
 @pytest.mark.parametrize("wild", [999, -1e9, 1e50])
-def test_a_wild_label_hides_no_column_that_matters(wild):
+def test_a_wild_label_hides_no_column_that_matters(wild, likelihood):
     x, random = patients(300, 3)
     y = x["dose"] + 2 * x["smokes"] + random.normal(size=300)
-    model = ep.Model(ep.Trees(4, 3))
+    model = ep.Model(ep.Trees(4, 3), None, likelihood)
     x = x[["dose", "smokes", "continuous"]]
-    assert ep.infer(model, x, y).model.likelihood == like.Normal()
     importance = ep.infer(model, x, y.mask(y.index == 0, wild)).importance()
     assert importance["continuous"] < 0.01
     assert importance[["dose", "smokes"]].min() > 0.1

@@ -274,3 +274,17 @@ def test_awkward_labels_keep_their_digits(case):
         posterior = ep.infer(ep.Model(ep.Trees(2), priors.Uniform(), likelihood), X, y, engine=engine)
         ours = [posterior.log_evidence.item(), posterior.entropy(), *posterior.loo()[left_out].tolist()]
         assert ours == approx(expected, rel=1e-13, abs=margin)
+
+
+@pytest.mark.parametrize("likelihood", [like.Normal(), like.Gamma()])
+@pytest.mark.parametrize(("depth", "wild"), [(1, SENTINEL), (2, 1e5), (2, 1e12), (3, SENTINEL)])
+def test_a_wild_leaf_leaves_no_rounding_in_the_moments_of_other_rows(likelihood, depth, wild):
+    random = np.random.default_rng(depth)
+    x = random.integers(0, 2, (90, 3))
+    if depth < 3:  # Seven tests that split alike have shares of a seventh, which do not add up to 1.
+        x = np.column_stack([x, *[x[:, 0]] * 6])
+    y = with_first(random.normal(10 + 5 * x[:, 1]), wild)
+    new = np.vstack([x[:12], np.where(random.random(x[:12].shape) < 0.3, np.nan, x[:12])])
+    model = ep.Model(ep.Trees(depth), None, likelihood)
+    fast, slow = (ep.infer(model, x, y, engine=engine).predict(new) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose([fast.mean, fast.stddev], [slow.mean, slow.stddev], rtol=1e-8)

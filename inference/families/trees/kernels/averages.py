@@ -17,7 +17,7 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel, step
 
-from .batches import QUARTERS, Moments, fill_moments, quarter_moments, quarters_at
+from .batches import Moments, fill_moments, new_moments, quarter_moments, quarters_at
 from .layout import BATCH, WHOLE, Scratch, Statistics, Training, padded, quarters
 from .leaves import Chances, fill_chances, quarter_chances
 from .routes import Arrivals, Shares, find_shares, find_unknown, passing_within, shift_within
@@ -54,10 +54,11 @@ class Request(NamedTuple):
     classes: np.ndarray  # By average: 0 for numeric labels.
     prior: LeafPrior
     least: float  # Terms that add less than this to every row are skipped.
+    wild: bool = False  # Whether the leaves' payoffs differ so much that only `sum_wild_payoffs` keeps their digits.
 
 
 @inline
-def _payoff(payoff: int, prior: LeafPrior, rows: float, total: float, variance: float) -> float:
+def leaf_payoff(payoff: int, prior: LeafPrior, rows: float, total: float, variance: float) -> float:
     """A leaf's payoff. `total` is its count of the class, or for numbers the mean that it predicts."""
     if payoff == Payoff.INVERSE_WITHOUT_ROW:
         return (rows - 1 + prior.all_classes) / (total - 1 + prior.per_class) if total > 0 else 0.0
@@ -86,7 +87,8 @@ def _find_coefficients(
     constant = 0.0
     for side in range(WHOLE, 2 * groups):
         total = moments.of_sides[0, side - WHOLE] if payoff >= Payoff.MEAN else sides.counts[k, side]
-        value = chances.leaf[side] * _payoff(payoff, prior, sides.rows[side], total, moments.of_sides[1, side - WHOLE])
+        variance = moments.of_sides[1, side - WHOLE]
+        value = chances.leaf[side] * leaf_payoff(payoff, prior, sides.rows[side], total, variance)
         if side == WHOLE:
             constant += value
         elif side < groups:  # value · s
@@ -143,10 +145,10 @@ def _add_quarters(
             else:
                 total = quarters(float(pairs.counts[k, a, b]), class_in_a, float(sides.counts[k, b]), all_of_class)
                 variance = total  # Not used.
-            both = chance.both * _payoff(payoff, prior, rows.both, total.both, variance.both)
-            only_a = chance.only_a * _payoff(payoff, prior, rows.only_a, total.only_a, variance.only_a)
-            only_b = chance.only_b * _payoff(payoff, prior, rows.only_b, total.only_b, variance.only_b)
-            neither = chance.neither * _payoff(payoff, prior, rows.neither, total.neither, variance.neither)
+            both = chance.both * leaf_payoff(payoff, prior, rows.both, total.both, variance.both)
+            only_a = chance.only_a * leaf_payoff(payoff, prior, rows.only_a, total.only_a, variance.only_a)
+            only_b = chance.only_b * leaf_payoff(payoff, prior, rows.only_b, total.only_b, variance.only_b)
+            neither = chance.neither * leaf_payoff(payoff, prior, rows.neither, total.neither, variance.neither)
             constant += neither
             slope += only_a - neither
             linear[b] += only_b - neither
@@ -211,8 +213,8 @@ def _unknown_gain(
         other_total = sides.counts[k, side] - total
         variance = other_variance = 0.0
     rows = passing_within(sides.rows, pairs.rows, groups, side, b)
-    passing = _payoff(payoff, prior, rows, total, variance)
-    failing = _payoff(payoff, prior, sides.rows[side] - rows, other_total, other_variance)
+    passing = leaf_payoff(payoff, prior, rows, total, variance)
+    failing = leaf_payoff(payoff, prior, sides.rows[side] - rows, other_total, other_variance)
     return shift_within(sides, pairs, groups, side, b) * (passing - failing)
 
 
@@ -269,9 +271,7 @@ def sum_payoffs(
     values = np.zeros(BATCH)
     sides = scratch.sides
     pairs = scratch.pairs
-    numeric_groups = paired if training.numeric else 0
-    of_quarters = np.empty((2, numeric_groups, np.int64(QUARTERS) * numeric_groups))
-    moments = Moments(np.zeros((2, len(sides.rows))), of_quarters)
+    moments = new_moments(len(sides.rows), paired if training.numeric else 0)
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]

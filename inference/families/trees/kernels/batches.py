@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, step
+from epicurus.inference.algorithms.machine import inline, kernel, step
 
 from .layout import WHOLE, Batch, NumberLeaves, Quarters, Statistics, quarters
 from .numbers import predict_leaves
@@ -70,6 +70,12 @@ class Moments(NamedTuple):
 
     of_sides: np.ndarray  # By side, less WHOLE.
     of_quarters: np.ndarray  # By group, and then as `put_quarters` lays the batch.
+
+
+@kernel
+def new_moments(sides: int, groups: int) -> Moments:
+    """Room for so many sides, and for the quarters of so many groups."""
+    return Moments(np.zeros((2, sides)), np.empty((2, groups, np.int64(QUARTERS) * groups)))
 
 
 @step

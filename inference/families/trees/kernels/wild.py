@@ -1,0 +1,124 @@
+"""The moments of a prediction where some labels are wild, as a sum over the leaves in which nothing is subtracted.
+
+The quadratic of `averages` gives every row the payoff of some leaves, and takes it away again from the rows that are
+not in them. That is several times as quick, but the rounding of a wild leaf's variance would swamp the others'.
+"""
+
+import numpy as np
+
+from epicurus.inference.algorithms.machine import inline, kernel, step
+
+from .averages import Request, leaf_payoff
+from .batches import Moments, fill_moments, new_moments, quarter_moments
+from .layout import BATCH, WHOLE, Scratch, Training
+from .leaves import Chances, fill_chances
+from .routes import Arrivals, Shares, find_shares, find_unknown, shift_within
+from .scoring import open_cell
+
+ROUNDING = 1e-11
+"""A share that is this near to 0 or 1 is just that: it is a sum of equal parts, one for each of a group's tests."""
+
+
+@step
+def _round_shares(groups: int, rows: int, by_group: np.ndarray) -> None:
+    for group in range(groups):
+        for i in range(rows):
+            share = by_group[group, i]
+            by_group[group, i] = 0.0 if share < ROUNDING else 1.0 if share > 1 - ROUNDING else share
+
+
+@inline
+def _in_side(groups: int, side: int, shares: Shares, i: int) -> float:
+    """The probability that a row of the batch is in a side."""
+    if side == WHOLE:
+        return 1.0
+    return shares.by_group[side, i] if side < groups else 1 - shares.by_group[side - groups, i]
+
+
+@step
+def _add_sides(
+    groups: int, request: Request, chances: Chances, moments: Moments, shares: Shares, rows: int, out: np.ndarray
+) -> None:
+    """Add the leaves that are the whole cell or one of its sides to `out`, which is averages × rows."""
+    for side in range(WHOLE, 2 * groups):
+        mean = moments.of_sides[0, side - WHOLE]
+        variance = moments.of_sides[1, side - WHOLE]
+        for j in range(len(request.payoffs)):
+            value = chances.leaf[side] * leaf_payoff(request.payoffs[j], request.prior, 0.0, mean, variance)
+            for i in range(rows):
+                out[j, i] += value * _in_side(groups, side, shares, i)
+
+
+@step
+def _add_quarters(
+    groups: int,
+    request: Request,
+    least: float,
+    splits: np.ndarray,
+    scratch: Scratch,
+    moments: Moments,
+    shares: Shares,
+    unsure: bool,
+    rows: int,
+    out: np.ndarray,
+) -> None:
+    """Add the two leaves that each group b makes of each side, unless they give every row less than `least`."""
+    for b in range(groups):
+        for side in range(2 * groups):
+            chance = splits[b, side]
+            if chance <= 0:
+                continue
+            mean, variance = quarter_moments(moments, groups, side, b)
+            other_mean, other_variance = quarter_moments(moments, groups, side, groups + b)
+            in_doubt = unsure and shares.in_doubt[b]
+            shift = shift_within(scratch.sides, scratch.pairs, groups, side, b) if in_doubt else 0.0
+            for j in range(len(request.payoffs)):
+                passing = chance * leaf_payoff(request.payoffs[j], request.prior, 0.0, mean, variance)
+                failing = chance * leaf_payoff(request.payoffs[j], request.prior, 0.0, other_mean, other_variance)
+                if max(abs(passing), abs(failing)) <= least:
+                    continue
+                for i in range(rows):
+                    passes = shares.by_group[b, i] + shift * shares.unknown[b, i]
+                    out[j, i] += _in_side(groups, side, shares, i) * (passes * passing + (1 - passes) * failing)
+
+
+@kernel
+def sum_wild_payoffs(
+    cells: np.ndarray,
+    arrivals: Arrivals,
+    training: Training,
+    levels: int,
+    prior: np.ndarray,
+    scratch: Scratch,
+    chances: Chances,
+    shares: Shares,
+    queries: np.ndarray,
+    request: Request,
+) -> np.ndarray:
+    """What `sum_payoffs` gives, for numeric labels."""
+    sums = np.zeros((len(request.payoffs), len(queries)))
+    moments = new_moments(len(scratch.sides.rows), len(chances.splits))
+    for cell in range(len(cells)):
+        rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
+        masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
+        if not len(rows):
+            continue
+        least = request.least / masses.max()
+        groups = open_cell(cells[cell], training, levels, scratch)
+        fill_chances(groups, levels, prior, training.logs, scratch, chances)
+        fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+        for start in range(0, len(rows), BATCH):
+            batch = rows[start : start + BATCH]
+            find_shares(queries, batch, groups, scratch.groups, shares)
+            unsure = find_unknown(queries, batch, groups, scratch.groups, scratch.sides, scratch.pairs, shares)
+            _round_shares(groups, len(batch), shares.by_group)
+            values = np.zeros((len(sums), len(batch)))
+            _add_sides(groups, request, chances, moments, shares, len(batch), values)
+            if levels > 1:
+                _add_quarters(
+                    groups, request, least, chances.splits, scratch, moments, shares, unsure, len(batch), values
+                )
+            for j in range(len(sums)):
+                for i in range(len(batch)):
+                    sums[j, batch[i]] += masses[start + i] * values[j, i]
+    return sums
