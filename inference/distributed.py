@@ -176,9 +176,12 @@ class Distributed(Engine[Inputs]):
             terms = log_shares + self._each(lambda part: part.numbers(inputs).log_prob(y))
             return torch.where(log_shares.isneginf(), log_shares, terms).logsumexp(0)
 
-        return Prediction(
-            len(inputs), moments, log_prob, partial(self.draw_labels, inputs), event=self.problem.labels.event
-        )
+        def cdf(values: Tensor) -> Tensor:
+            terms = log_shares.exp()[:, None] * self._each(lambda part: part.numbers(inputs).cdf(values))
+            return torch.where(log_shares.isneginf()[:, None], 0.0, terms).sum(0)
+
+        sample = partial(self.draw_labels, inputs)
+        return Prediction(len(inputs), moments, log_prob, sample, cdf, event=self.problem.labels.event)
 
     def _log_shares_by_row(self, inputs: Inputs) -> Tensor:
         """Ranges × rows: the log probability of each range, given that h has a value on the row."""

@@ -17,6 +17,7 @@ from torch.distributions import Categorical, Distribution
 from epicurus.inference.families.subsets import SubsetPosterior
 from epicurus.models.data.attributes import kind_of, read_attribute
 from epicurus.models.data.frames import Data, as_frame, labelled_like, plain
+from epicurus.models.distributions import Prediction
 from epicurus.models.families.curves.levels import Monotone
 from epicurus.models.families.subsets.regression import GPrior
 from epicurus.models.families.subsets.space import Subsets
@@ -194,6 +195,35 @@ class _Regressor(RegressorMixin, _Estimator):
         if return_std:
             return prediction.mean.numpy(), prediction.stddev.numpy()
         return prediction.mean.numpy()
+
+    def predict_interval(
+        self, X: Data, level: float = 0.95, *, draws: int | None = None, seed: int | None = None
+    ) -> np.ndarray:
+        """Bounds that each row's label lies between with the probability `level`. They include the noise.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        level : float, default 0.95
+        draws : int, optional
+            Estimate the bounds from so many draws, which is quicker for large spaces. By default they are exact.
+        seed : int, optional
+            For the draws.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper bound.
+
+        Examples
+        --------
+        >>> x = np.arange(20.0).reshape(-1, 1)
+        >>> fitted = ep.BayesianSubsetRegressor().fit(x, x[:, 0] + [1, -1] * 10)
+        >>> fitted.predict_interval([[10]]).round().tolist()
+        [[6.0, 14.0]]
+        """
+        bounds = narrow(self._predict(X), Prediction).interval(level, draws=draws, seed=seed)
+        return torch.stack(bounds, 1).numpy()
 
 
 class _OfTrees(_Estimator):

@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution, constraints
 from epicurus.inference.algorithms.averaging import generator_from_torch
 from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data, plain
-from epicurus.models.distributions import Predictive, Unchecked, mixture_moments
+from epicurus.models.distributions import Predictive, Unchecked, cdf_of, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import log_sum
 from epicurus.models.settings import narrow
@@ -146,6 +146,14 @@ class NewLabels(Unchecked):
         labels = value if self.query.vectors is None else self.query.vectors
         labels = labels.to(self.codes.device, torch.float64).reshape(site.elements + site.event)
         return self._mixed([lambda label: label.log_prob(labels)], _log_mixture)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        labels = value.to(self.codes.device, torch.float64).reshape(self.query.site.elements)
+
+        def mix(log_weights: Tensor, below: Tensor) -> Tensor:
+            return (log_weights.exp() * below).masked_fill(log_weights.isneginf(), 0.0).sum(0)
+
+        return self._mixed([lambda label: cdf_of(label, labels)], mix)
 
     def log_classes(self, classes: int) -> Tensor:
         """The log probability of each class: hypotheses × rows × classes."""

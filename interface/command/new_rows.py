@@ -12,7 +12,7 @@ from epicurus.reading.table import FileTable
 
 from .families.recipe import Recipe, Solved
 from .missing import complete_new_rows
-from .predictions import Prediction, no_prediction
+from .predictions import INTERVAL_LEVEL, Prediction, no_prediction
 
 
 def predict_new_rows(recipe: Recipe[Solved], posterior: Solved, new: FileTable) -> tuple[list[Prediction], list[str]]:
@@ -26,7 +26,10 @@ def predict_new_rows(recipe: Recipe[Solved], posterior: Solved, new: FileTable) 
     for line in new.frame.index:
         prediction = by_line[line] if line in by_line else no_prediction(line, posterior.classes)
         predictions.append(replace(prediction, ids=ids[line]))
-    return predictions, [*new.notes, *_notes_on_unseen(recipe.examples.x, new.frame), *notes_on_missing]
+    notes = [*new.notes, *_notes_on_unseen(recipe.examples.x, new.frame), *notes_on_missing]
+    if any(each.average.bounds and not each.average.bounds.is_exact for each in made):
+        notes.append(f"The predictions' {INTERVAL_LEVEL:.0%} intervals are approximate: they come from seeded draws")
+    return predictions, notes
 
 
 def _id_columns(recipe: Recipe[Solved], new: pd.DataFrame) -> list[Hashable]:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models import distributions
 from epicurus.models.data.units import AS_NUMBERS, Units
+from epicurus.models.errors import OverBudget
 from epicurus.models.settings import narrow
 
 INTERVAL_LEVEL = 0.95
+INTERVAL_DRAWS = 1999
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,32 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The ends of an interval that a label lies in with the probability `INTERVAL_LEVEL`."""
+
+    lower: Estimate
+    upper: Estimate
+    is_exact: bool
+
+    def fields(self, rule: str) -> dict[str, object]:
+        """The interval under the names that it has in JSON."""
+        method = "exact" if self.is_exact else "approximate"
+        return {f"{rule}_lower": self.lower, f"{rule}_upper": self.upper, f"{rule}_interval": method}
+
+
+@dataclass(frozen=True)
 class Guess:
     """One rule's answer for one row: the likeliest class with every class's probability, or an `Estimate` of a mean."""
 
     value: Hashable
     probabilities: dict[Hashable, float] | None = None
-    bounds: tuple[Estimate, Estimate] | None = None
-    """For a number: the ends of an interval that the label lies in with the probability `INTERVAL_LEVEL`."""
+    bounds: Bounds | None = None
 
     def fields(self, rule: str) -> dict[str, object]:
         """The guess under the names that it has in JSON."""
         if isinstance(self.value, Estimate):
             sd = self.value.units.of_spreads.value(self.value.spread)
-            bounds = dict(zip((f"{rule}_lower", f"{rule}_upper"), self.bounds or ()))
+            bounds = {} if self.bounds is None else self.bounds.fields(rule)
             return {rule: self.value, f"{rule}_sd": sd, **bounds}
         return {rule: self.value, f"{rule}_probabilities": self.probabilities}
 
@@ -95,14 +110,29 @@ def guesses(prediction: Distribution, classes: Sequence[Hashable] | None, units:
     return [Guess(mean) for mean in estimates(prediction.mean.tolist(), prediction.stddev.tolist(), units)]
 
 
-def with_bounds(predictions: Sequence[Prediction], average: distributions.Prediction) -> list[Prediction]:
-    """Predictions of numbers, with an interval for each from their `average`. Every run gives the same."""
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        lower, upper = average.interval(INTERVAL_LEVEL)
+def _interval(average: distributions.Prediction, try_exact: bool) -> tuple[tuple[Tensor, Tensor], bool]:
+    """The bounds, and whether they are exact. Every run gives the same."""
+    if try_exact:
+        with suppress(OverBudget):
+            return average.interval(INTERVAL_LEVEL), True
+    return average.interval(INTERVAL_LEVEL, draws=INTERVAL_DRAWS, seed=0), False
+
+
+def guesses_with_bounds(
+    average: Distribution,
+    classes: Sequence[Hashable] | None,
+    units: Units,
+    try_exact: bool = True,
+    is_sampled: bool = False,
+) -> list[Guess]:
+    """`guesses`, with an interval for each number. If the `average` itself `is_sampled`, no interval of it is exact."""
+    plain = guesses(average, classes, units)
+    if classes is not None:
+        return plain
+    (lower, upper), is_exact = _interval(narrow(average, distributions.Prediction), try_exact)
     bounded = []
-    for prediction, low, high in zip(predictions, lower.tolist(), upper.tolist()):
-        mean = narrow(prediction.average.value, Estimate)
-        bounds = replace(mean, number=low), replace(mean, number=high)
-        bounded.append(replace(prediction, average=replace(prediction.average, bounds=bounds)))
+    for guess, low, high in zip(plain, lower.tolist(), upper.tolist()):
+        mean = narrow(guess.value, Estimate)
+        bounds = Bounds(replace(mean, number=low), replace(mean, number=high), is_exact and not is_sampled)
+        bounded.append(replace(guess, bounds=bounds))
     return bounded

@@ -84,8 +84,9 @@ def _prediction_cells(prediction: Prediction) -> dict[str, str]:
         cells["MAP"] = _cell(prediction.map.value, PREDICTED_DIGITS)
         cells["average"] = _cell(average, PREDICTED_DIGITS)
         cells["its sd"] = _spread(average.spread, average.units, PREDICTED_DIGITS)
-        for heading, bound in zip((f"{INTERVAL_LEVEL:.0%} from", "to"), prediction.average.bounds or ()):
-            cells[heading] = _cell(bound, BOUND_DIGITS)
+        if bounds := prediction.average.bounds:
+            cells[f"{INTERVAL_LEVEL:.0%} from"] = _cell(bounds.lower, BOUND_DIGITS)
+            cells["to"] = _cell(bounds.upper, BOUND_DIGITS)
     else:
         cells["MAP"] = _label(prediction.map.value)
         cells["average"] = _label(average)

@@ -15,6 +15,8 @@ from torch.distributions import Categorical, Distribution, Gamma, constraints
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import deviance, double, log_gamma_rest, log_poisson
 
+from .cumulative import cdf_of, special
+
 
 class Unchecked(TorchDistribution):
     """The base of our own distributions, whose arguments have been checked before they get here."""
@@ -114,6 +116,10 @@ class NextCount(Unchecked):
         of_rate = log_gamma_rest(shape + count) - log_gamma_rest(shape) - deviance(shape, rate * likeliest)
         return log_poisson(double(value), likeliest) + of_rate
 
+    def cdf(self, value: Tensor) -> Tensor:
+        rate = self.of_rate.rate
+        return special("betainc", self.of_rate.concentration, value.floor() + 1, rate / (rate + 1))
+
 
 class WithinSupport(Unchecked):
     """Another distribution of numbers, under which a value outside its support has probability 0 and is no error."""
@@ -143,6 +149,9 @@ class WithinSupport(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return torch.where(self.support.check(value), double(self.inner.log_prob(value)), -math.inf)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return cdf_of(self.inner, value)
 
 
 def _unvalidated(distribution: Distribution) -> Distribution:

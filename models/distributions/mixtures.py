@@ -11,6 +11,7 @@ from torch.distributions import Distribution
 
 from epicurus.models.logspace import double, log_sum
 
+from .cumulative import cdf_of
 from .predictions import DRAWS_AT_ONCE, Prediction, log_defined_of, with_axes
 
 Components = Iterable[tuple[Tensor, Distribution]]
@@ -54,7 +55,11 @@ def mixture(
         keys, draws = _sample_by_block(n, rows, event, (heavy or components)())
         return _sample_by_block(n, rows, event, components())[1] if heavy and (keys < LEAST_DEFINED).any() else draws
 
-    return Prediction(rows, mean_and_variance, log_prob, sample, event=event)
+    def cdf(values: Tensor) -> Tensor:
+        log_weight, below = mixture_cdf(values, (heavy or components)())
+        return mixture_cdf(values, components())[1] if heavy and (log_weight < LEAST_DEFINED).any() else below
+
+    return Prediction(rows, mean_and_variance, log_prob, sample, cdf, event=event)
 
 
 def _where_defined(blocks: Components) -> Components:
@@ -100,6 +105,23 @@ def log_density(value: Tensor, blocks: Components) -> Tensor:
         terms = torch.where(weights.isneginf(), -math.inf, weights + part.log_prob(value.to(weights.device)))
         totals.append(torch.stack(torch.broadcast_tensors(log_sum(terms, 0), log_sum(weights, 0))).cpu())
     return log_sum(torch.stack(totals), 0)
+
+
+def mixture_cdf(values: Tensor, blocks: Components) -> tuple[Tensor, Tensor]:
+    """`log_weight_defined`, and the weighted mean of the components' cdfs at values that are any number × rows."""
+    log_total = double(-math.inf).expand(values.shape[1])
+    below = torch.zeros_like(values)
+    for weights, part in _where_defined(blocks):
+        log_own = log_sum(weights, 0).cpu()
+        if log_own.isneginf().all():
+            continue
+        shares = weights.softmax(0)
+        # A component with no value on a row may give NaN there.
+        terms = (torch.where(shares > 0, shares * cdf_of(part, each), 0.0) for each in values.to(weights.device))
+        own = torch.stack([each.sum(0) for each in terms]).cpu()
+        log_total = log_total.logaddexp(log_own)
+        below = below.lerp(own, (log_own - log_total).exp().nan_to_num())
+    return log_total, below.masked_fill(log_total.isneginf(), math.nan)
 
 
 def _sample_by_block(n: int, rows: int, event: Sequence[int], blocks: Components) -> tuple[Tensor, Tensor]:

@@ -18,7 +18,9 @@ from epicurus.models.logspace import double, entropy_of
 from epicurus.models.runtime import computing, deferred, once
 from epicurus.models.settings import check_count, check_range
 
+from .cumulative import Cdf, cdf_of
 from .labels import Unchecked
+from .quantiles import quantiles
 
 Predictive = Tensor | Distribution
 """The labels of some rows: log weights with a last axis of classes, or a distribution of numbers."""
@@ -49,6 +51,9 @@ class PartlyDefined(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.inner.log_prob(value)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return cdf_of(self.inner, value)
 
 
 def log_defined_of(distribution: Distribution) -> Tensor:
@@ -87,12 +92,15 @@ class Stacked(Unchecked):
     def log_prob(self, value: Tensor) -> Tensor:
         return self._joined(lambda piece: piece.log_prob(value))
 
+    def cdf(self, value: Tensor) -> Tensor:
+        return self._joined(lambda piece: cdf_of(piece, value))
+
 
 class Prediction(Distribution):
     """The distribution of a number for each row: what `predict` gives for numeric labels.
 
-    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob`, `sample` and `interval` are
-    each computed when asked for.
+    It is too large a mixture to write out, so `mean`, `variance`, `stddev`, `log_prob`, `cdf`, `icdf`, `interval`
+    and `sample` are each computed when asked for.
 
     Examples
     --------
@@ -110,6 +118,7 @@ class Prediction(Distribution):
         moments: Callable[[], tuple[Tensor, Tensor]],
         log_prob: Callable[[Tensor], Tensor],
         sample: Callable[[int], Tensor],
+        cdf: Cdf,
         log_defined: Tensor | float = 0.0,
         event: Sequence[int] = (),
     ) -> None:
@@ -122,6 +131,7 @@ class Prediction(Distribution):
         self._moments = deferred(moments)
         self._log_prob = deferred(log_prob)
         self._sample = sample
+        self._cdf = cdf
         super().__init__(torch.Size([rows]), torch.Size(event), validate_args=False)
 
     @once
@@ -151,6 +161,10 @@ class Prediction(Distribution):
         """The variance of each row's label, noise included, of shape (rows,)."""
         return self._mean_and_variance[1]
 
+    def _as_numbers(self, value: Data | float) -> Tensor:
+        """The user's labels."""
+        return _floats(value)
+
     @computing(gradients=True)
     def log_prob(self, value: Data | float) -> Tensor:
         """The log density of labels, or for counts their log probability.
@@ -171,7 +185,7 @@ class Prediction(Distribution):
         >>> posterior.predict([0]).log_prob([0]).tolist()
         [-2.0]
         """
-        labels = torch.tensor(np.asarray(plain(value), dtype=float))
+        labels = self._as_numbers(value)
         one = self.batch_shape + self.event_shape
         in_front = labels.shape[: -len(one)]
         labels = labels.expand(in_front + one)
@@ -201,19 +215,101 @@ class Prediction(Distribution):
         """
         return self._sample(math.prod(sample_shape)).view(*sample_shape, *self.batch_shape, *self.event_shape)
 
+    def _for_each_row(self, numbers: Tensor, answer: Callable[[Tensor], Tensor]) -> Tensor:
+        """`answer` takes and gives any number × rows. `numbers` need only broadcast to (..., rows)."""
+        if self.event_shape:
+            raise EpicurusError("a label that is a vector has no cdf, and no interval: use sample or log_prob")
+        (rows,) = self.batch_shape
+        if numbers.shape[-1:] not in ((), (1,), (rows,)):
+            raise EpicurusError(f"give one number, or one for each of the {rows:,} rows, not {numbers.shape[-1]:,}")
+        numbers = numbers.expand(*numbers.shape[:-1], rows)
+        return answer(numbers.reshape(-1, rows)).view(numbers.shape) if numbers.numel() else numbers.clone()
+
     @computing()
-    def interval(self, level: float = 0.95, draws: int = 1999) -> tuple[Tensor, Tensor]:
+    def cdf(self, value: Data | float) -> Tensor:
+        """The probability that each row's label is at most a value. It has no gradient.
+
+        Parameters
+        ----------
+        value : float, array or Tensor
+            Of shape (..., rows), or one that broadcasts to it.
+
+        Returns
+        -------
+        Tensor
+            Of shape (..., rows).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).cdf(3).numpy().round(3)
+        array([0.857])
+        """
+
+        def below(values: Tensor) -> Tensor:
+            return self._below(values.where(values.isfinite(), 0.0)).where(values.isfinite(), values.clamp(0, 1))
+
+        return self._for_each_row(self._as_numbers(value), below)
+
+    def _below(self, values: Tensor) -> Tensor:
+        return self._cdf(values).clamp(0, 1)
+
+    @computing()
+    def icdf(self, value: Data | float) -> Tensor:
+        """Each row's quantile: the least label whose `cdf` reaches a probability. It has no gradient.
+
+        Parameters
+        ----------
+        value : float, array or Tensor
+            Probabilities, of shape (..., rows) or one that broadcasts to it. 0 and 1 give -inf and inf.
+
+        Returns
+        -------
+        Tensor
+            Of shape (..., rows).
+
+        Examples
+        --------
+        >>> posterior = ep.infer(ep.Model(ep.Explicit({"two": 2.0}), likelihood=ep.likelihoods.Poisson()), [0], [1])
+        >>> posterior.predict([0]).icdf([[0.5], [0.99]]).tolist()
+        [[2.0], [6.0]]
+        """
+        wanted = _floats(value)
+        if not ((wanted >= 0) & (wanted <= 1)).all():
+            raise EpicurusError("icdf takes probabilities, which are between 0 and 1")
+
+        def search(chances: Tensor) -> Tensor:
+            is_inside = (chances > 0) & (chances < 1)
+            found = quantiles(self._below, chances.where(is_inside, 0.5), *self._whereabouts())
+            return found.where(is_inside, (chances - 0.5) * math.inf)
+
+        return self._for_each_row(wanted, search)
+
+    def _whereabouts(self) -> tuple[Tensor, Tensor]:
+        """A centre and a spread for a search to start from. Any will do, if the label has no moments."""
+        try:
+            centre, spread = self.mean.detach(), self.stddev.detach()
+        except EpicurusError:
+            centre = spread = torch.full(self.batch_shape, math.nan, dtype=torch.float64)
+        return centre.where(centre.isfinite(), 0.0), spread.where(spread.isfinite() & (spread > 0), 1.0)
+
+    @computing()
+    def interval(
+        self, level: float = 0.95, *, draws: int | None = None, seed: int | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Bounds that each row's label is as likely to fall below as above. They follow a skewed prediction.
 
-        They are the extremes of some `draws`, from torch's generator, and so they are not exact. With the defaults,
-        the probability beyond each bound is 0.025, with a standard error of 0.0035.
+        They are exact, from `icdf`, unless `draws` is given. A count's bounds are included, and hold at least `level`.
 
         Parameters
         ----------
         level : float
             The probability of lying between them.
-        draws : int
-            Four times as many halve the error.
+        draws : int, optional
+            Estimate them from so many draws, which is quicker for large spaces. With 1999, the 0.025 beyond each bound
+            of a 95% interval has a standard error of 0.0035. Four times as many halve that.
+        seed : int, optional
+            For the draws. By default they come from torch's generator.
 
         Returns
         -------
@@ -227,12 +323,23 @@ class Prediction(Distribution):
         (tensor([0.], dtype=torch.float64), tensor([2.], dtype=torch.float64))
         """
         check_range("level", level, 0, 1)
+        if draws is None:
+            lower, upper = self.icdf([[(1 - level) / 2], [(1 + level) / 2]])
+            return lower, upper
+        if seed is None:
+            return self._drawn_interval(level, draws)
+        check_count("seed", seed, 0)
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            return self._drawn_interval(level, draws)
+
+    def _drawn_interval(self, level: float, draws: int) -> tuple[Tensor, Tensor]:
         check_count("draws", draws, 1)
         # One more label falls below the kth lowest of n draws with probability k / (n + 1).
         rank = round((1 - level) / 2 * (draws + 1))
         if rank < 1:
             raise EpicurusError(f"a level of {level:g} needs more draws: give at least {math.ceil(2 / (1 - level)):,}")
-        lowest = highest = torch.empty(0, *self.batch_shape, dtype=torch.float64)
+        lowest = highest = torch.empty(0, *self.batch_shape, *self.event_shape, dtype=torch.float64)
         step = max(DRAWS_AT_ONCE // max(self.batch_shape[0], 1), rank)
         for start in range(0, draws, step):
             some = self._sample(min(step, draws - start))
@@ -245,6 +352,10 @@ class Prediction(Distribution):
             return f"Prediction(mean: {self.mean}, stddev: {self.stddev})"
         except EpicurusError as error:
             return f"Prediction({error})"
+
+
+def _floats(value: Data | float) -> Tensor:
+    return torch.tensor(np.asarray(plain(value), dtype=float))
 
 
 def as_distribution(predictive: Predictive) -> Distribution:

@@ -26,7 +26,7 @@ from torch import Tensor, distributions
 from epicurus.models.data.frames import Data, as_series
 from epicurus.models.data.labels import Amounts, Numbers
 from epicurus.models.data.units import Units
-from epicurus.models.distributions import Unchecked, mixture_moments
+from epicurus.models.distributions import Unchecked, mixture_moments, special
 from epicurus.models.drawing import Box
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Hypotheses
@@ -263,3 +263,13 @@ class NextAmount(Unchecked):
         y = double(value).masked_fill(impossible, labels.scale)
         with_label = self.likelihood.log_marginal(self.totals + labels.statistics(y))
         return (with_label - self.log_marginal[self.position] + labels.log_base(y)).masked_fill(impossible, -math.inf)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """Given the shape, the ratio of the two gammas has a beta prime distribution."""
+        group, standard = torch.broadcast_tensors(self.position, value.clamp(min=0) / self.likelihood.labels.scale)
+        below = torch.zeros_like(standard)
+        for number, shape in enumerate(self.shapes):
+            here = (self.chances[:, number] > torch.finfo(torch.float64).eps)[group]
+            chance, weight, size = (each[group[here], number] for each in (self.chances, self.weight, self.size))
+            below[here] += chance * special("betainc", shape, weight, 1 / (1 + size / shape / standard[here]))
+        return below

@@ -10,7 +10,7 @@ from torch.distributions import Categorical, Distribution
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.frames import Data
 from epicurus.models.data.labels import Labels, Numbers, units_of
-from epicurus.models.distributions import Coupled, Unchecked, mixture_moments
+from epicurus.models.distributions import Coupled, Unchecked, cdf_of, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.hypotheses import Code, Hypotheses, Summary
 from epicurus.models.logspace import double, log_sum
@@ -170,3 +170,6 @@ class _Weighted(Unchecked):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return log_sum(self.log_weights + self._of_each(lambda piece: piece.log_prob(value)))
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return (self.log_weights.exp() * self._of_each(lambda piece: cdf_of(piece, value))).sum(-1)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 
 from epicurus.models.data.frames import Data
-from epicurus.models.distributions import Predictive, Unchecked, mixture_moments
+from epicurus.models.distributions import Predictive, Unchecked, cdf_of, mixture_moments
 from epicurus.models.logspace import log
 from epicurus.models.settings import narrow
 
@@ -102,6 +102,11 @@ class _Mixed(Unchecked):
         sure = self.sure.log_prob(value)
         labels = value.expand_as(sure)[..., None, self.spread.rows]
         return self._joined(sure, (self.spread.chances.log() + self.by_place.log_prob(labels)).logsumexp(-2))
+
+    def cdf(self, value: Tensor) -> Tensor:
+        sure = cdf_of(self.sure, value)
+        labels = value.expand_as(sure)[..., None, self.spread.rows]
+        return self._joined(sure, (self.spread.chances * cdf_of(self.by_place, labels)).sum(-2))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape = torch.Size(sample_shape)

@@ -90,6 +90,10 @@ def test_predictions(case, fast, slow):
         close(ours.variance, theirs.variance)
         values = theirs.mean.round() + (theirs.mean > 1)
         close(ours.log_prob(values), theirs.log_prob(values))
+        np.testing.assert_allclose(ours.cdf(values), theirs.cdf(values), atol=1e-8)
+        quantile = ours.icdf(0.8)
+        assert (theirs.cdf(quantile) > 0.8 - 1e-8).all()
+        assert (theirs.cdf(quantile - 1e-4 * theirs.stddev) < 0.8).all()
     else:
         assert ours.probs.shape == (len(case.x_new), len(fast.classes))
         close(ours.probs, theirs.probs)

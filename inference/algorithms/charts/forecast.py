@@ -19,6 +19,7 @@ from epicurus.models.distributions import (
     log_density,
     log_weight_defined,
     mixture,
+    mixture_cdf,
     moments,
     uncertainty_of,
 )
@@ -109,7 +110,14 @@ class Forecast(NamedTuple):
 
             return self._by_row(answer, -RARE_CLASS)[:, 1:].T.contiguous()
 
-        return Prediction(len(self.x), mean_and_variance, log_prob, sample, log_defined)
+        def cdf(values: Tensor) -> Tensor:
+            def answer(blocks: Blocks, rows: np.ndarray) -> Tensor:
+                log_weight, below = mixture_cdf(values[:, rows], _of_numbers(blocks))
+                return torch.cat([log_weight[:, None], below.T], 1)
+
+            return self._by_row(answer, -RARE_CLASS)[:, 1:].T.contiguous()
+
+        return Prediction(len(self.x), mean_and_variance, log_prob, sample, cdf, log_defined)
 
 
 def _of_numbers(blocks: Blocks) -> Components:

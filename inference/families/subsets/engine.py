@@ -238,7 +238,7 @@ class SubsetEngine(Enumeration[Tensor]):
             with_each = (np.vstack([self.stacked, deviation]) for deviation in deviations)
             return self._log_evidences(with_each, len(inputs), rows + 1) - self.log_evidence
 
-        return Prediction(len(inputs), moments, log_prob, lambda n: self.draw_labels(inputs, n))
+        return Prediction(len(inputs), moments, log_prob, lambda n: self.draw_labels(inputs, n), by_listing.cdf)
 
     def _log_evidences(self, data_sets: Iterable[np.ndarray], count: int, rows: int) -> Tensor:
         """The log evidence of each of `count` sets of so many rows, given as `Sums.stacked` would have them."""

@@ -185,7 +185,7 @@ class TreeEngine(Engine[Tensor]):
         numbers = self.numbers()
         moments = partial(numbers.mean_and_variance, inputs)
         log_prob = partial(numbers.log_densities, inputs)
-        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
+        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs), numbers.cdf(inputs))
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         return self._classes().expected_entropy(inputs)

@@ -8,6 +8,7 @@ a gamma label's is a density of log y, and a Normal label's is in standard units
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, RARE_LABEL, TREE_MOMENT, UNDERFLOW
 from epicurus.models.data.labels import Counts, Numbers
+from epicurus.models.distributions.integrals import TOLERANCE, FromDensity
 from epicurus.models.likelihoods.conjugate import Conjugate
 
 from . import costs
@@ -135,6 +137,16 @@ class NumberQueries(RowQueries):
             log_ratios = self._added(x[wanted], y[wanted], floors[wanted].numpy())
             log_densities[wanted] = torch.from_numpy(log_ratios) + log_units[wanted]
         return log_densities
+
+    def cdf(self, x: Tensor) -> FromDensity:
+        """The prediction's, for these rows. The leaves are never listed, so it comes from their summed density."""
+
+        def log_densities(rows: Tensor, y: Tensor) -> Tensor:
+            # An integral has no use for the digits of a density that is tiny in standard units.
+            return self.log_densities(rows, y, self._log_bases(y)[1] - math.log(self.weight))
+
+        moments = partial(self.mean_and_variance, x)
+        return FromDensity(self.leaves.labels, x, log_densities, moments, TOLERANCE / self.weight)
 
     def _added(self, x: Tensor, y: Tensor, floors: np.ndarray) -> np.ndarray:
         """The log ratios of adding labels. One that is under its floor is only as precise as that."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from epicurus.command.inputs import Examples, indispensable, positive_label
-from epicurus.command.predictions import estimates
+from epicurus.command.predictions import Guess, estimates, guesses
 from epicurus.command.results import Details
 from epicurus.command.tables import LEAST_SHOWN, Table, aligned, estimate, frame_table
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
@@ -29,6 +29,8 @@ LIKELIHOODS: dict[str, Likelihood] = {"bernoulli": Bernoulli(), "poisson": Poiss
 POINTS_SHOWN = 12
 DIRECTIONS_SHOWN = 4
 MOST_BREAKS_COUNTED = 10
+MOST_SEGMENT_TERMS = 200_000
+"""An exact interval has a term for each segment and new row, and the segments grow as the training rows squared."""
 
 
 class CurveRecipe(Recipe[Solved]):
@@ -46,6 +48,12 @@ class CurveRecipe(Recipe[Solved]):
         trials = self.table.frame[self.table.column(options.trials)]
         examples = self._choose_from(replace(self.table, frame=self.table.frame.drop(columns=trials.name)))
         return replace(examples, y=pd.concat([examples.y, trials.loc[examples.x.index]], axis=1))
+
+    def average(self, posterior: Solved, new: pd.DataFrame) -> list[Guess]:
+        """With --trials the prediction is the chance of one success, whose interval would run from 0 to 1."""
+        if self.options.trials is None:
+            return super().average(posterior, new)
+        return guesses(posterior.predict(new), posterior.classes, self.examples.units)
 
     def _choose_from(self, table: FileTable) -> Examples:
         options = self.options
@@ -150,6 +158,9 @@ class SegmentRecipe(CurveRecipe[SegmentPosterior]):
 
     def space(self) -> Segments:
         return Segments()
+
+    def has_quick_intervals(self, posterior: SegmentPosterior, rows: int) -> bool:
+        return posterior.rows**2 * rows <= MOST_SEGMENT_TERMS
 
     def details(self, posterior: SegmentPosterior) -> Details:
         counts = posterior.breaks(MOST_BREAKS_COUNTED)

@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 
 import pandas as pd
+from torch.distributions import Distribution
 
 from epicurus.command.inputs import Examples, chosen_prior
 from epicurus.command.missing import set_aside_notes
-from epicurus.command.predictions import Prediction, guesses
+from epicurus.command.predictions import Guess, Prediction, guesses, guesses_with_bounds
 from epicurus.command.results import Details
 from epicurus.inference.families.networks import NetworkPosterior
 from epicurus.models.data.frames import left_out_note
@@ -112,8 +113,16 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
         units = Units.of(self.examples.x[self._predicted(new)])
         best = guesses(posterior.predict(new, "map"), states, units)
         if self.options.samples is None:
-            return list(map(Prediction, new.index, best, guesses(posterior.predict(new), states, units)))
+            return list(map(Prediction, new.index, best, _average(posterior.predict(new), states, units, False)))
         draws = posterior.draws(self.options.samples, seed=0)
-        average = guesses(draws.predict(new), states, units)
+        average = _average(draws.predict(new), states, units, True)
         errors = draws.standard_error(new).reshape(len(new), -1).amax(1)
         return list(map(Prediction, new.index, best, average, errors.tolist()))
+
+
+def _average(prediction: Distribution, states: list[Hashable] | None, units: Units, is_sampled: bool) -> list[Guess]:
+    """A network's prediction has no draws, so it goes without intervals if exact ones are over the budget."""
+    try:
+        return guesses_with_bounds(prediction, states, units, is_sampled=is_sampled)
+    except EpicurusError:
+        return guesses(prediction, states, units)

@@ -9,7 +9,7 @@ import pandas as pd
 from epicurus.command.inputs import Examples, chosen_prior, limits, positive_label
 from epicurus.command.missing import complete_examples
 from epicurus.command.options import LearnOptions
-from epicurus.command.predictions import Prediction, guesses
+from epicurus.command.predictions import Guess, Prediction, guesses, guesses_with_bounds
 from epicurus.command.results import Details
 from epicurus.command.wording import Wording
 from epicurus.inference.posterior import Posterior
@@ -71,8 +71,16 @@ class Recipe(ABC, Generic[Solved]):
     def predict(self, posterior: Solved, new: pd.DataFrame) -> list[Prediction]:
         """A prediction for each new row."""
         best = guesses(posterior.predict(new, "map"), posterior.classes, self.examples.units)
-        average = guesses(posterior.predict(new), posterior.classes, self.examples.units)
-        return list(map(Prediction, new.index, best, average))
+        return list(map(Prediction, new.index, best, self.average(posterior, new)))
+
+    def average(self, posterior: Solved, new: pd.DataFrame) -> list[Guess]:
+        """The average's guess for each new row."""
+        try_exact = self.has_quick_intervals(posterior, len(new))
+        return guesses_with_bounds(posterior.predict(new), posterior.classes, self.examples.units, try_exact)
+
+    def has_quick_intervals(self, posterior: Solved, rows: int) -> bool:
+        """Whether exact intervals for so many rows take about as long as the rest of the command, or less."""
+        return True
 
 
 class ConceptRecipe(Recipe[Solved]):

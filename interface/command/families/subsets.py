@@ -18,6 +18,11 @@ from epicurus.models.specification import Model
 
 from .recipe import Recipe
 
+MOST_TERMS = 500_000
+"""An exact interval has a term for each subset and row."""
+FIT_IN_TERMS = 20
+"""What fitting one subset costs."""
+
 
 class SubsetRecipe(Recipe[SubsetPosterior]):
     """Adds the averaged coefficients."""
@@ -39,6 +44,9 @@ class SubsetRecipe(Recipe[SubsetPosterior]):
         with suppress(OverBudget):
             table["importance"] = posterior.importance()
         return table
+
+    def has_quick_intervals(self, posterior: SubsetPosterior, rows: int) -> bool:
+        return posterior.size * (rows + FIT_IN_TERMS) <= MOST_TERMS
 
     def details(self, posterior: SubsetPosterior) -> Details:
         coefficients = _by_term(posterior.coefficients())

@@ -5,15 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from epicurus.command.inputs import chosen_prior, positive_label
-from epicurus.command.predictions import Prediction, with_bounds
+from epicurus.command.predictions import Prediction
 from epicurus.command.results import Details
 from epicurus.inference.families.trees import TreePosterior
-from epicurus.models import distributions
 from epicurus.models.families.trees import Trees
 from epicurus.models.families.trees.leaves import NUMERIC_LEAVES
 from epicurus.models.likelihoods.base import Automatic, Likelihood
 from epicurus.models.likelihoods.classes import Dirichlet
-from epicurus.models.settings import narrow
 from epicurus.models.specification import Model
 
 from .recipe import Recipe
@@ -67,10 +65,12 @@ class TreeRecipe(Recipe[TreePosterior]):
     def marginals(self, posterior: TreePosterior) -> pd.DataFrame:
         return pd.concat([posterior.importance(), posterior.marginals()], axis=1)
 
+    def has_quick_intervals(self, posterior: TreePosterior, rows: int) -> bool:
+        """Each takes the density of hundreds of labels."""
+        return False
+
     def predict(self, posterior: TreePosterior, new: pd.DataFrame) -> list[Prediction]:
         predictions = super().predict(posterior, new)
-        if posterior.classes is None:
-            predictions = with_bounds(predictions, narrow(posterior.predict(new), distributions.Prediction))
         if not self.options.explain:
             return predictions
         for position, prediction in enumerate(predictions[:MOST_EXPLAINED]):

@@ -43,7 +43,8 @@ class TimePrediction(Prediction):
     """The distribution of a date, a duration, a time of day or a period in each row.
 
     `mean` and `stddev` are in seconds, counted from 1970 for dates and from midnight for times of day; for periods
-    they count periods since 1970. `log_prob` takes such numbers, or one value of the column's own kind for each row.
+    they count periods since 1970. So are `icdf` and `interval`. `log_prob` and `cdf` take such numbers, or one value of
+    the column's own kind for each row.
 
     Examples
     --------
@@ -55,9 +56,7 @@ class TimePrediction(Prediction):
 
     def __init__(self, of_numbers: Prediction, scale: Scale) -> None:
         (rows,) = of_numbers.batch_shape
-        super().__init__(
-            rows, lambda: (of_numbers.mean, of_numbers.variance), of_numbers.log_prob, lambda n: of_numbers.sample((n,))
-        )
+        super().__init__(rows, of_numbers._moments, of_numbers._log_prob, of_numbers._sample, of_numbers._cdf)
         self._scale = scale
 
     @property
@@ -65,8 +64,8 @@ class TimePrediction(Prediction):
         """Each row's `mean` as a value of the column's own kind."""
         return self._scale.decode(self.mean.numpy() - origin_of(self._scale))
 
-    def log_prob(self, value: Data | float) -> Tensor:
+    def _as_numbers(self, value: Data | float) -> Tensor:
         values = np.asarray(plain(value))
         if values.dtype.kind not in "iuf":
             values = origin_of(self._scale) + self._scale.encode_finite(pd.Series(values, name="value"))
-        return super().log_prob(values)
+        return super()._as_numbers(values)

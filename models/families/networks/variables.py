@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -16,15 +17,16 @@ from epicurus.models.data.attributes import MOST_CATEGORIES, Attributes, is_cont
 from epicurus.models.data.cells import python_value
 from epicurus.models.data.columns import NUMBERS, scale_of
 from epicurus.models.data.frames import Data, as_frame, labelled_like, listing, with_columns
-from epicurus.models.data.labels import Labels, Measure, read_numbers
+from epicurus.models.data.labels import Labels, Measure, Numbers, read_numbers
 from epicurus.models.data.numeric import numeric_scale, origin_of
 from epicurus.models.data.scales import Scale
-from epicurus.models.distributions import Prediction, mixture_moments
+from epicurus.models.distributions import FromDensity, Prediction, mixture_moments
 from epicurus.models.errors import EpicurusError
 from epicurus.models.logspace import double
 
 from .fillings import Fillings, NewRows, Scored
 from .predictions import StatePrediction, TimePrediction
+from .quadrature import FOR_ONE, FOR_SEVERAL
 
 ON_UNUSABLE = "BGe cannot use that, so correct it, drop the row, or use BDeu(), which cuts a column into bins"
 
@@ -266,19 +268,23 @@ class Measurements(Variables):
         def moments() -> tuple[Tensor, Tensor]:
             return self._location(column) + spread * means, spread**2 * variances
 
-        def log_prob(value: Tensor) -> Tensor:
-            known = new._replace(values=new.values.clone(), is_unknown=new.is_unknown.clone())
+        def log_density(some: Tensor, value: Tensor) -> Tensor:
+            known = new._replace(values=new.values[some], is_unknown=new.is_unknown[some])
             known.values[:, column] = torch.where(value.isfinite(), (value - self._location(column)) / spread, 0.0)
             known.is_unknown[:, column] = False
-            log_joints = torch.empty_like(log_totals)
+            log_joints = torch.empty_like(value)
             for fillings, log_masses in fill(known):
                 log_joints[fillings.positions] = log_masses.logsumexp(-1)
-            return torch.where(value.isfinite(), log_joints - log_totals - math.log(spread), -value.abs())
+            return torch.where(value.isfinite(), log_joints - log_totals[some] - math.log(spread), -value.abs())
 
         def sample(n: int) -> Tensor:
             raise EpicurusError("a continuous variable's prediction has a mean, a variance and a density, but no draws")
 
-        of_numbers = Prediction(rows, moments, log_prob, sample)
+        every = torch.arange(rows)
+        # The density of a row that lacks another value too is itself an integral.
+        tolerance = FOR_SEVERAL.tolerance if (new.is_unknown.sum(1) > 1).any() else FOR_ONE.tolerance
+        cdf = FromDensity(Numbers(), every, log_density, moments, tolerance, "the mean and the stddev need no cdf")
+        of_numbers = Prediction(rows, moments, partial(log_density, every), sample, cdf)
         scale = self.scales[column]
         return of_numbers if scale.kind == "numbers" else TimePrediction(of_numbers, scale)
 

@@ -155,7 +155,7 @@ def test_light_parts_are_summed_as_finely_as_each_row_needs(rows, wild):
 def test_an_interval_needs_enough_draws():
     prediction = ep.infer(ep.Model(ep.Trees()), *skewed(20)).predict([[0, 0]])
     with pytest.raises(ep.EpicurusError, match="needs more draws"):
-        prediction.interval(0.9999)
+        prediction.interval(0.9999, draws=1999)
     with pytest.raises(ep.EpicurusError, match="level must be between 0 and 1"):
         prediction.interval(95)
 

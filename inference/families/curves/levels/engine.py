@@ -29,7 +29,7 @@ from epicurus.inference.families.curves.terms import (
 )
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.distributions import Prediction, Predictive, mixture_cdf, mixture_moments
 from epicurus.models.errors import ImpossibleData
 from epicurus.models.families.curves.codes import DIRECTION, SETTINGS, SHAPE, STRENGTH, Setting
 from epicurus.models.families.curves.curve_set import CurveSet
@@ -273,15 +273,27 @@ class CurveEngine(Engine[Tensor]):
         """The log total with each point held at each level, and its own labels left out: points × levels."""
         return self._paths(setting).log_totals_by_level()[self.hypotheses.ascending[setting.direction]]
 
-    @once
-    def _level_chances(self) -> Tensor:
-        """The probability of each level at each point: points × levels."""
+    def _chances_with(self, settings: list[Setting]) -> Tensor:
+        """The probability of each level at each point, together with one of these settings: points × levels."""
 
         def weighted(setting: Setting) -> Tensor:
             log_totals = self._log_totals_by_level(setting).add_(self.fits.at(setting.noise))
             return log_totals.softmax(-1).mul_(self.chances[setting])
 
-        return reduce(Tensor.add_, self._each(weighted, list(self.chances)))
+        return reduce(Tensor.add_, self._each(weighted, settings))
+
+    @once
+    def _level_chances(self) -> Tensor:
+        return self._chances_with(list(self.chances))
+
+    def _components(self, points: Tensor) -> list[tuple[Tensor, Distribution]]:
+        """For each noise, the log probability of it and each level at these points, and the label at each level."""
+        components = []
+        for noise in sorted({setting.noise for setting in self.chances}):
+            chances = self._chances_with([setting for setting in self.chances if setting.noise == noise])
+            label = self.response.next_label(self.hypotheses.levels[:, None], self.hypotheses.noises[noise])
+            components.append((chances[points].T.log(), label))
+        return components
 
     def tally(self) -> Tensor:
         settings = torch.zeros(self.hypotheses.settings, dtype=torch.float64)
@@ -337,7 +349,12 @@ class CurveEngine(Engine[Tensor]):
             return mean[inputs], variance[inputs]
 
         log_prob = partial(self._log_predictive, inputs)
-        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs))
+        components = cache(partial(self._components, inputs))
+
+        def cdf(values: Tensor) -> Tensor:
+            return mixture_cdf(values, components())[1]
+
+        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs), cdf)
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         entropies = entropy_of(narrow(self._label_by_level(), Categorical).logits)

@@ -16,6 +16,7 @@ from epicurus.inference.families.curves.terms import log_sum_by_group, totals_by
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Trials
+from epicurus.models.distributions import cdf_of
 from epicurus.models.families.curves.lines import KNOT
 from epicurus.models.likelihoods.conjugate import Conjugate, EventRates, LevelPosterior, Shares
 from epicurus.models.logspace import double, log_gamma_rest
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # Importing the kernels loads numba.
 MOST_EVENTS_IN_A_TABLE = 1 << 18
 """A score from the table errs by about 1e-16 · events · log(events), which is then under 1e-9."""
 OPERATIONS_A_TERM = 60
+OPERATIONS_A_CDF = 500
 TERMS_AT_ONCE = 1 << 18
 
 
@@ -121,6 +123,18 @@ class CountSequence(LabelSequence):
             return label.mean[:, None], label.variance[:, None]
 
         return Moments(*(each[:, 0] for each in self._mixed(blocks, parts)))
+
+    def cdf(self, blocks: Iterable[Block], knots: Tensor, values: Tensor, charge: Charge) -> Tensor:
+        """That of a new label at each knot, for values that are any number × rows: a term for each segment and row."""
+        below = torch.zeros_like(values)
+        for block in blocks:
+            for some in torch.arange(len(block.start)).split(max(TERMS_AT_ONCE // values.numel(), 1)):
+                part = Block(*(each[some] for each in block))
+                segment, row = ((part.start[:, None] <= knots) & (knots < part.stop[:, None])).nonzero().T
+                charge(OPERATIONS_A_CDF * len(values) * len(row), part)
+                label = narrow(self.likelihood.next_label(self.summaries(part.start, part.stop)[segment]), Distribution)
+                below.index_add_(1, row, part.log_chance[segment].exp() * cdf_of(label, values[:, row]))
+        return below
 
     def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
         return self._log_ratios(blocks, knots, y, 1, charge)

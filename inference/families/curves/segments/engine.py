@@ -17,7 +17,7 @@ from epicurus.inference.engine import Declined, Engine
 from epicurus.inference.families.curves.terms import LogStep, as_training_labels, free_step, log_steps, nudged
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
-from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.distributions import FromDensity, Prediction, Predictive, mixture_moments
 from epicurus.models.families.curves.codes import DIRECTION, NOISE, SETTINGS, SHAPE, STRENGTH, Setting
 from epicurus.models.families.curves.lines import Lines
 from epicurus.models.families.curves.priors import Jumps
@@ -263,7 +263,15 @@ class SegmentEngine(Engine[Tensor]):
             return self._mean_of_classes(torch.exp, inputs).log()
         knots = self.hypotheses.points_of(inputs)
         log_prob = partial(self._log_predictive, knots)
-        return Prediction(len(inputs), partial(self._moments, knots), log_prob, partial(self.draw_labels, inputs))
+        moments = partial(self._moments, knots)
+        # There is a sequence of lines for each trend and correlation, and only their densities have a quick kernel.
+        of_lines = FromDensity(self.labels, knots, self._log_predictive, moments)
+        cdf = partial(self._cdf_of_counts, knots) if isinstance(self.sequences[0], CountSequence) else of_lines
+        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs), cdf)
+
+    def _cdf_of_counts(self, knots: Tensor, values: Tensor) -> Tensor:
+        sequence = narrow(self.sequences[0], CountSequence)
+        return sequence.cdf(self.sums.segments()[0], knots, values, self._charge(values.numel()))
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         return self._mean_of_classes(lambda log_classes: entropy_of(log_classes)[:, None], inputs)[:, 0]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -25,6 +25,8 @@ from epicurus.inference.unions.parts import Solved
 from epicurus.inference.unions.weighted import Weighted, WeightedSum
 from epicurus.models.bound import BoundModel, ModelParts
 from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.distributions.cumulative import Cdf
+from epicurus.models.distributions.integrals import TOLERANCE
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.families.trees.hypotheses import MOST_LISTED
 from epicurus.models.hypotheses import Code
@@ -107,7 +109,18 @@ class TreeUnionEngine(WeightedSum[Tensor]):
         if not self._by_need:
             return super().predict(inputs)
         moments = partial(self._mean_and_variance, inputs)
-        return Prediction(len(inputs), moments, partial(self._log_densities, inputs), partial(self._draws, inputs))
+        log_prob = partial(self._log_densities, inputs)
+        return Prediction(len(inputs), moments, log_prob, partial(self._draws, inputs), self._cdf(inputs))
+
+    def _cdf(self, inputs: Tensor) -> Cdf:
+        @cache
+        def of_part(each: Weighted) -> Cdf:
+            return self._engine(each.part).numbers(each.weight).cdf(self.part_inputs(each.part, inputs))
+
+        # A part that is lighter than the error of the others' integrals is left out.
+        heavy = self.heavy(math.log(TOLERANCE / len(self.parts)))
+        shares = double([each.log_weight for each in heavy]).softmax(0)
+        return lambda values: torch.stack([of_part(each)(values) for each in heavy], -1) @ shares
 
     def _mean_and_variance(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         heavy = self.heavy()

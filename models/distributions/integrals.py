@@ -1,0 +1,246 @@
+"""The cdf of a mixture whose components cannot be listed, from its density, which an engine can sum exactly.
+
+Counts have their probabilities added up. A density is cut into panels, and a panel is halved until a polynomial follows
+the density on it. The panels must also hold all the probability, so a narrow peak between their points is not missed.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from torch import Tensor
+
+from epicurus.models.data.attributes import distinct_rows
+from epicurus.models.data.labels import Amounts, Counts, Labels
+from epicurus.models.errors import OverBudget
+from epicurus.models.runtime import Lock, once
+
+from .cumulative import MOST_TERMS, USE_DRAWS
+
+LogDensity = Callable[[Tensor, Tensor], Tensor]
+"""From some encoded rows, which may repeat, and a label for each, to that label's log density or log probability."""
+Moments = Callable[[], tuple[Tensor, Tensor]]
+
+TOLERANCE = 1e-8
+"""The most that a panel's last terms may add to its probability. The error is far less."""
+MISSING_IN_TOLERANCES = 30
+POINTS = 20
+FIRST_EDGES = np.array([-4, -2.25, -1, 0, 1, 2.25, 4])
+"""In u, where a label is centre + spread · sinh(u)."""
+OUTER_WIDTH = 3
+FARTHEST = 19
+"""Panels are added outwards while they are needed. By Chebyshev's inequality, under 1e-15 lies beyond this u."""
+MOST_PANELS = 400
+"""For one row."""
+LARGEST_LOG = 600
+COUNTS_AT_ONCE = 16
+ALL_BUT = 1e-13
+"""Counts are added up until no more than this is left."""
+
+NODES, WEIGHTS = legendre.leggauss(POINTS)
+TO_TERMS = legendre.legvander(NODES, POINTS - 1) * WEIGHTS[:, None] * (np.arange(POINTS) + 0.5)
+"""From a function's values at the nodes to the terms of its Legendre series."""
+
+
+class FromDensity:
+    """A `Cdf` for encoded rows of whole numbers. Nothing is done until it is called, and equal rows share their work.
+
+    `moments` say where to look. A density that is itself an integral, and less precise, needs a wider `tolerance`.
+    A refusal ends with the `advice`.
+    """
+
+    def __init__(
+        self,
+        labels: Labels,
+        inputs: Tensor,
+        log_density: LogDensity,
+        moments: Moments,
+        tolerance: float = TOLERANCE,
+        advice: str = USE_DRAWS,
+    ) -> None:
+        self.labels = labels
+        self.inputs = inputs
+        self.log_density = log_density
+        self.moments = moments
+        self.tolerance = tolerance
+        self.advice = advice
+
+    @once
+    def _solved(self) -> tuple["_Tally | _Integral", np.ndarray]:
+        """The cdf of the distinct rows, and the position among them of each row."""
+        _, row_of = distinct_rows(self.inputs.reshape(len(self.inputs), -1).numpy())
+        _, first = np.unique(row_of, return_index=True)
+
+        def log_density(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+            return self.log_density(self.inputs[first[rows]], torch.from_numpy(y)).numpy(force=True)
+
+        if isinstance(self.labels, Counts):
+            return _Tally(log_density, len(first)), row_of
+        mean, variance = (each.numpy(force=True)[first] for each in self.moments())
+        return _Integral(log_density, _Axis.of(self.labels, mean, variance), self.tolerance), row_of
+
+    def __call__(self, values: Tensor) -> Tensor:
+        try:
+            solved, row_of = self._solved
+            return torch.from_numpy(solved.cdf(np.broadcast_to(row_of, values.shape), values.numpy()))
+        except OverBudget as error:
+            raise OverBudget(
+                f"an exact cdf takes the density of many labels a row, but {error}; {self.advice}"
+            ) from None
+
+
+_ByRow = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A `LogDensity` that takes the rows by their positions."""
+
+
+class _Tally:
+    """The cdf of counts. Each row's is kept from 0 up to the largest that has been asked for."""
+
+    def __init__(self, log_chance: _ByRow, rows: int) -> None:
+        self.log_chance = log_chance
+        self.totals = [np.zeros(1) for _ in range(rows)]  # The first entry is for -1.
+        self.lock = Lock()
+
+    def _extend(self, wanted: np.ndarray) -> None:
+        """Each round at most doubles a row's counts, as they may soon be seen to hold all the probability."""
+        while True:
+            known = np.array([len(each) - 1 for each in self.totals])
+            is_whole = np.array([1 - each[-1] < ALL_BUT * len(each) for each in self.totals])
+            rows = np.flatnonzero((known <= wanted) & ~is_whole)
+            if not len(rows):
+                return
+            if known[rows].max() >= MOST_TERMS:
+                raise OverBudget("these counts are too large to add up")
+            stops = np.minimum(wanted + 1, 2 * known + COUNTS_AT_ONCE)
+            counts = [np.arange(known[row], stops[row], dtype=float) for row in rows]
+            lengths = [len(each) for each in counts]
+            chances = np.exp(self.log_chance(rows.repeat(lengths), np.concatenate(counts)))
+            for row, own in zip(rows, np.split(chances, np.cumsum(lengths))):
+                self.totals[row] = np.append(self.totals[row], self.totals[row][-1] + own.cumsum())
+
+    def cdf(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        counts = np.floor(values).clip(min=-1, max=2 * MOST_TERMS).astype(int)
+        wanted = np.full(len(self.totals), -1)
+        np.maximum.at(wanted, rows, counts)
+        with self.lock:
+            self._extend(wanted)
+            below = [self.totals[row][min(k + 1, len(self.totals[row]) - 1)] for row, k in zip(rows.flat, counts.flat)]
+        return np.reshape(below, values.shape)
+
+
+class _Axis(NamedTuple):
+    """A label, or the logarithm of one that must be positive, is centre + spread · sinh(u)."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    in_logs: bool
+
+    @classmethod
+    def of(cls, labels: Labels, mean: np.ndarray, variance: np.ndarray) -> "_Axis":
+        in_logs = isinstance(labels, Amounts)
+        if in_logs:  # Those of a log-normal with these moments.
+            centre, spread = np.log(mean), np.sqrt(np.log1p(variance / mean / mean))
+        else:
+            centre, spread = mean, np.sqrt(variance)
+        usual = 1.0 if in_logs else getattr(labels, "scale", 1.0)
+        return cls(np.nan_to_num(centre), np.where(np.isfinite(spread) & (spread > 0), spread, usual), in_logs)
+
+    def labels(self, rows: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The label at each u, and the log of its derivative. A label too extreme for a float counts for nothing."""
+        values = self.centre[rows] + self.spread[rows] * np.sinh(u)
+        log_slopes = np.log(self.spread[rows] * np.cosh(u))
+        if not self.in_logs:
+            return values, log_slopes
+        is_float = np.abs(values) < LARGEST_LOG
+        return np.exp(np.where(is_float, values, 0.0)), np.where(is_float, log_slopes + values, -math.inf)
+
+    @np.errstate(divide="ignore", over="ignore")
+    def places(self, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+        values = np.log(y.clip(min=0)) if self.in_logs else y
+        return np.arcsinh((values - self.centre[rows]) / self.spread[rows])
+
+
+class _Panels(NamedTuple):
+    """Stretches of u. `terms` is panels × `POINTS`: the series of the probability per unit of (u - middle) / half."""
+
+    row: np.ndarray
+    middle: np.ndarray
+    half: np.ndarray
+    terms: np.ndarray
+
+    def only(self, which: np.ndarray) -> "_Panels":
+        return _Panels(*(each[which] for each in self))
+
+    @property
+    def masses(self) -> np.ndarray:
+        return 2 * self.terms[:, 0]
+
+
+class _Integral:
+    """The cdf of labels that have a density."""
+
+    def __init__(self, log_density: _ByRow, axis: _Axis, tolerance: float) -> None:
+        self.log_density = log_density
+        self.axis = axis
+        self.reach = np.full(len(axis.centre), FIRST_EDGES[-1])
+        panels = self._refined(tolerance)
+        # Complex numbers sort by their real part first, so one search finds a row's panel.
+        starts = panels.row + 1j * (panels.middle - panels.half)
+        self.panels = panels = panels.only(starts.argsort())
+        self.starts = np.sort(starts)
+        by_row = np.split(panels.masses, np.flatnonzero(np.diff(panels.row)) + 1)
+        self.before = np.concatenate([masses.cumsum() - masses for masses in by_row])
+        self.totals = np.bincount(panels.row, panels.masses)
+        self.integrals = legendre.legint(panels.terms.T, lbnd=-1)
+
+    def _fitted(self, row: np.ndarray, middle: np.ndarray, half: np.ndarray) -> _Panels:
+        rows = row.repeat(POINTS)
+        y, log_slopes = self.axis.labels(rows, (middle[:, None] + half[:, None] * NODES).ravel())
+        heights = np.exp(self.log_density(rows, y) + log_slopes).reshape(-1, POINTS)
+        return _Panels(row, middle, half, half[:, None] * heights @ TO_TERMS)
+
+    def _refined(self, tolerance: float) -> _Panels:
+        rows = len(self.axis.centre)
+        half = np.diff(FIRST_EDGES) / 2
+        panels = self._fitted(np.arange(rows).repeat(len(half)), *np.tile([FIRST_EDGES[:-1] + half, half], rows))
+        # Labels that are far larger than their spread are rounded, and so their densities are rough.
+        allowed = tolerance + POINTS * np.spacing(np.abs(self.axis.centre)) / self.axis.spread
+        while True:
+            is_rough = np.abs(panels.terms[:, -2:]).sum(1) > allowed[panels.row]
+            is_smooth = np.bincount(panels.row, is_rough) == 0
+            is_lacking = np.abs(np.bincount(panels.row, panels.masses) - 1) > MISSING_IN_TOLERANCES * allowed
+            is_unexplained = is_smooth & is_lacking
+            is_cut_short = (is_unexplained | (self._height_at_ends(panels) > allowed)) & (self.reach < FARTHEST)
+            is_rough |= (is_unexplained & ~is_cut_short)[panels.row]
+            if not (is_rough.any() or is_cut_short.any()):
+                return panels
+            if np.bincount(panels.row, 1 + is_rough).max() > MOST_PANELS:
+                raise OverBudget("this one is too uneven to integrate")
+            added = self._added(panels.only(is_rough), np.flatnonzero(is_cut_short))
+            self.reach[is_cut_short] += OUTER_WIDTH
+            panels = _Panels(*map(np.concatenate, zip(panels.only(~is_rough), added)))
+
+    def _height_at_ends(self, panels: _Panels) -> np.ndarray:
+        """For each row. Tails fall at least exponentially in u, so this is about the most that lies beyond them."""
+        outer = panels.only(np.abs(panels.middle) + panels.half == self.reach[panels.row])
+        heights = legendre.legval(np.sign(outer.middle), outer.terms.T, tensor=False) / outer.half
+        return np.bincount(outer.row, heights)
+
+    def _added(self, rough: _Panels, widened: np.ndarray) -> _Panels:
+        """The halves of some panels, and one more at each end of some rows."""
+        row = np.append(rough.row, widened)
+        middle = np.append(rough.middle, np.zeros(len(widened)))
+        offset = np.append(rough.half / 2, self.reach[widened] + OUTER_WIDTH / 2)
+        half = np.append(rough.half / 2, np.full(len(widened), OUTER_WIDTH / 2))
+        return self._fitted(np.tile(row, 2), np.append(middle - offset, middle + offset), np.tile(half, 2))
+
+    def cdf(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        reach = self.reach[rows]
+        u = self.axis.places(rows, values).clip(-reach, reach)
+        panel = np.searchsorted(self.starts, rows + 1j * u, side="right") - 1
+        within = (u - self.panels.middle[panel]) / self.panels.half[panel]
+        below = self.before[panel] + legendre.legval(within, self.integrals[:, panel], tensor=False)
+        return np.select([u == -reach, u == reach], [0.0, 1.0], below / self.totals[rows])
