@@ -39,7 +39,7 @@ COMPONENTS = {
 
 def under(label, x):
     """A prediction that is half `label(x)` and half `label(2 * x)`: the hypotheses agree on the one example."""
-    lines = ep.Explicit({"x": lambda x: x, "2 x": lambda x: torch.where(x == 1.25, x, 2 * x)})
+    lines = ep.Explicit({"x": lambda x: x, "2 x": lambda x: x * (1 + (x != 1.25))})
     model = ep.Model(lines, None, like.Custom(lambda values, x: label(values), says="value"))
     return ep.infer(model, [1.25], label(double([1.25])).sample()).predict(x)
 
@@ -134,8 +134,8 @@ PREDICTIONS = {
     "a network": lambda: ep.infer(ep.Model(ep.Networks()), X.assign(y=Y)).predict(X[:1]),
     "a network with a gap": lambda: ep.infer(ep.Model(ep.Networks()), X.assign(y=Y)).predict(GAP),
     "a union": lambda: ep.infer(
-        ep.Union({"lines": ep.Model(ep.Subsets()), "trees": ep.Model(ep.Trees(1, 3))}), X, Y
-    ).predict(X[:1]),
+        ep.Union({"curves": ep.Model(ep.Smooth()), "trees": ep.Model(ep.Trees(1, 3))}), X[["a"]], Y
+    ).predict(X[["a"]][:1]),
     "a Pyro function": lambda: ep.infer(shifted, double([0, 1]), double([1, 2.5])).predict(double([5])),
 }
 
