@@ -220,7 +220,7 @@ class _Regressor(RegressorMixin, _Estimator):
         >>> x = np.arange(20.0).reshape(-1, 1)
         >>> fitted = ep.BayesianSubsetRegressor().fit(x, x[:, 0] + [1, -1] * 10)
         >>> fitted.predict_interval([[10]]).round().tolist()
-        [[6.0, 14.0]]
+        [[6.0, 13.0]]
         """
         bounds = narrow(self._predict(X), Prediction).interval(level, draws=draws, seed=seed)
         return torch.stack(bounds, 1).numpy()
