@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import TypeVar, Unpack, overload
+from typing import TypeVar, Unpack, cast, overload
 
 from epicurus.inference.families.conjunctions import ConjunctionPosterior
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
@@ -165,8 +165,9 @@ def compare(
     """
     executor = limits.pop("executor", None)
     limits.setdefault("budget", COMPARISON_BUDGET)
-    named = dict(models.items()) if hasattr(models, "items") else models
-    return comparison.compare(named, x, y, Inference.showing(Display(), **limits), executor)
+    return comparison.compare(
+        cast(Mapping[Hashable, Learnable], models), x, y, Inference.showing(Display(), **limits), executor
+    )
 
 
 def penalty_path(

@@ -16,7 +16,7 @@ from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound_union import BoundUnion, PartInputs
 from epicurus.models.data.frames import Data
 from epicurus.models.distributions import Prediction, Predictive
-from epicurus.models.families.networks.fillings import NewRows
+from epicurus.models.families.networks.fillings import Fillings, NewRows
 from epicurus.models.families.networks.variables import Variables
 from epicurus.models.logspace import double
 from epicurus.models.problem import Problem
@@ -182,7 +182,7 @@ class ColumnAnswers(Answers):
 
     @property
     def _variables(self) -> Variables:
-        return narrow(self.problem.labels, Variables)  # type: ignore[type-abstract]
+        return narrow(self.problem.labels, Variables)
 
     @property
     def _network(self) -> DrawnNetworks:
@@ -190,7 +190,7 @@ class ColumnAnswers(Answers):
         drawn = self.drawn
         while isinstance(drawn, DrawnParts):
             drawn = next(iter(drawn.parts.values()))
-        return narrow(drawn, DrawnNetworks)  # type: ignore[type-abstract]
+        return narrow(drawn, DrawnNetworks)
 
     def _for_all(self, rows: Sized) -> Sized:
         return self.problem._for_every_part(rows) if isinstance(self.problem, BoundUnion) else rows
@@ -215,15 +215,15 @@ class ColumnAnswers(Answers):
             ways = fillings.rows.shape[1]
             log_widths = fillings.log_widths.expand(fillings.rows.shape[:2])
             for start, stop in spans(len(log_widths), CELLS // (len(self.drawn) * ways)):
-                some = fillings._make(each[start:stop] for each in (*fillings[:2], log_widths))
+                some = Fillings(fillings.positions[start:stop], fillings.rows[start:stop], log_widths[start:stop])
                 rows = self._for_all(some.rows.flatten(0, 1))
                 log_totals, means = [], []
                 for _, block in self._blocks(drawn, len(rows)):
                     log_masses = narrow(block.predictive(rows), Tensor).view(len(block), -1, ways) + some.log_widths
                     log_totals.append(log_masses.logsumexp(-1))
                     means.append(self._variables.expectation(new.column, some, log_masses.softmax(-1)))
-                by_draw = (torch.cat(each)[position] for each in (log_totals, means))
-                errors[some.positions] = weighted_error(*by_draw, chains)  # type: ignore[call-arg]
+                log_weights = torch.cat(log_totals)[position]
+                errors[some.positions] = weighted_error(log_weights, torch.cat(means)[position], chains)
         return errors
 
     def means(self, x: Data) -> Iterator[Tensor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,10 @@ class Draws:
     """
 
     approximate = True
-    _answers_of: ClassVar[Callable[[Problem, Drawn, Resources], Answers]] = staticmethod(Answers.of)
+
+    @staticmethod
+    def _answers_of(problem: Problem, drawn: Drawn, resources: Resources) -> Answers:
+        return Answers.of(problem, drawn, resources)
 
     def __init__(
         self, answers: Answers, method: str, chains: int | None = None, training: Training | None = None

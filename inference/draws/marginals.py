@@ -1,6 +1,7 @@
 """Tables of marginals, from draws and from the parts of a union."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 from torch import Tensor
@@ -12,7 +13,7 @@ from epicurus.models.logspace import double
 
 from .parameters.base import CELLS
 
-Table = pd.Series | pd.DataFrame
+Table: TypeAlias = pd.Series | pd.DataFrame
 
 
 def marginals_of(hypotheses: Catalogue, codes: Tensor, weights: Tensor | None = None) -> Table:

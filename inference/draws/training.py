@@ -187,7 +187,7 @@ def _with_column(rows: Data, donors: Data, column: int) -> Data:
         return donors
     if isinstance(rows, Tensor | np.ndarray):
         swapped = rows.clone() if isinstance(rows, Tensor) else rows.copy()
-        swapped[:, column] = donors[:, column]  # type: ignore[index, call-overload]
+        swapped[:, column] = donors[:, column]  # type: ignore[index, call-overload, assignment]
         return swapped
     frame = as_frame(rows).reset_index(drop=True)
     frame.isetitem(column, as_frame(donors).iloc[:, column].array)

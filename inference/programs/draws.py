@@ -9,7 +9,10 @@ from torch import Tensor
 
 from epicurus.inference.draws.answers import Answers
 from epicurus.inference.draws.draws import Draws
+from epicurus.inference.draws.parameters.base import Drawn
+from epicurus.inference.resources import Resources
 from epicurus.models.data.frames import Data
+from epicurus.models.problem import Problem
 from epicurus.models.settings import narrow
 
 from .prediction import Query
@@ -59,4 +62,6 @@ class FunctionDraws(Draws):
     3
     """
 
-    _answers_of = _OfFunction
+    @staticmethod
+    def _answers_of(problem: Problem, drawn: Drawn, resources: Resources) -> Answers:
+        return _OfFunction(problem, drawn, resources)

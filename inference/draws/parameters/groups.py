@@ -160,7 +160,7 @@ class DrawnOneOf(Grouped):
         generator: np.random.Generator,
     ) -> Self:
         """Each likelihood is weighed by its probability of the labels under the hypothesis."""
-        conjugates = [narrow(part, Conjugate) for part in likelihood.parts]  # type: ignore[type-abstract]
+        conjugates = [narrow(part, Conjugate) for part in likelihood.parts]
         parts = [DrawnGroups.of(each, grouping, codes, x, y, generator) for each in conjugates]
         fits = [
             each.log_marginal(part.totals).sum(-1) + each.labels.log_base(y).sum()

@@ -56,7 +56,7 @@ class CurveDraws(Draws):
         if x is not None:
             return super().bands(x, level, label=label)
         answers = self._answers
-        grid = narrow(answers.problem.hypotheses, Curves).grid  # type: ignore[type-abstract]
+        grid = narrow(answers.problem.hypotheses, Curves).grid
         at_knots = Draws(_AtKnots(answers.problem, answers.drawn, answers.resources), self.method)
         table = at_knots.bands(torch.arange(grid.points), level, label=label)
         if isinstance(table.index, pd.MultiIndex):

@@ -21,7 +21,7 @@ class NetworkDraws(Draws):
 
     @property
     def _networks(self) -> DrawnNetworks:
-        return narrow(self._answers.drawn, DrawnNetworks)  # type: ignore[type-abstract]
+        return narrow(self._answers.drawn, DrawnNetworks)
 
     def states(self, variable: Hashable) -> list[Hashable] | None:
         """The values of a discrete variable, in the order of a prediction's `probs` and of a table's axis.
