@@ -12,6 +12,7 @@ from epicurus.models.data.cells import widen
 from epicurus.models.data.frames import Data, as_frame, plain, with_columns
 from epicurus.models.errors import EpicurusError
 
+from .columns import as_trained, widened
 from .rules import Rule
 from .values import FLIPS_BITS, Rows, Values, agree, constant, flips_bits, run
 
@@ -29,6 +30,7 @@ class Leaves:
         if rows.shape == (0,) and domain is not None:
             rows = natural(domain)
         self.columns: list[Hashable] | None = list(rows.columns) if isinstance(rows, pd.DataFrame) else None
+        self.trained = None if isinstance(rows, Tensor) else rows
         self.row_shape = rows.shape[1:]
         given = [_ask(rule, rows) for rule in rules]
         for rule, values in zip(rules, given):
@@ -60,6 +62,12 @@ class Leaves:
             rows = natural(rows.to_numpy())
         if rows.shape[1:] != self.row_shape and self.columns is None:
             rows = self._reshaped(rows)
+        if isinstance(rows, pd.Series) and isinstance(self.trained, pd.Series):
+            rows = as_trained(rows, self.trained)
+        elif isinstance(rows, pd.DataFrame) and isinstance(self.trained, pd.DataFrame):
+            for place, (name, column) in enumerate(list(rows.items())):
+                if name in self.trained:
+                    rows.isetitem(place, as_trained(column, self.trained[name]))
         return torch.stack([_ask(rule, rows).held for rule in self.rules], 1)
 
     @staticmethod
@@ -83,9 +91,9 @@ def natural(x: Data) -> Rows:
     rows = plain(x)
     is_records = isinstance(rows, list | tuple) and any(isinstance(row, Mapping) for row in rows[:1])
     if isinstance(rows, pd.DataFrame):
-        return rows.reset_index(drop=True)
+        return widened(rows)
     if is_records or isinstance(rows, Mapping):
-        return as_frame(rows)
+        return widened(as_frame(rows))
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf" and rows.ndim:
         return _as_tensor(rows)
     if isinstance(rows, list | tuple | pd.Series) and _are_collections(rows):

@@ -377,6 +377,33 @@ def test_a_leaf_gets_the_rows_in_their_natural_form(x, read):
     assert posterior.predict(x).mean.tolist() == approx([2, 4, 8])
 
 
+SIZES = pd.CategoricalDtype(["small", "middling", "large"], ordered=True)
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "read", "expected"),
+    [
+        (np.array([3, 4], np.uint8), np.array([1, 200], np.uint8), lambda c: 2 * c - 3, [-1, 397]),
+        (np.array([0.1, 0.3], np.float32), np.array([0.2, 0.7], np.float32), lambda c: c, [0.2, 0.7]),
+        (["1", "2+"], [1, 3], lambda c: c.isin(["1", "3"]), [1, 1]),
+        (["a", "b"], pd.Categorical(["b", None]), lambda c: c == "b", [1, 0]),
+        ([math.nan, math.nan], ["b", "a"], lambda c: c == "b", [1, 0]),
+        ([1, 2], ["2", "5"], lambda c: c == 2, [1, 0]),
+        ([1, 2], [3.0, 4.0], lambda c: c & 1, [1, 0]),
+        ([1, 2], [0.5, 4.0], lambda c: c, [0.5, 4]),
+        ([True, False], [0, 1], operator.invert, [1, 0]),
+        (pd.Categorical(["p", "q"]), pd.Categorical(["q", "r"]), lambda c: c.cat.codes, [1, 2]),
+        (pd.Categorical(["p", "q"]), ["r", None], lambda c: c == "q", [0, 0]),
+        (pd.Categorical(["small", "large"], dtype=SIZES), ["large", "tiny"], lambda c: c > "middling", [1, 0]),
+    ],
+)
+def test_a_value_means_the_same_in_any_dtype(trained, new, read, expected):
+    model = ep.Model(ep.Grammar({"N": [Rule("v", lambda x: read(x["c"]))]}, 1), None, like.Normal(1.0))
+    rows = pd.DataFrame({"c": new})
+    assert ep.infer(model, pd.DataFrame({"c": trained}), [0.0, 1.0]).map()(rows).tolist() == expected
+    assert rows.equals(pd.DataFrame({"c": new}))
+
+
 def test_columns_of_zeros_and_ones_serve_as_bools():
     x = pd.DataFrame(itertools.product([0, 1], repeat=2), columns=["a", "b"])
     rules = [Rule(name, operator.itemgetter(name)) for name in x]
