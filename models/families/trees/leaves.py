@@ -1,5 +1,6 @@
 """The likelihood of a tree's leaves, where the user names none, and the units of Normal leaves."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,8 @@ INFLATION = 2
 """Wild labels are left out of the standard units if they multiply the sd by more than this."""
 MOST_INFLATION = 1e100
 """The scale is no further than this below the sd of all the labels, so that no square overflows."""
+WIDE_RATIO = 30
+"""A prior around the geometric mean would pull up a leaf of labels that are this many times smaller."""
 
 
 def leaves_for(x: Data, y: Data | None) -> Likelihood:
@@ -28,7 +31,14 @@ def leaves_for(x: Data, y: Data | None) -> Likelihood:
 
 
 def _numeric_leaves_for(x: Data, y: Data | None) -> Likelihood:
-    return OneOf([Normal(), Gamma()]) if y is not None and are_amounts(y) else Normal()
+    if y is None or not are_amounts(y):
+        return Normal()
+    logs = Numbers().encode(as_series(y)).log().numpy()
+    low = np.quantile(logs, TAIL, method="higher") if len(logs) else None
+    if low is None or logs.mean() - low <= math.log(WIDE_RATIO):
+        return OneOf([Normal(), Gamma()])
+    # A gamma leaf's prior lets its mean lie far above the prior's own, but not far below.
+    return OneOf([Normal(), Gamma(), Gamma(mean=float(f"{math.exp(low):.2g}"))])
 
 
 NUMERIC_LEAVES = Automatic(("group",), _numeric_leaves_for)

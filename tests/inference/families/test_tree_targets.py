@@ -288,3 +288,13 @@ def test_a_wild_leaf_leaves_no_rounding_in_the_moments_of_other_rows(likelihood,
     model = ep.Model(ep.Trees(depth), None, likelihood)
     fast, slow = (ep.infer(model, x, y, engine=engine).predict(new) for engine in ("auto", "enumerate"))
     np.testing.assert_allclose([fast.mean, fast.stddev], [slow.mean, slow.stddev], rtol=1e-8)
+
+
+@pytest.mark.parametrize("ratio", [1e3, 1e4, 1e9])
+def test_small_amounts_are_not_pulled_up_by_large_ones(ratio):
+    random = np.random.default_rng(0)
+    group = np.arange(300) % 3
+    y = random.gamma(5, np.where(group == 0, 1, ratio) / 5)
+    prediction = ep.infer(ep.Model(ep.Trees()), group, y).predict([0, 1])
+    assert prediction.mean.tolist() == approx([y[group == 0].mean(), y[group > 0].mean()], rel=0.05)
+    assert prediction.stddev.tolist() == approx([y[group == 0].std(), y[group > 0].std()], rel=0.2)
