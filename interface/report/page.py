@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
@@ -27,6 +28,8 @@ from epicurus.models.priors.penalties import Complexity, DescriptionLength, Unif
 
 from .sliders import sliders
 
+MAP_WIDTH = 200
+"""The characters shown of each prior's MAP. Under a flat prior, a deep tree would fill the page."""
 USUAL_PRIORS = (
     Uniform(),
     Complexity(1.0),
@@ -113,7 +116,7 @@ def _priors(posterior: Posterior, wording: Wording) -> str:
     except EpicurusError as error:
         return _paragraph(f"The priors were not compared: {wording.of_error(error)}")
     rows = [
-        [name, fixed(log_evidence, 2), estimate(probability, 3), each.map().brief]
+        [name, fixed(log_evidence, 2), estimate(probability, 3), textwrap.shorten(each.map().brief, MAP_WIDTH)]
         for (name, each), log_evidence, probability in zip(solved.items(), log_evidences, softmax(log_evidences))
     ]
     return _table(Table(["prior", "log evidence", "probability", "MAP"], rows, words=[0, 3]))

@@ -36,7 +36,8 @@ class Trees(Space):
 
     A tree's size is its number of splits, and its `definition` is None for a leaf or (test, tree if it passes, tree if
     it fails). The default prior is `Cart()`. The default likelihood is `Dirichlet()` for classes and `Normal()` for
-    numbers, or `OneOf([Normal(), Gamma()])` if all the numbers are above zero.
+    numbers, or `OneOf([Normal(), Gamma()])` if all the numbers are above zero. If they span many powers of ten, that
+    has a second `Gamma` for the small ones.
 
     Parameters
     ----------
