@@ -37,8 +37,6 @@ MOST_PANELS = 400
 """For one row."""
 LARGEST_LOG = 600
 COUNTS_AT_ONCE = 16
-ALL_BUT = 1e-13
-"""Counts are added up until no more than this is left."""
 
 NODES, WEIGHTS = legendre.leggauss(POINTS)
 TO_TERMS = legendre.legvander(NODES, POINTS - 1) * WEIGHTS[:, None] * (np.arange(POINTS) + 0.5)
@@ -78,7 +76,7 @@ class FromDensity:
             return self.log_density(self.inputs[first[rows]], torch.from_numpy(y)).numpy(force=True)
 
         if isinstance(self.labels, Counts):
-            return _Tally(log_density, len(first)), row_of
+            return _Tally(log_density, len(first), self.tolerance), row_of
         mean, variance = (each.numpy(force=True)[first] for each in self.moments())
         return _Integral(log_density, _Axis.of(self.labels, mean, variance), self.tolerance), row_of
 
@@ -99,8 +97,9 @@ _ByRow = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class _Tally:
     """The cdf of counts. Each row's is kept from 0 up to the largest that has been asked for."""
 
-    def __init__(self, log_chance: _ByRow, rows: int) -> None:
+    def __init__(self, log_chance: _ByRow, rows: int, tolerance: float) -> None:
         self.log_chance = log_chance
+        self.tolerance = tolerance
         self.totals = [np.zeros(1) for _ in range(rows)]  # The first entry is for -1.
         self.lock = Lock()
 
@@ -108,7 +107,7 @@ class _Tally:
         """Each round at most doubles a row's counts, as they may soon be seen to hold all the probability."""
         while True:
             known = np.array([len(each) - 1 for each in self.totals])
-            is_whole = np.array([1 - each[-1] < ALL_BUT * len(each) for each in self.totals])
+            is_whole = np.array([1 - each[-1] < self.tolerance for each in self.totals])
             rows = np.flatnonzero((known <= wanted) & ~is_whole)
             if not len(rows):
                 return
@@ -121,13 +120,17 @@ class _Tally:
             for row, own in zip(rows, np.split(chances, np.cumsum(lengths))):
                 self.totals[row] = np.append(self.totals[row], self.totals[row][-1] + own.cumsum())
 
+    def _up_to(self, row: int, count: int) -> float:
+        totals = self.totals[row]
+        return totals[count + 1] if count + 1 < len(totals) else 1.0
+
     def cdf(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         counts = np.floor(values).clip(min=-1, max=2 * MOST_TERMS).astype(int)
         wanted = np.full(len(self.totals), -1)
         np.maximum.at(wanted, rows, counts)
         with self.lock:
             self._extend(wanted)
-            below = [self.totals[row][min(k + 1, len(self.totals[row]) - 1)] for row, k in zip(rows.flat, counts.flat)]
+            below = [self._up_to(row, k) for row, k in zip(rows.flat, counts.flat)]
         return np.reshape(below, values.shape)
 
 

@@ -31,6 +31,9 @@ from .routing import Visit, in_logs, routed_visits, separate_visits, training_vi
 from .sums import Workspace
 from .training import summed_statistics
 
+DENSITY_IN_TOLERANCES = 1e-3
+"""The most that a density in standard units may be too low by, as a share of its integral's tolerance."""
+
 WILD_LABEL = 1e3
 """In standard units. The square of a larger label would round away over six digits of an ordinary variance."""
 
@@ -141,12 +144,15 @@ class NumberQueries(RowQueries):
     def cdf(self, x: Tensor) -> FromDensity:
         """The prediction's, for these rows. The leaves are never listed, so it comes from their summed density."""
 
+        tolerance = TOLERANCE / self.weight
+        # The integral has no use for the last digits of a density, and the light routes are most of the work.
+        log_usual = math.log(tolerance * DENSITY_IN_TOLERANCES) + NEGLIGIBLE
+
         def log_densities(rows: Tensor, y: Tensor) -> Tensor:
-            # An integral has no use for the digits of a density that is tiny in standard units.
-            return self.log_densities(rows, y, self._log_bases(y)[1] - math.log(self.weight))
+            return torch.from_numpy(self._added_by_heavy_routes(rows, y, log_usual)) + self._log_bases(y)[1]
 
         moments = partial(self.mean_and_variance, x)
-        return FromDensity(self.leaves.labels, x, log_densities, moments, TOLERANCE / self.weight)
+        return FromDensity(self.leaves.labels, x, log_densities, moments, tolerance)
 
     def _added(self, x: Tensor, y: Tensor, floors: np.ndarray) -> np.ndarray:
         """The log ratios of adding labels. One that is under its floor is only as precise as that."""
