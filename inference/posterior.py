@@ -426,8 +426,9 @@ class Posterior:
 
         Examples
         --------
-        >>> ep.infer(ep.Model(ep.Trees(1, thresholds=3)), *ep.example("penguins")).importance().idxmax()
-        'flipper_length_mm'
+        >>> x = pd.DataFrame({"coin": [0, 1] * 10, "age": range(20)})
+        >>> ep.infer(ep.Model(ep.Trees(1)), x, x["age"] >= 10).importance().idxmax()
+        'age'
         """
         raise EpicurusError(
             "importance is for hypotheses that choose among columns, as trees, subsets, conjunctions and formulas do: "
