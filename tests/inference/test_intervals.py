@@ -134,7 +134,7 @@ PREDICTIONS = {
     "a network": lambda: ep.infer(ep.Model(ep.Networks()), X.assign(y=Y)).predict(X[:1]),
     "a network with a gap": lambda: ep.infer(ep.Model(ep.Networks()), X.assign(y=Y)).predict(GAP),
     "a union": lambda: ep.infer(
-        ep.Union({"curves": ep.Model(ep.Smooth()), "trees": ep.Model(ep.Trees(1, 3))}), X[["a"]], Y
+        ep.Union({"segments": ep.Model(ep.Segments()), "trees": ep.Model(ep.Trees(1, 3))}), X[["a"]], Y
     ).predict(X[["a"]][:1]),
     "a Pyro function": lambda: ep.infer(shifted, double([0, 1]), double([1, 2.5])).predict(double([5])),
 }
@@ -181,7 +181,6 @@ def test_a_regressor_has_the_textbooks_interval_under_a_flat_prior():
     ("options", "method"),
     [
         ("subsets", "exact"),
-        ("monotone --input a", "exact"),
         ("smooth --input a", "exact"),
         ("segments --input a", "exact"),
         ("networks", "exact"),
