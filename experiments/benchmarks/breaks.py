@@ -2,8 +2,8 @@
 
 Usage: python breaks.py [SERIES]
 
-Each cell is the share of SERIES simulated series (100 by default). The noise has an sd of 1. Most of the correlations
-are not on the default grid, and no series is drawn from the default prior.
+Each cell is the share of SERIES simulated series (100 by default). Normal noise has an sd of 1. Most of the
+correlations are not on the default grid, and no series is drawn from the default prior.
 """
 
 import sys
@@ -29,8 +29,8 @@ def series(random, rows, rise=0.0, correlation=0.0, step=0.0):
     return np.linspace(0, rise, rows) + noise + step * (np.arange(rows) > 2 * rows // 5)
 
 
-def solve(y):
-    return ep.infer(ep.Model(ep.Segments()), np.arange(len(y)), y, progress=False)
+def solve(y, likelihood=None):
+    return ep.infer(ep.Model(ep.Segments(), None, likelihood), np.arange(len(y)), y, progress=False)
 
 
 def no_break(random, rows, **truth):
@@ -50,6 +50,27 @@ def only_the_break(random, rows, wild=False, **truth):
     return (breaks[is_near].sum() > 0.5) == has_step and (breaks[~is_explained] < 0.5).all()
 
 
+def right_about_any(random, rows, draw, before, after=None, likelihood=None):
+    """Whether P(any break) is on the right side of 0.5, for labels drawn with one parameter and then another."""
+    parameters = np.where(np.arange(rows) > 2 * rows // 5, after or before, before)
+    return (solve(draw(random, parameters), likelihood).any_break() > 0.5) == (after is not None)
+
+
+def rainfall(random, wet_share):
+    return random.gamma(0.8, 5, len(wet_share)) * random.binomial(1, wet_share)
+
+
+COUNTS = {"draw": np.random.Generator.poisson, "likelihood": ep.likelihoods.Normal()}
+NAMED_COUNTS = {**COUNTS, "likelihood": ep.likelihoods.Poisson()}
+NOT_NORMAL = {
+    **{f"Counts with a mean of {mean}": {**COUNTS, "before": mean} for mean in (0.1, 0.5)},
+    "Rain on 3 days in 10": {"draw": rainfall, "before": 0.3},
+    "Log-normal amounts": {"draw": np.random.Generator.lognormal, "before": 0.0},
+    "Counts with a mean of 0.5, under `Poisson()`": {**NAMED_COUNTS, "before": 0.5},
+    "Tosses of a coin": {"draw": lambda random, chances: random.binomial(1, chances), "before": 0.5},
+    "Counts whose mean steps from 0.3 to 2": {**COUNTS, "before": 0.3, "after": 2},
+    "The same, under `Poisson()`": {**NAMED_COUNTS, "before": 0.3, "after": 2},
+}
 WITHOUT = {
     "Independent noise": {},
     **{f"A rise of {rise}": {"rise": rise} for rise in (1.5, 5, 100)},
@@ -83,3 +104,4 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 100
     table("P(any break) is under 0.5", no_break, WITHOUT, count)
     table("Any step is found, and nothing else", only_the_break, WITH, count)
+    table("P(any break) is on the right side of 0.5", right_about_any, NOT_NORMAL, count)

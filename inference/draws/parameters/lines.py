@@ -10,7 +10,6 @@ from torch.distributions import Distribution
 
 from epicurus.models.families.curves.lines import KNOT, Lines
 from epicurus.models.families.curves.scatter import Line
-from epicurus.models.logspace import double
 
 from .base import Drawn, Sample, for_each_code
 from .grouping import Grouping
@@ -46,7 +45,8 @@ class DrawnLines(Drawn[Tensor]):
 
         lines, ends = for_each_code(codes, likelihood.cells(len(x)), fitted)
         line = Line(*lines.unbind(-1))
-        sd = inverse_gamma(double(likelihood.shape) + line.rows / 2, line.rate, generator).sqrt()
+        _, shape, _ = likelihood.settings()
+        sd = inverse_gamma(shape + line.rows / 2, line.rate, generator).sqrt()
         height = line.z + sd * normal(sd, generator) / line.weight.sqrt()
         slope = line.slope + sd * normal(sd, generator) * line.slope_variance.sqrt()
         return cls(codes, likelihood, grouping, lines, ends, height, slope, sd)

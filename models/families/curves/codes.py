@@ -51,8 +51,8 @@ class Curves(Hypotheses):
 
     level_count: int
     monotone = False
-    of_lines = False
-    """Whether these are segments of Normal labels."""
+    of_segments = False
+    """Whether a jump is a break between segments."""
     setting_names: Sequence[str] = Choices._fields
     """What users know the settings as."""
 

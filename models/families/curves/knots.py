@@ -28,8 +28,8 @@ MOST_WRITTEN_DIGITS = 14
 """A float that needs more digits was computed, not written by a person."""
 ROUNDING_SHARE = Fraction(1, 10_000)
 """A computed knot is printed to within this share of the axis, or closer if the next knot is near."""
-TICKS_WITHIN = 0.1
-"""For a series, spacings within this share of a step are one step. Months and rounded times then count as even."""
+TICKS_WITHIN = 0.15
+"""For a series, spacings within this share of a step are one step. So months count as even, even written as 1990.08."""
 MOST_SKIPPED = 0.1
 """A series is still evenly spaced if up to this share of its places have no row."""
 SATURDAY = 5

@@ -43,6 +43,8 @@ class HasLines(Protocol):
     """Where each knot is, in any unit."""
     level_width: float
     """The prior of a line's height and rise is this many times wider than `strength` says."""
+    firmness: float
+    """The prior of a segment's variance counts for this many times more rows than `shape` and `rate` say."""
 
     def ends(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The first and the last knot of each group."""
@@ -118,7 +120,8 @@ class Lines(OfOutputs):
     def settings(self, device: torch.device | str = "cpu") -> Tensor:
         """The prior's strength, shape and rate."""
         strength = double(self.strength, device) / self.segments.level_width**2
-        return torch.stack([strength, double(self.shape, device), double(self.rate, device)])
+        shape, rate = (self.segments.firmness * double(each, device) for each in (self.shape, self.rate))
+        return torch.stack([strength, shape, rate])
 
     def standard(self, y: Tensor) -> Tensor:
         """Labels in standard units."""
@@ -158,12 +161,14 @@ class Lines(OfOutputs):
 
     def log_marginal(self, line: Line[Tensor]) -> Tensor:
         """The log density of the labels that a line was fitted to, less `labels.log_base`. With none it is 0."""
-        fit = normal_gamma.log_fit(double(self.shape, line.rows.device), line.rows, line.rate.log())
+        _, shape, _ = self.settings(line.rows.device)
+        fit = normal_gamma.log_fit(shape, line.rows, line.rate.log())
         return self.log_by_rows(line.rows) + line.log_stretch - line.narrowing.log() / 2 + fit
 
     def _student(self, line: Line[Tensor], x: Tensor, noise: float) -> tuple[Tensor, Tensor, Tensor]:
         """The degrees of freedom, centre and scale of the line's height at x, plus noise of variance noise · σ²."""
-        shape = double(self.shape, x.device) + line.rows / 2
+        _, prior_shape, _ = self.settings(x.device)
+        shape = prior_shape + line.rows / 2
         mean, variance = height(line, x)
         spread = (line.rate / shape * (variance + noise)).sqrt()
         return 2 * shape, self.labels.location + self.labels.scale * mean, self.labels.scale * spread
@@ -213,7 +218,8 @@ class Lines(OfOutputs):
         if links.any():
             for row in range(1, len(x)):
                 noise[..., row] += links[..., row] * noise[..., row - 1]
-        sd = dist.Gamma(double(self.shape), prior.rate).sample().rsqrt().gather(-1, groups)
+        _, shape, _ = self.settings()
+        sd = dist.Gamma(shape, prior.rate).sample().rsqrt().gather(-1, groups)
         return self.labels.location + self.labels.scale * (sd * (heights + noise))[..., series.order.argsort()]
 
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -28,10 +28,10 @@ HIGHEST_RATE = 1 - 1e-12
 """At a rate of 1, the odds of a jump would be infinite."""
 EXPECTED_JUMPS = tuple(0.5 * 2.5**power for power in range(8))
 """The grid of rates, as the number of jumps expected along the whole curve: from ½ to about 300."""
-EXPECTED_LINE_BREAKS = tuple(0.01 * 4**power for power in range(9))
+EXPECTED_BREAKS = tuple(0.01 * 4**power for power in range(9))
 LEAST_MEAN_SEGMENT = 7
-"""A few breaks can mimic a trend or drifting noise in a short series. So segments of Normal labels have a grid of their
-own, under which no break is about as probable as any, and which expects segments of at least this many knots."""
+"""A short or sparse series says little against a few breaks, so no prior may presume them. Segments have a grid of
+their own, under which no break is about as probable as any, and which expects segments of at least this many knots."""
 EXPECTED_MONOTONE_JUMPS = (1, 3, 8, 20)
 TOTAL_RISES = (0.15, 0.6, 2.4)
 """A monotone curve has a grid of sizes too: what its expected jumps add up to, as a share of all the levels."""
@@ -143,8 +143,8 @@ class Jumps(CurvePrior):
         if self.rate is not None:
             return [self]
         steps = max(curves.grid.points - 1, 1)
-        if curves.of_lines and curves.grid.points > 1:
-            expected = [jumps for jumps in EXPECTED_LINE_BREAKS if jumps <= max(steps / LEAST_MEAN_SEGMENT, 1)]
+        if curves.of_segments and curves.grid.points > 1:
+            expected = [jumps for jumps in EXPECTED_BREAKS if jumps <= max(steps / LEAST_MEAN_SEGMENT, 1)]
             return [self._fixed_at(rate=jumps / (jumps + steps)) for jumps in expected]
         if not curves.monotone or self.size is not None:
             return [self._fixed_at(rate=jumps / (jumps + steps)) for jumps in EXPECTED_JUMPS if jumps <= steps]

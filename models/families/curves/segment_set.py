@@ -38,8 +38,10 @@ class SegmentSet(Curves):
     To a prior, this is a curve with two levels, where each break is a jump to the other.
     """
 
+    of_segments = True
     level_count = 2
     level_width = 1.0
+    firmness = 1.0
     setting_names = ("trend", "strength", "correlation")
 
     def __init__(self, axis: Axis) -> None:
@@ -52,7 +54,6 @@ class SegmentSet(Curves):
         """The same breaks for Normal labels, each with every one of these trends and correlations of the noise."""
         twin = copy.copy(self)
         twin.choices = self.choices._replace(direction=tuple(trends), noise=tuple(correlations))
-        twin.of_lines = True
         return twin
 
     def bind_normal(self, labels: Numbers, strength: Parameter, shape: Parameter, rate: Parameter) -> Lines:

@@ -120,6 +120,7 @@ class Segments(CurveSpace):
         units = robust_units(encoded.y.numpy(), segments.points_of(encoded.x).numpy())
         if likelihood.scale is None:
             segments.level_width = units.level_width
+            segments.firmness = units.firmness
         return encoded._replace(labels=_in_units(likelihood, units).labels(y, segments, positive))
 
 

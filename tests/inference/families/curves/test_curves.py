@@ -242,10 +242,10 @@ def by_changes(changes, levels, rate):
     return normalised((rate / (1 - rate) / (levels - 1)) ** changes)
 
 
-def mixtures(changes, levels):
+def mixtures(changes, levels, expected_jumps=(0.5, 1.25, 3.125)):
     """Pairs of a Mixture and its priors' weighted probabilities, for curves on six knots with so many changes."""
     two_rates = [by_changes(changes, levels, rate) / 2 for rate in (0.1, 0.5)]
-    rates = [by_changes(changes, levels, jumps / (jumps + 5)) for jumps in (0.5, 1.25, 3.125)]
+    rates = [by_changes(changes, levels, jumps / (jumps + 5)) for jumps in expected_jumps]
     with_size = [np.mean(rates, 0) / 4, 3 * normalised(np.exp(-2.0 * changes)) / 4]
     return [
         (priors.Mixture([priors.Jumps(0.1), priors.Jumps(0.5)]), two_rates),
@@ -261,7 +261,7 @@ def test_segments_under_a_mixture(engine):
     heads, tails = 1 + TOSSES @ member, 1 + (1 - TOSSES) @ member
     fits = special.beta(heads, tails).prod(1)
     at_two = stats.beta(*(counts[np.arange(32), groups[:, 2]] for counts in (heads, tails)))
-    for prior, parts in mixtures(flags.sum(1), 2):
+    for prior, parts in mixtures(flags.sum(1), 2, (0.01, 0.04, 0.16, 0.64)):
         posterior = solve(ep.Segments(), range(6), TOSSES, prior, engine=engine)
         chances = normalised(sum(parts) * fits)
         assert posterior.size == 32

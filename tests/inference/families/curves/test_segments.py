@@ -175,6 +175,45 @@ def test_a_wild_value_hides_no_break_and_adds_none_elsewhere(rise, correlation, 
     assert set(breaks.index[breaks > 0.5]) == ({24, 25, 60} if wild else {60})
 
 
+STEADY = {
+    "rare events": (lambda random: random.poisson(0.1, 100), like.Normal()),
+    "sparse counts": (lambda random: random.poisson(0.4, 100), None),
+    "rainfall": (lambda random: random.gamma(0.8, 5, 100) * (random.random(100) < 0.3), None),
+    "debts": (lambda random: -random.lognormal(size=100), None),
+    "a coarse gauge": (lambda random: random.normal(20, 0.04, 100).round(1), None),
+    "Poisson counts": (lambda random: random.poisson(0.5, 100), like.Poisson()),
+    "a coin": (lambda random: random.random(100) < 0.5, None),
+}
+
+
+@pytest.mark.parametrize("kind", STEADY)
+def test_skewed_tied_or_discrete_noise_is_no_break(kind):
+    draw, likelihood = STEADY[kind]
+    series = [draw(np.random.default_rng(seed)) for seed in range(10)]
+    assert sum(solve(range(100), y, likelihood=likelihood).any_break() < 0.5 for y in series) >= 8
+
+
+@pytest.mark.parametrize("wild", [0, 999, 1e12])
+def test_a_step_in_sparse_counts_is_found_and_nothing_else(wild):
+    y = np.random.default_rng(0).poisson(np.repeat([0.3, 3], 100)).astype(float)
+    y[30] += wild
+    breaks = solve(range(200), y).marginals()
+    assert breaks.loc[96:102].sum() > 0.8
+    assert set(breaks.index[breaks > 0.5]) - set(range(96, 103)) == ({29, 30} if wild else set())
+
+
+def test_the_firm_prior_of_sparse_counts_is_a_dense_multivariate_t_in_any_units_and_order():
+    """The largest count sets the scale, 1.4 × 3, and the variance's prior is ten times as firm as `Normal`'s own."""
+    y = np.array([0.0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 0, 1, 0, 0, 3, 0, 0, 0, 1, 0, 0, 0, 0, 0])
+    labels = stats.multivariate_t(np.full(24, y.clip(max=1).mean()), 4.2**2 * (np.eye(24) + 10) / 15, 30)
+    space = ep.Segments(trend="level", correlation=0)
+    posterior = solve(range(24), y, space, priors.Jumps(0))
+    assert posterior.log_evidence.item() == approx(labels.logpdf(y))
+    assert posterior.score([]).log_likelihood == approx(labels.logpdf(y))
+    order = np.random.default_rng(0).permutation(24)
+    assert solve(order, 1e9 - 50 * y[order]).any_break() == approx(solve(range(24), y).any_break())
+
+
 def test_a_large_step_neither_hides_a_small_one_nor_widens_the_prediction():
     y = np.repeat([0.0, 5, 200], 40) + np.random.default_rng(0).normal(size=120)
     posterior = solve(range(120), y)
@@ -196,6 +235,7 @@ def test_a_spike_in_a_zigzag():
         (pd.date_range("2020-01-01", periods=20, freq="MS"), True),
         (pd.bdate_range("2020-01-01", periods=20), True),
         (np.round(1960 + np.arange(20) / 12, 3), True),
+        (np.round(1960 + np.arange(20) / 12, 2), True),
         (np.delete(np.arange(21), 7), True),
         (np.arange(20)[::-1] + 1e9, True),
         (np.arange(20) ** 2, False),
