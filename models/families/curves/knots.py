@@ -134,7 +134,7 @@ class Axis:
         if count == 1:
             return np.arange(count)
         spacings = self.spacings.numpy()
-        if isinstance(self.values, pd.DatetimeIndex) and (self.values.dayofweek < SATURDAY).all():
+        if isinstance(self.values, pd.DatetimeIndex) and (self.values.day_of_week < SATURDAY).all():
             days = self.values.tz_localize(None).to_numpy().astype("datetime64[D]")
             business_days = np.busday_count(days[:-1], days[1:])
             if np.median(business_days) == 1:  # From Friday to Monday is one step.
