@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 from torch import Tensor
 
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.data.labels import Amounts, Counts, Labels
+from epicurus.models.data.labels import Amounts, Counts, Labels, Numbers
 from epicurus.models.errors import OverBudget
 from epicurus.models.runtime import Lock, once
 
@@ -33,6 +33,8 @@ FIRST_EDGES = np.array([-4, -2.25, -1, 0, 1, 2.25, 4])
 OUTER_WIDTH = 3
 FARTHEST = 19
 """Panels are added outwards while they are needed. By Chebyshev's inequality, under 1e-15 lies beyond this u."""
+WILD_SPREAD = 100
+"""Only wild labels make an sd of so many standard units."""
 MOST_PANELS = 400
 """For one row."""
 LARGEST_LOG = 600
@@ -78,7 +80,14 @@ class FromDensity:
         if isinstance(self.labels, Counts):
             return _Tally(log_density, len(first), self.tolerance), row_of
         mean, variance = (each.numpy(force=True)[first] for each in self.moments())
-        return _Integral(log_density, _Axis.of(self.labels, mean, variance), self.tolerance), row_of
+        axis = _Axis.of(self.labels, mean, variance)
+        try:
+            return _Integral(log_density, axis, self.tolerance), row_of
+        except OverBudget:
+            tamed = axis.tamed(self.labels)
+            if tamed is None:
+                raise
+        return _Integral(log_density, tamed, self.tolerance), row_of
 
     def __call__(self, values: Tensor) -> Tensor:
         try:
@@ -140,6 +149,7 @@ class _Axis(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     in_logs: bool
+    farthest: float = FARTHEST
 
     @classmethod
     def of(cls, labels: Labels, mean: np.ndarray, variance: np.ndarray) -> "_Axis":
@@ -150,6 +160,17 @@ class _Axis(NamedTuple):
             centre, spread = mean, np.sqrt(variance)
         usual = 1.0 if in_logs else getattr(labels, "scale", 1.0)
         return cls(np.nan_to_num(centre), np.where(np.isfinite(spread) & (spread > 0), spread, usual), in_logs)
+
+    def tamed(self, labels: Labels) -> "_Axis | None":
+        """Standard units for the rows whose moments wild labels have set, which makes a spike of the others."""
+        if self.in_logs or not isinstance(labels, Numbers):
+            return None
+        is_wild = self.spread > WILD_SPREAD * labels.scale
+        if not is_wild.any():
+            return None
+        farthest = FARTHEST + math.log(self.spread.max() / labels.scale)
+        centre = np.where(is_wild, labels.location, self.centre)
+        return self._replace(centre=centre, spread=np.where(is_wild, labels.scale, self.spread), farthest=farthest)
 
     def labels(self, rows: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The label at each u, and the log of its derivative. A label too extreme for a float counts for nothing."""
@@ -216,7 +237,9 @@ class _Integral:
             is_smooth = np.bincount(panels.row, is_rough) == 0
             is_lacking = np.abs(np.bincount(panels.row, panels.masses) - 1) > MISSING_IN_TOLERANCES * allowed
             is_unexplained = is_smooth & is_lacking
-            is_cut_short = (is_unexplained | (self._height_at_ends(panels) > allowed)) & (self.reach < FARTHEST)
+            is_cut_short = (is_unexplained | (self._height_at_ends(panels) > allowed)) & (
+                self.reach < self.axis.farthest
+            )
             is_rough |= (is_unexplained & ~is_cut_short)[panels.row]
             if not (is_rough.any() or is_cut_short.any()):
                 return panels

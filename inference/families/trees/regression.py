@@ -55,9 +55,14 @@ class NumberQueries(RowQueries):
         labels = self.leaves.labels
         return labels if isinstance(labels, Numbers) else Numbers()
 
+    @property
+    def _largest(self) -> float:
+        """The largest size of a label in standard units, or 1."""
+        return float(np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0))
+
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         # A light leaf counts for more if it can predict a large label.
-        largest = float(np.abs(self.sums.recurrence.training.z.sum(0)).max(initial=1.0))
+        largest = self._largest
         least = min(self._least(TREE_MOMENT / largest / largest) / self.weight, TREE_MOMENT)
         return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least, largest > WILD_LABEL)
 
@@ -147,6 +152,8 @@ class NumberQueries(RowQueries):
         tolerance = TOLERANCE / self.weight
         # The integral has no use for the last digits of a density, and the light routes are most of the work.
         log_usual = math.log(tolerance * DENSITY_IN_TOLERANCES) + NEGLIGIBLE
+        if self.sums.recurrence.training.leaves.kind == NORMAL:  # A wild leaf spreads its probability thinly.
+            log_usual -= math.log(max(self._largest / WILD_LABEL, 1.0))
 
         def log_densities(rows: Tensor, y: Tensor) -> Tensor:
             return torch.from_numpy(self._added_by_heavy_routes(rows, y, log_usual)) + self._log_bases(y)[1]

@@ -298,3 +298,12 @@ def test_small_amounts_are_not_pulled_up_by_large_ones(ratio):
     prediction = ep.infer(ep.Model(ep.Trees()), group, y).predict([0, 1])
     assert prediction.mean.tolist() == approx([y[group == 0].mean(), y[group > 0].mean()], rel=0.05)
     assert prediction.stddev.tolist() == approx([y[group == 0].std(), y[group > 0].std()], rel=0.2)
+
+
+@pytest.mark.parametrize("wild", [99_999, SENTINEL, -1e15])
+def test_an_interval_for_a_row_that_may_be_among_wild_labels(wild):
+    x = np.arange(300) % 30
+    y = np.where(x == 0, wild, np.random.default_rng(0).normal(3 * (x > 15)))
+    model = ep.Model(ep.Trees(2), None, like.Normal())
+    fast, slow = (ep.infer(model, x, y, engine=engine).predict([0, 20, np.nan]) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose(fast.interval(0.95), slow.interval(0.95), rtol=1e-5)
