@@ -374,7 +374,7 @@ def test_the_command(command, learn, refusal, penguins, tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_a_long_run_shows_progress_and_stops_on_ctrl_c(tmp_path):
     script = "import epicurus as ep; x, y = ep.example('penguins'); "
-    script += "ep.infer(ep.Model(ep.Trees(5, 80)), x, y, progress=True, budget=1e13)"
+    script += "ep.infer(ep.Model(ep.Trees(5, 25)), x, y, progress=True, budget=1e13)"
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE) as process:
         try:
             shown = b""
