@@ -172,6 +172,7 @@ class FormulaSet(Hypotheses):
         codes = self.attributes.encode(x)
         unknown = codes.numpy() == [attribute.levels for attribute in self.attributes]
         unknown &= np.diff(self.tests.column_starts) > 0
+        unknown &= len(narrow(self.tests.x, Tensor)) > 0  # With no training row there is nothing to average over.
         for j in np.flatnonzero(unknown.any(0)):
             if not self.attributes[j].ordered and self.attributes[j].values != (0, 1):
                 unknown[:, j] &= with_columns(x, self.attributes.names).iloc[:, j].isna().to_numpy()

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pandas as pd
 import pytest
 import torch
 from contract_cases import CASES
@@ -98,7 +99,11 @@ def test_predictions(case, fast, slow):
         assert ours.probs.shape == (len(case.x_new), len(fast.classes))
         close(ours.probs, theirs.probs)
         assert torch.equal(ours.probs == 0, theirs.probs == 0)
-        if case.y is not None:
+        if isinstance(case.model.space, ep.Formulas) and np.any(pd.isna(case.x_new)):
+            with pytest.raises(ep.EpicurusError, match="missing or new value"):
+                fast.information(case.x_new)
+            close(fast.information(case.x), slow.information(case.x))
+        elif case.y is not None:
             close(fast.information(case.x_new), slow.information(case.x_new))
     assert len(fast.map()(case.x_new)) == len(case.x_new)
     assert fast.predict(case.x_new, "gibbs", seed=0).batch_shape == (len(case.x_new),)

@@ -20,11 +20,14 @@ from epicurus.models.families.networks.space import Networks
 from epicurus.models.likelihoods.base import Likelihood
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Complexity
+from epicurus.models.settings import check_whole
 from epicurus.models.specification import Model
 
 from .recipe import Recipe
 
 SCORES: dict[str, Likelihood] = {"bdeu": BDeu(), "k2": K2(), "bge": BGe()}
+FEWEST_SAMPLES = 2
+"""One draw gives no standard error."""
 
 
 class NetworkRecipe(Recipe[NetworkPosterior]):
@@ -54,6 +57,7 @@ class NetworkRecipe(Recipe[NetworkPosterior]):
 
     def model(self) -> Model:
         options = self.options
+        check_whole("samples", options.samples, FEWEST_SAMPLES)
         space = Networks(options.max_parents, self._interventions, missing=options.missing or Networks.missing)
         return Model(space, self._prior(), self._likelihood())
 

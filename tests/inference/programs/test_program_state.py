@@ -107,6 +107,7 @@ def test_a_query_is_refused_once_the_function_has_changed():
             query()
 
 
+@torch.no_grad()
 def answers(posterior):
     return [posterior.score({"h": 1}).probability, posterior.predict(X).probs[0, 1].item(), posterior.loo().item()]
 

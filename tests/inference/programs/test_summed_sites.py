@@ -35,6 +35,7 @@ def log_rows(y):
     return np.log(np.outer(1 - SHARES, stats.norm.pdf(y)) + np.outer(SHARES, stats.norm.pdf(y, 2)))
 
 
+@torch.no_grad()
 def check_mixture(posterior):
     rows = log_rows(Y)
     joint = rows.sum(1) - math.log(3)

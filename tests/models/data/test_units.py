@@ -31,7 +31,9 @@ TARGETS = {
 def test_a_time_is_predicted_as_its_number_of_steps_is(space, kind):
     after, form = TARGETS[kind]
     best = ep.infer(ep.Model(space), X, [after(step) for step in STEPS.tolist()]).map()
-    expected = ep.infer(ep.Model(space, likelihood=best.problem.model.likelihood), X, STEPS).map()([1, 10])
+    start = 10 if kind == "durations" else 0  # A duration's zero is no convention, and gamma leaves depend on it.
+    counted = ep.infer(ep.Model(space, likelihood=best.problem.model.likelihood), X, start + STEPS)
+    expected = counted.map()([1, 10]) - start
     for time, steps in zip(pd.Series(best([1, 10])), expected.tolist()):
         assert after(steps - 1e-4) <= time <= after(steps + 1e-4)
     if not isinstance(space, ep.Subsets):
