@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-import pandas as pd
 import pytest
 import torch
 from contract_cases import CASES
