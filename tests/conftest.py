@@ -1,4 +1,9 @@
 import json
+import os
+
+# Workers share the cores, so a thread that spins as it waits takes another's time. These are read on import.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 import torch
