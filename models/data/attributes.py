@@ -185,8 +185,12 @@ class Attributes(tuple[Attribute, ...]):
     def encode(self, x: Data) -> torch.Tensor:
         """The level of each attribute in each row: rows × attributes."""
         frame = with_columns(x, self.names)
-        codes = np.empty((len(self), len(frame)), dtype=np.int32)
-        for j, (_, column) in enumerate(frame.items()):
+        return self.encode_columns([column for _, column in frame.items()], len(frame))
+
+    def encode_columns(self, columns: list[pd.Series], rows: int) -> torch.Tensor:
+        """`encode`, for columns that are already taken out of their frame, in this order."""
+        codes = np.empty((len(self), rows), dtype=np.int32)
+        for j, column in enumerate(columns):
             codes[j] = self[j].encode(column)
         return torch.from_numpy(codes).T
 

@@ -36,9 +36,12 @@ class _Ordered:
     def most_tests(self, bins: int) -> int:
         return min(len(self.rises), bins - 1)
 
+    def has_every_test(self, bins: int) -> bool:
+        return len(self.rises) < bins
+
     def attributes(self, bin_counts: Sequence[int]) -> list[Attribute]:
         scale = self.uncut.scale
-        if len(self.rises) < bin_counts[0]:
+        if self.has_every_test(bin_counts[0]):
             return [replace(self.uncut, cuts=cuts_at(scale, self.values, self.rises))] * len(bin_counts)
         chosen = [spread_rises(scale, self.values, self.rises, bins) for bins in bin_counts]
         cut_at = dict(zip(chosen[-1].tolist(), cuts_at(scale, self.values, chosen[-1])))
@@ -63,6 +66,9 @@ class _Categories:
     def most_tests(self, bins: int) -> int:
         return self.whole.known - len(self._rare(bins))
 
+    def has_every_test(self, bins: int) -> bool:
+        return not self._rare(bins)
+
     def attributes(self, bin_counts: Sequence[int]) -> list[Attribute]:
         if self.counts is None:
             return [self.whole] * len(bin_counts)
@@ -73,8 +79,14 @@ class Columns:
     """The training columns, read once for all their grids."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        scales = [(column, scale_of(column)) for _, column in frame.items()]
+        self._rows = len(frame)
+        self._columns = [column for _, column in frame.items()]  # Taking one out costs as much as encoding it.
+        scales = [(column, scale_of(column)) for column in self._columns]
         self._each = [_Categories(column) if scale is None else _Ordered(column, scale) for column, scale in scales]
+
+    def encoded(self, grid: Attributes) -> Tensor:
+        """The training rows on one of their grids."""
+        return grid.encode_columns(self._columns, self._rows)
 
     def grids(self, thresholds: Sequence[int]) -> list[Attributes]:
         """The grid for each number of thresholds. Each must have the tests of the one before."""
@@ -85,6 +97,8 @@ class Columns:
         """By thresholds: the first grid, and those after it that add a test and do not have too many."""
         first, *finer = thresholds
         counts = [first]
+        if all(column.has_every_test(first + 1) for column in self._each):
+            finer = []
         for count in finer:
             # Missing values may double a column's tests.
             if 2 * sum(column.most_tests(count + 1) for column in self._each) <= MOST_TESTS:

@@ -81,17 +81,16 @@ class Trees(Space):
         return Cart(), Automatic(("group",), leaves_for)
 
     def hypotheses(self, x: Data) -> TreeSet:
-        frame = as_frame(x)
-        columns = Columns(frame)
+        columns = Columns(as_frame(x))
         if self.resolutions is not None:
             thresholds, depths = zip(*self.resolutions)
             nested = columns.grids(thresholds)
-            return NestedTrees(nested, nested[-1].encode(frame), depths)
+            return NestedTrees(nested, columns.encoded(nested[-1]), depths)
         grids = columns.different_grids(self._thresholds_to_try())
         finest = grids[max(grids)]
         if self.max_depth is not None and len(grids) == 1:
-            return TreeSet(finest, finest.encode(frame), self.max_depth)
-        return OpenTrees(grids, finest.encode(frame), self.max_depth)
+            return TreeSet(finest, columns.encoded(finest), self.max_depth)
+        return OpenTrees(grids, columns.encoded(finest), self.max_depth)
 
     def _thresholds_to_try(self) -> Sequence[int]:
         if self.thresholds is not None:
