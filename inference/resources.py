@@ -48,10 +48,7 @@ class Resources:
                 check_range(name, limit, 0, math.inf)
         if self.executor is not None and not hasattr(self.executor, "map"):
             raise EpicurusError(f"executor must be one such as ProcessPoolExecutor(4), not {self.executor!r}")
-        try:
-            torch.empty(0, device=self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise EpicurusError(f"the device {self.device!r} cannot be used: {error}") from None
+        _check_device(self.device)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "executor": None}
@@ -133,6 +130,20 @@ class Resources:
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
+
+
+def _check_device(device: torch.device | str) -> None:
+    try:
+        one = torch.ones((), device=device)
+        one.item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise EpicurusError(f"the device {device!r} cannot be used: {error}") from None
+    try:
+        one.double().log().item()  # Some devices can hold such a number, but not compute with it.
+    except (RuntimeError, TypeError):
+        raise EpicurusError(
+            f"the device {device!r} has no float64, which exact answers need: leave out device to use the CPU"
+        ) from None
 
 
 def spans(total: int, length: int) -> list[tuple[int, int]]:

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+from contextlib import nullcontext
 
 # Workers share the cores, so a thread that spins as it waits takes another's time. These are read on import.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -12,6 +13,7 @@ os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", "2000000000")
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from pretend_gpu import pretend_gpu
 
 from epicurus.command.main import main
 
@@ -32,6 +34,13 @@ def less_garbage_collection():
     """Compiling makes many objects, and each full collection would also walk those of every library and test."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture
+def gpu():
+    """Lets a test use the device "cuda": a real GPU if there is one, and otherwise a stand-in with its rules."""
+    with nullcontext() if torch.cuda.is_available() else pretend_gpu():
+        yield
 
 
 @pytest.fixture

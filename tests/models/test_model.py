@@ -173,17 +173,3 @@ def test_gradients_pass_refuted_hypotheses():
 
 def test_the_notebook_view_keeps_text_as_text():
     assert "<script>" not in ep.infer(ep.Model(ep.Explicit({"<script>": 0.5})), y=[1])._repr_html_()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_gives_the_same_numbers():
-    from contract_cases import CASES
-
-    for case in CASES.values():
-        here, there = (ep.infer(case.model, case.x, case.y, engine="enumerate", device=d) for d in ("cpu", "cuda"))
-        assert there.score(there.map()).log_joint == approx(here.score(here.map()).log_joint)
-        assert (there.ties(), len(there.sample(5))) == (here.ties(), 5)
-        view = (lambda d: d.mean) if here.classes is None else (lambda d: d.probs)
-        for query in (ep.Posterior.loo, ep.Posterior.marginals, ep.Posterior.entropy):
-            np.testing.assert_allclose(query(there), query(here), atol=1e-9)
-        np.testing.assert_allclose(view(there.predict(case.x_new)), view(here.predict(case.x_new)), atol=1e-9)

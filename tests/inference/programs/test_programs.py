@@ -214,8 +214,7 @@ def test_what_cannot_be_done_exactly_names_its_site(model, error, message):
         ep.infer(model)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_gives_the_same_numbers():
+def test_a_gpu_gives_the_same_numbers(gpu):
     def solve(device):
         model = coins(dist.Categorical(torch.ones(50, device=device)), torch.linspace(0, 1, 50).to(device))
         posterior = ep.infer(model, *flips(1, 0, 1), device=device)

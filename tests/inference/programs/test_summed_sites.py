@@ -253,8 +253,7 @@ def test_a_chain_that_remembers_everything_is_over_the_budget():
         ep.infer(model)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_sums_to_the_same_numbers():
+def test_a_gpu_sums_to_the_same_numbers(gpu):
     def model(x, y):
         h = pyro.sample("h", Categorical(torch.ones(3, device="cuda")))
         with pyro.plate("rows", len(x)):
