@@ -1,27 +1,37 @@
-"""Every query of every family on a textbook, a usual and a ten times larger input, and the other interfaces.
+"""Every query of every family on a small, a usual and a ten times larger table, through each interface.
 
-Usage: python queries.py [python | priors | interfaces]. Cells are seconds; "refused" means over a budget of 3e10.
+Usage: python queries.py [python | estimators | command | priors] [FAMILY ...]
+
+Cells are seconds, at the default settings. "refused" means over the default budget, and a blank that the family has no
+such query. Each family is run once on another table beforehand, so that its kernels are loaded.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
+import torch
 from torch import nn
 
 import epicurus as ep
 
 SIZES = (12, 1000, 10_000)
+MANY_ROWS = 100_000
 
 
 def mixed(rows, numbers=3, words=5, seed=7):
+    """Normal columns and columns of two or three words, and a number that depends on up to two of each."""
     random = np.random.default_rng(seed)
     x = pd.DataFrame(random.normal(size=(rows, numbers)).round(3)).add_prefix("n")
     x = x.assign(**{f"w{j}": random.choice(list("abc")[: 2 + j % 2], rows) for j in range(words)})
@@ -29,27 +39,76 @@ def mixed(rows, numbers=3, words=5, seed=7):
     return x, signal - signal.mean() + random.normal(size=rows)
 
 
-def family(space, numbers, words, classes):
+def numbers_from(numbers, words):
+    return lambda rows, seed=7: mixed(rows, numbers, words, seed)
+
+
+def classes_from(numbers, words):
     def make(rows, seed=7):
         x, y = mixed(rows, numbers, words, seed)
-        return (x, np.where(y > 0, "yes", "no") if classes else y)
+        return x, np.where(y > 0, "yes", "no")
 
-    return ep.Model(space), make
+    return make
 
 
-THRESHOLDS = ep.Explicit({f"n0 > {t:.1f}": lambda x, t=t: x["n0"] > t for t in np.linspace(-2, 2, 41)}, vectorized=True)
+def whole_numbers(rows, seed=7):
+    random = np.random.default_rng(seed)
+    x = random.integers(-20, 20, rows)
+    return x, x * x - x + random.normal(size=rows)
+
+
+def tensors(rows, seed=7):
+    x, y = mixed(rows, 1, 0, seed)
+    return torch.tensor(x["n0"].to_numpy()), torch.tensor(y.to_numpy() > 0).double()
+
+
+def sloppy_threshold(x, y):
+    cut = pyro.sample("cut", dist.Categorical(torch.ones(200))) / 50 - 2
+    noise = 0.05 * (1 + pyro.sample("noise", dist.Categorical(torch.ones(9))))
+    with pyro.plate("rows", len(x)):
+        pyro.sample("y", dist.Bernoulli(torch.where(x > cut, 1 - noise, noise)), obs=y)
+
+
+def thresholds():
+    rules = {f"n0 > {t:.1f}": lambda x, t=t: x["n0"] > t for t in np.linspace(-2, 2, 41)}
+    return ep.Model(ep.Explicit(rules, vectorized=True), None, ep.likelihoods.LabelNoise())
+
+
+def arithmetic():
+    rules = [ep.Rule("x", lambda x: x), ep.Rule("1", 1), ep.Rule("2", 2)]
+    signs = {"+": torch.add, "-": torch.sub, "*": torch.mul}
+    rules += [ep.Rule(f"({{}} {sign} {{}})", function, "N", "N") for sign, function in signs.items()]
+    return ep.Model(ep.Grammar({"N": rules}, max_size=11), likelihood=ep.likelihoods.Normal(sd=1.0))
+
+
+class Family(NamedTuple):
+    """`option` is its name in the command, and `estimator` its name in `ep`, if it has them."""
+
+    model: object
+    make: Callable
+    option: str = ""
+    estimator: str = ""
+
+
 FAMILIES = {
-    "explicit": (ep.Model(THRESHOLDS, None, ep.likelihoods.LabelNoise()), family(THRESHOLDS, 1, 0, True)[1]),
-    "conjunctions": family(ep.Conjunctions(), 3, 7, True),
-    "trees": family(ep.Trees(), 3, 5, True),
-    "regression trees": family(ep.Trees(), 3, 5, False),
-    "networks": family(ep.Networks(), 0, 9, True),
-    "monotone": family(ep.Monotone(), 1, 0, True),
-    "smooth": family(ep.Smooth(), 1, 0, False),
-    "segments": family(ep.Segments(), 1, 0, False),
-    "weights": family(ep.WeightGrid(nn.Linear(3, 1), np.linspace(-3, 3, 13)), 3, 0, True),
-    "subsets": family(ep.Subsets(), 12, 3, False),
-    "formulas": family(ep.Formulas(), 0, 3, True),
+    "explicit": Family(thresholds(), classes_from(1, 0)),
+    "conjunctions": Family(ep.Model(ep.Conjunctions()), classes_from(3, 7), "conjunctions"),
+    "formulas": Family(ep.Model(ep.Formulas()), classes_from(0, 3), "formulas"),
+    "grammar": Family(arithmetic(), whole_numbers),
+    "Pyro function": Family(sloppy_threshold, tensors),
+    "trees": Family(ep.Model(ep.Trees()), classes_from(3, 5), "trees", "BayesianTreeClassifier"),
+    "regression trees": Family(ep.Model(ep.Trees()), numbers_from(3, 5), "trees", "BayesianTreeRegressor"),
+    "forests": Family(ep.Model(ep.Forests()), classes_from(3, 5), "forests", "BayesianForestClassifier"),
+    "networks": Family(ep.Model(ep.Networks()), classes_from(0, 9), "networks"),
+    "Gaussian networks": Family(ep.Model(ep.Networks()), numbers_from(7, 0), "networks"),
+    "monotone": Family(ep.Model(ep.Monotone()), classes_from(1, 0), "monotone", "MonotoneClassifier"),
+    "smooth": Family(ep.Model(ep.Smooth()), numbers_from(1, 0), "smooth"),
+    "segments": Family(ep.Model(ep.Segments()), numbers_from(1, 0), "segments"),
+    "weights": Family(ep.Model(ep.WeightGrid(nn.Linear(3, 1), np.linspace(-3, 3, 13))), classes_from(3, 0)),
+    "subsets": Family(ep.Model(ep.Subsets()), numbers_from(12, 3), "subsets", "BayesianSubsetRegressor"),
+    "union": Family(
+        ep.Union({"rules": ep.Model(ep.Conjunctions()), "trees": ep.Model(ep.Trees(3))}), classes_from(0, 8)
+    ),
 }
 
 
@@ -62,33 +121,88 @@ def seconds(work):
     return f"{time.perf_counter() - start:.2f}"
 
 
-def time_queries(model, make, rows):
-    (x, y), new, solved = make(rows), make(100_000, seed=8)[0], []
+def show(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def head(*names):
+    show(*names)
+    print("|---" * len(names) + "|")
+
+
+def read_off(prediction):
+    """A prediction may leave its sums until a number is asked of it."""
+    return prediction.probs if hasattr(prediction, "probs") else prediction.mean
+
+
+def time_queries(family, rows, many, seed=7):
+    """Seconds by query, in an order in which a user might ask. Later queries reuse what earlier ones have kept."""
+    x, y = family.make(rows, seed)
+    new = family.make(many, seed=8)[0]
+    is_sampled = family.option == "forests"
+    learn = partial(ep.sample, seed=0) if is_sampled else ep.infer
+    start = time.perf_counter()
+    learnt = learn(family.model, x, y, progress=False)
+    times = {"learn": f"{time.perf_counter() - start:.2f}"}
+
+    def save_and_load():
+        with tempfile.TemporaryDirectory() as folder:
+            learnt.save(Path(folder, "saved"))
+            repr(ep.load(Path(folder, "saved"), **own_code))
+
+    own_code = {} if family.option else {"model": family.model}
     queries = {
-        "infer": lambda: solved.append(ep.infer(model, x, y, budget=3e10, progress=False)) or solved[0].log_evidence,
-        "map, ties": lambda: repr(solved[0]),
-        "top 10": lambda: solved[0].top(10),
-        "marginals": lambda: solved[0].marginals(),
-        "100 draws": lambda: solved[0].sample(100),
-        "entropy": lambda: solved[0].entropy(),
-        "loo": lambda: solved[0].loo(),
-        "predict 100": lambda: solved[0].predict(new[:100]).mean,
-        "predict 100,000": lambda: solved[0].predict(new).mean,
+        "print": lambda: repr(learnt),
+        "top 10": None if is_sampled else lambda: learnt.top(10),
+        "marginals": learnt.marginals,
+        "entropy": None if is_sampled else learnt.entropy,
+        "loo": learnt.loo,
+        "1,000 draws": None if is_sampled else lambda: learnt.draws(1000, seed=0),
+        "predict 100": lambda: read_off(learnt.predict(new[:100])),
+        "100,000": lambda: read_off(learnt.predict(new)),
+        "save, load": save_and_load,
     }
-    return {name: seconds(query) for name, query in queries.items()}
+    return times | {name: seconds(query) if query else "" for name, query in queries.items()}
 
 
-def through_python():
-    print(
-        "| Family | Rows | infer | map, ties | top 10 | marginals | 100 draws | entropy | loo | predict 100 | 100,000 |"
-    )
-    print("|---" * 11 + "|")
-    for name, (model, make) in FAMILIES.items():
+def through_python(families):
+    for number, (name, family) in enumerate(families.items()):
+        columns = time_queries(family, 50, 100, seed=6)
+        if number == 0:
+            head("Family", "Rows", *columns)
         for rows in SIZES:
-            print(f"| {name} | {rows:,} | " + " | ".join(time_queries(model, make, rows).values()) + " |", flush=True)
+            show(name, f"{rows:,}", *time_queries(family, rows, MANY_ROWS).values())
 
 
-def fifty_priors():
+def through_estimators(families):
+    def fit_and_predict(family, rows):
+        x, y = family.make(rows)
+        new = family.make(1000, seed=8)[0]
+        return seconds(lambda: getattr(ep, family.estimator)().fit(x, y).predict(new))
+
+    head("Fit and 1,000 predictions", *(f"{rows:,} rows" for rows in SIZES))
+    for name, family in families.items():
+        if family.estimator:
+            fit_and_predict(family, 50)
+            show(name, *(fit_and_predict(family, rows) for rows in SIZES))
+
+
+def through_the_command(families):
+    def learn(family, rows, folder):
+        x, y = family.make(rows)
+        x.assign(y=y).to_csv(Path(folder, "table.csv"), index=False)
+        command = [sys.executable, "-m", "epicurus", "learn", Path(folder, "table.csv"), "--family", family.option]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
+        return seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
+
+    head("`epicurus learn`", "First run", *(f"{rows:,} rows" for rows in SIZES))
+    for name, family in families.items():
+        if family.option:
+            with tempfile.TemporaryDirectory() as folder:
+                show(name, *(learn(family, rows, folder) for rows in (SIZES[1], *SIZES)))
+
+
+def fifty_priors(_):
     """The evidence under 50 penalties, first fit included, in units of one fit."""
     random = np.random.default_rng(7)
     table = ep.Explicit(random.integers(0, 2, (100_000, 1000), dtype=bool), sizes=random.integers(1, 30, 100_000))
@@ -101,6 +215,7 @@ def fifty_priors():
         "trees": (ep.Trees(4), x, y > 0),
         "networks": (ep.Networks(), x, None),
     }
+    head("Family", "One fit, s", "Fifty priors, s", "In fits")
     for name, (space, x, y) in problems.items():
         model = ep.Model(space, ep.priors.Complexity(1.0), ep.likelihoods.LabelNoise() if space is table else None)
         work = (
@@ -108,55 +223,17 @@ def fifty_priors():
             lambda m=model, x=x, y=y: ep.penalty_path(m, x, y).log_evidence(),
         )
         one, fifty = (min(timeit.repeat(each, number=1, repeat=3)) for each in work)
-        print(f"| {name} | {one:.2f} | {fifty:.2f} | {fifty / one:.1f} |", flush=True)
+        show(name, f"{one:.2f}", f"{fifty:.2f}", f"{fifty / one:.1f}")
 
 
-def run(*arguments, cache=None):
-    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    return seconds(
-        lambda: subprocess.run([sys.executable, *map(str, arguments)], env=environment, check=True, capture_output=True)
-    )
-
-
-def through_interfaces():
-    estimators = {
-        "trees": ep.BayesianTreeClassifier(),
-        "regression trees": ep.BayesianTreeRegressor(),
-        "monotone": ep.MonotoneClassifier(),
-        "subsets": ep.BayesianSubsetRegressor(),
-    }
-    print(
-        "| Family | Command, first run | 12 rows | 1,000 | 10,000 | Estimator, 12 rows | 1,000 | 10,000 |\n"
-        + "|---" * 8
-        + "|"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        for name, (_, make) in FAMILIES.items():
-            if name in ("explicit", "weights"):
-                continue
-            cache, cells = Path(folder, "cache"), []
-            shutil.rmtree(cache, ignore_errors=True)
-            for rows in (SIZES[0], *SIZES):
-                x, y = make(rows)
-                x.assign(y=y).to_csv(Path(folder, "t.csv"), index=False)
-                cells.append(
-                    run("-m", "epicurus", "learn", Path(folder, "t.csv"), "--family", name.split()[-1], cache=cache)
-                )
-            for x, y in map(make, SIZES):
-                cells.append(
-                    seconds(lambda x=x, y=y, e=estimators[name]: e.fit(x, y).predict(x[:100]))
-                    if name in estimators
-                    else ""
-                )
-            print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
-        textbook = "-m", "epicurus", "learn", "--example", "enjoysport", "--noise", 0
-        first = run(*textbook, cache=Path(folder, "empty"))
-        times = [
-            min(float(run(*arguments)) for _ in range(5)) for arguments in (textbook, ("-c", "import pyro, pandas"))
-        ]
-        print(f"\nTextbook command {times[0]} s; with nothing compiled {first} s; the imports alone {times[1]} s")
-
+PARTS = {
+    "python": through_python,
+    "estimators": through_estimators,
+    "command": through_the_command,
+    "priors": fifty_priors,
+}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["python", "priors", "interfaces"]:
-        {"python": through_python, "priors": fifty_priors, "interfaces": through_interfaces}[part]()
+    chosen = {name: FAMILIES[name] for name in sys.argv[2:] or FAMILIES}
+    for part in sys.argv[1:2] or PARTS:
+        PARTS[part](chosen)
