@@ -25,7 +25,7 @@ from .new_rows import predict_new_rows
 from .options import G_PRIOR, Family, LearnOptions
 from .output import as_csv, check_destinations, write
 from .printing import print_learned, print_sampled
-from .results import Details, Learned, Ranked, Sampled, as_json
+from .results import Learned, Ranked, Sampled, as_json
 from .saved.saving import save
 from .summary.rivals import rivals_of
 
@@ -104,7 +104,7 @@ def _describe(recipe: Recipe[Solved], posterior: Solved) -> Learned:
         log_evidence = math.nan
         marginals = pd.DataFrame()
         excuse = f"Only the best hypotheses are given, as {recipe.wording.of_error(error)}"
-        details = Details(details.fields, [*details.lines, excuse])
+        details = replace(details, lines=[*details.lines, excuse])
     top = posterior.top(recipe.options.top)
     return Learned(
         family=recipe.options.chosen_family,

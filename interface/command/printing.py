@@ -23,6 +23,7 @@ from .tables import (
     LEAST_SHOWN,
     Table,
     aligned,
+    as_text,
     comparison_table,
     fixed,
     frame_table,
@@ -38,6 +39,10 @@ MOST_LAID_OUT = 300
 """rich takes a millisecond a row, so a longer table is aligned without it."""
 CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 """All but the line feed."""
+STIFF_MAP = (
+    "The MAP is the most probable curve and settings together. It leans to stiff settings, which have few curves to "
+    "share their probability among, so it may be flat where the data is not"
+)
 
 
 class Printer:
@@ -105,7 +110,7 @@ def _print_findings(out: Printer, result: Learned | Sampled, model: Sequence[str
         out.table(marginals)
     if result.details.lines:
         out.say()
-        out.say("\n".join(result.details.lines))
+        out.say("\n".join(as_text(result.details.lines)))
     out.say()
     out.say("\n".join(model), "dim")
     if result.predictions is not None:
@@ -136,13 +141,15 @@ def _marginals(result: Learned | Sampled) -> Table:
 
 
 def model_lines(result: Learned) -> list[str]:
-    """The model, the size of H and the evidence."""
+    """The model, the size of H and the evidence, and the MAP if something else was shown in its place."""
     posterior = result.posterior
     lines = [
         repr(posterior.model),
         f"Exact posterior over {amount(posterior.size)} hypotheses, given {posterior.rows:,} rows",
         f"Log evidence: {fixed(result.log_evidence)}",
     ]
+    if result.details.in_place_of_map:
+        lines += [f"{result.heading} {result.top[0].hypothesis}", _score(result), STIFF_MAP]
     if posterior.directions:
         both = " and ".join(_direction(label, log_evidence) for label, log_evidence in posterior.directions.items())
         lines.append(f"The evidence chose the positive label: {both}. --positive sets it")
@@ -154,16 +161,21 @@ def _direction(label: Hashable, log_evidence: float) -> str:
     return f"{fit} for {show_value(label)}"
 
 
+def _score(result: Learned) -> str:
+    score = result.top[0].score
+    return str(score) if result.ties in (None, 1) else f"{score}, one of {amount(result.ties)} tied"
+
+
 def _print_best(out: Printer, result: Learned) -> None:
-    best = result.top[0]
-    text = str(best.hypothesis)
-    separator = "\n" if "\n" in text else " "
-    out.say(f"\n{result.heading}{separator}{text}", "bold")
-    if result.ties is not None and result.ties > 1:
-        out.say(f"{best.score}, one of {amount(result.ties)} tied")
+    out.say()
+    if result.details.in_place_of_map:
+        out.say("\n".join(as_text(result.details.in_place_of_map)))
     else:
-        out.say(str(best.score))
-    out.paragraph(" ".join([what_a_map_is(result), *probability_of_best(result)]), "dim")
+        text = str(result.top[0].hypothesis)
+        separator = "\n" if "\n" in text else " "
+        out.say(f"{result.heading}{separator}{text}", "bold")
+        out.say(_score(result))
+        out.paragraph(" ".join([what_a_map_is(result), *probability_of_best(result)]), "dim")
     if len(result.rivals.rows) > 1:
         out.say()
         out.table(_folded(rival_table(result.rivals)))

@@ -20,6 +20,7 @@ from .inputs import Examples
 from .options import Family
 from .predictions import Estimate, Prediction
 from .summary.rivals import Rivals
+from .tables import Table, as_text
 
 LARGEST_JSON_COUNT = 10**1000
 """Readers of JSON, Python's among them, refuse a number with thousands of digits."""
@@ -27,10 +28,14 @@ LARGEST_JSON_COUNT = 10**1000
 
 @dataclass(frozen=True)
 class Details:
-    """What one family adds to a result: fields for the JSON, and the same in words."""
+    """What one family adds to a result: fields for the JSON, and the same in words and tables.
+
+    Where the MAP would mislead, people are shown what is `in_place_of_map`, and the MAP is left to the small print.
+    """
 
     fields: dict[str, object] = field(default_factory=dict)
-    lines: Sequence[str] = ()
+    lines: Sequence[str | Table] = ()
+    in_place_of_map: Sequence[str | Table] = ()
 
 
 @dataclass(frozen=True)
@@ -144,7 +149,7 @@ def _findings(result: Learned | Sampled) -> dict[str, object]:
     fields = {
         "marginals": {"title": marginals.index.name, "values": marginals.to_dict("index")},
         **result.details.fields,
-        "details": result.details.lines,
+        "details": as_text(result.details.lines),
     }
     if "importance" in marginals:
         fields["importance"] = marginals["importance"].to_dict()

@@ -152,6 +152,11 @@ def _label(label: object) -> str:
     return UNKNOWN if pd.isna(label) else show_value(label)
 
 
+def as_text(parts: Sequence[str | Table]) -> list[str]:
+    """Sentences as they are, and tables aligned."""
+    return [part if isinstance(part, str) else aligned(part) for part in parts]
+
+
 def aligned(table: Table) -> str:
     """A table as lines of text. A cell may itself have several lines."""
     rows = [[cell.splitlines() or [""] for cell in row] for row in [table.head, *table.rows]]

@@ -18,7 +18,7 @@ WIDTH = 6.5
 MARGIN = 1.6
 INCHES_A_LINE = 0.2
 INCHES_BETWEEN_NAMES = 0.5
-NAME_WIDTH = 16
+NAME_WIDTH = 18
 NAME_LINES = 6
 NEAREST_THE_MIDDLE = 0.55
 """The share of the ring's half width that its top and bottom keep, so that the names there do not meet."""

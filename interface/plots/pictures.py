@@ -8,7 +8,6 @@ from .analysis import draw_comparison, draw_path
 from .curves import draw_levels, draw_segments
 from .forests import draw_effects
 from .formulas import draw_functions
-from .grammar import draw_programs
 from .history import draw_history
 from .hypotheses import draw_most_probable
 from .networks import draw_edges
@@ -30,7 +29,6 @@ draw.register(draw_best_tree)
 draw.register(draw_effects)
 draw.register(draw_edges)
 draw.register(draw_functions)
-draw.register(draw_programs)
 draw.register(draw_inclusion)
 draw.register(draw_levels)
 draw.register(draw_segments)

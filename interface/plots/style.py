@@ -1,14 +1,14 @@
 """What all pictures share: colours that colour-blind readers can tell apart, and users' words as they were written."""
 
-import textwrap
 from collections.abc import Iterable
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from rich.cells import cell_len
 
 from epicurus.models.data.printing import show_number
+
+from .wrapping import folded
 
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
@@ -35,12 +35,7 @@ HEIGHT_OF_A_LINE = 0.17
 
 def words(text: object, width: int = 40, lines: int = 3) -> str:
     """Text that is wrapped, cut short if very long, and never read as mathematics."""
-    parts = []
-    for part in str(text).splitlines():
-        letters = (
-            width * len(part) // cell_len(part) if cell_len(part) > len(part) else width
-        )  # Japanese ones are wide.
-        parts.append(textwrap.fill(part, letters, max_lines=lines, placeholder=" ..."))
+    parts = (line for part in str(text).splitlines() for line in folded(part, width, lines))
     return "\n".join(parts).replace("$", r"\$")
 
 

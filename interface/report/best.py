@@ -1,12 +1,13 @@
 """The MAP, its rivals, and what becomes of it under other priors."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from scipy.special import softmax
 
+from epicurus.command.inputs import Examples
 from epicurus.command.results import Learned
 from epicurus.command.summary import differences
-from epicurus.command.summary.answer import NOUNS, probability_of_best, what_a_map_is
+from epicurus.command.summary.answer import NOUNS, is_share, probability_of_best, what_a_map_is
 from epicurus.command.summary.words import counted, percentage
 from epicurus.command.tables import Table, fixed, rival_table
 from epicurus.command.wording import Wording
@@ -21,6 +22,7 @@ from epicurus.models.families.subsets.space import BetaBinomial
 from epicurus.models.families.trees import Cart
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
+from epicurus.models.settings import narrow
 
 from .blocks import Aside, Block, Outline, Section, Verbatim
 
@@ -36,23 +38,29 @@ USUAL_PRIORS: list[tuple[Prior, str]] = [
 ]
 PLUS_OR_MINUS = "After +/- is how far a row typically lies from the prediction: its standard deviation."
 SETTINGS_OF_SEGMENTS = (
-    "The settings may say whether the segments are level or sloped, the chance of a break at any one place before the "
-    "data (the jump rate), and how alike the noise of neighbouring rows is (the correlation)."
+    "In round brackets are its settings, which were averaged over just as its breaks were. They may say whether the "
+    "segments are level or sloped, the chance of a break at any one place before the data (the jump rate), and how "
+    "alike the noise of neighbouring rows is (the correlation)."
 )
 
 
 def best_section(result: Learned) -> Section:
     """The MAP, what its probability means, and the rivals."""
     noun, meaning = NOUNS[result.family]
+    rivals = result.rivals
+    table: list[Block] = [rival_table(rivals, percentage)] if len(rivals.rows) > 1 else []
+    grouping = list(map(Aside, filter(None, [rivals.grouping])))
+    if result.details.in_place_of_map:
+        opening = Aside(f"Here a {noun} is {meaning}.")
+        others = [Section("Which way it runs", [*table, *grouping])] if table else []
+        return Section(f"The {noun} in numbers", [opening, *result.details.in_place_of_map, *others])
     blocks: list[Block] = [
         Aside(f"Here a {noun} is {meaning}. {what_a_map_is(result)} The predictions rest on all the {noun}s."),
         *_shown(result),
         " ".join([*probability_of_best(result), *_ties(result)]),
     ]
-    rivals = result.rivals
-    table: list[Block] = [rival_table(rivals, percentage)] if len(rivals.rows) > 1 else []
-    if table or not rivals.rows:
-        blocks.append(Section("Its rivals", [*table, *map(Aside, filter(None, [rivals.grouping]))]))
+    if table:
+        blocks.append(Section("Its rivals", [*table, *grouping]))
     return Section(f"The most probable {noun}", blocks)
 
 
@@ -78,16 +86,8 @@ def _shown(result: Learned) -> list[Block]:
         lines = [f"{one} -- {other}" for one, other in equivalent.undirected]
         return [Verbatim("\n".join(arrows + lines) or "no links")]
     blocks: list[Block] = [result.heading, Verbatim(str(best))]
-    if isinstance(posterior, CurvePosterior | SegmentPosterior):
-        blocks.append(Aside("In round brackets are its settings, which were averaged over just as its shape was."))
     if isinstance(posterior, SegmentPosterior):
         blocks.append(Aside(f"{SETTINGS_OF_SEGMENTS} {PLUS_OR_MINUS}" if "+/-" in str(best) else SETTINGS_OF_SEGMENTS))
-    if isinstance(posterior, CurvePosterior):
-        caution = (
-            "The MAP leans to stiff settings, as they have few curves to share their probability among, so it may even "
-            "be flat. The best curve at the likeliest settings is a better guide:"
-        )
-        blocks += [caution, Verbatim(str(posterior.conditional_map()))]
     return blocks
 
 
@@ -101,16 +101,20 @@ def prior_name(prior: Prior) -> str:
     return next((name for usual, name in USUAL_PRIORS if usual == prior), str(prior))
 
 
-def priors_section(posterior: Posterior, wording: Wording) -> Section:
+def priors_section(result: Learned, wording: Wording) -> Section:
     """The same space and likelihood under each usual prior that fits, all being equally probable beforehand."""
     heading = "Does the prior matter?"
+    posterior = result.posterior
     model = posterior.model
     others = [(p, name) for p, name in USUAL_PRIORS if p.needs <= model.space.supplies and p != model.prior]
     names = [f"{prior_name(model.prior)} (the one used)", *(name for _, name in others)]
     try:
         solved = [posterior, *posterior.with_priors([prior for prior, _ in others])]
         log_evidences = [each.log_evidence.item() for each in solved]
-        changes = [_change(posterior, each) for each in solved]
+        if isinstance(posterior, CurvePosterior):
+            compared, changes = "its mean curve", _shifts(solved, result.examples)
+        else:
+            compared, changes = "its MAP", [_change(posterior, each) for each in solved]
     except EpicurusError as error:
         return Section(heading, [f"The priors were not compared: {wording.of_error(error)}"])
     rows = [
@@ -121,7 +125,19 @@ def priors_section(posterior: Posterior, wording: Wording) -> Section:
         "The prior says how probable each hypothesis is before any data. A prior's evidence is how probable it made "
         "this data, so a higher one is better. The probabilities compare these priors alone, from an equal start."
     )
-    return Section(heading, [Aside(terms), Table(["prior", "probability", "log evidence", "its MAP"], rows, [0, 3])])
+    return Section(heading, [Aside(terms), Table(["prior", "probability", "log evidence", compared], rows, [0, 3])])
+
+
+def _shifts(solved: Sequence[Posterior], examples: Examples) -> list[str]:
+    """How far each mean curve strays from the first, at the inputs that were seen."""
+    places = examples.x.drop_duplicates()
+    own, *others = (narrow(each, CurvePosterior).bands(places)["mean"] for each in solved)
+    gaps = [(other - own).abs().max() for other in others]
+    if is_share(examples, solved[0].classes):
+        sizes = [f"{100 * gap:.1f} percentage points" for gap in gaps]
+    else:
+        sizes = [examples.units.show_spread(gap, 2) for gap in gaps]
+    return ["as above", *(f"differs by up to {size}" for size in sizes)]
 
 
 def _change(posterior: Posterior, other: Posterior) -> str:

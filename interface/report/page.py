@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from matplotlib.axes import Axes
 
@@ -10,6 +11,7 @@ from epicurus.command.printing import model_lines
 from epicurus.command.results import Learned
 from epicurus.command.summary.answer import NOUNS, finding, importance_in, main_columns, task
 from epicurus.command.summary.words import percentage
+from epicurus.command.tables import Table
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.families.networks import NetworkPosterior
@@ -32,6 +34,11 @@ DRAWS = 400
 """For the direction of each main column's effect, and its band."""
 DIRECTIONS_IN_THE_LEAD = 2
 MOST_BREAKS = 8
+KEY_OF_CURVES = "The dashed line is the most probable single curve, of those as flexible as the data calls for."
+KEY_OF_SEGMENTS = (
+    "The dashed line is the MAP: the single most probable hypothesis. "
+    "The bars underneath are the probability of a break just after each place."
+)
 
 
 def report(result: Learned, recipe: Recipe[Solved]) -> str:
@@ -52,7 +59,7 @@ def report(result: Learned, recipe: Recipe[Solved]) -> str:
         predictions_section(result.predictions),
         best_section(result),
         *_sliders(result),
-        priors_section(posterior, recipe.wording),
+        priors_section(result, recipe.wording),
         details_section(result.notes, [*result.details.lines, *model_lines(result)]),
     ]
     return render(title(examples.target), list(filter(None, lead)), sections)
@@ -104,8 +111,10 @@ def _curve_section(result: Learned) -> Section:
     if examples.x.shape[1] == 1:
         key = "The dots are the data, and the solid line is the average of all the hypotheses, each weighted by its "
         key += "probability. The true curve lies in the band with probability 90%. "
-        key += "The dashed line is the MAP: the single most probable hypothesis."
+        key += KEY_OF_SEGMENTS if isinstance(result.posterior, SegmentPosterior) else KEY_OF_CURVES
         blocks.append(Aside(key))
+    else:
+        blocks.append(Aside("Each shade is the average of all the hypotheses, each weighted by its probability."))
     if isinstance(result.posterior, SegmentPosterior) and len(result.marginals):
         likeliest = result.marginals.iloc[:, 0].nlargest(MOST_BREAKS)
         bars = [Bar(f"after {show_value(place)}", share, percentage(share)) for place, share in likeliest.items()]
@@ -128,12 +137,16 @@ def _sliders(result: Learned) -> list[Section]:
     return []
 
 
-def details_section(notes: Sequence[str], lines: Sequence[str]) -> Section:
+def details_section(notes: Sequence[str], lines: Sequence[str | Table]) -> Section:
     """How the file was read, and the family's own figures as the command prints them."""
+    figures: list[Block] = []
+    for is_text, group in groupby(lines, lambda part: isinstance(part, str)):
+        parts = list(group)
+        figures += [Verbatim("\n".join(map(str, parts)).strip("\n"))] if is_text else parts
     return Section(
         "Details",
         [
             Section("How the data was read", [Verbatim("\n".join(notes))]),
-            Section("The model, for specialists", [Verbatim("\n".join(lines))]),
+            Section("The model, for specialists", figures),
         ],
     )

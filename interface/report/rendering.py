@@ -1,12 +1,24 @@
 """From sections to one HTML page, which needs nothing else to open."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.resources import files
 
 import jinja2
+from markupsafe import Markup
+from rich.cells import cell_len
+
+from epicurus.command.tables import Table
+from epicurus.plots.wrapping import JOINTS
 
 from .blocks import Section
+
+DASHES = re.compile(r"(--|->)")
+MOST_COLUMNS = 8
+COLUMNS_ON_A_PHONE = 4
+LETTERS_ON_A_PHONE = 42
+LETTERS_BETWEEN_COLUMNS = 2
 
 
 def render(title: str, lead: Sequence[str], sections: Sequence[Section]) -> str:
@@ -20,8 +32,29 @@ def render(title: str, lead: Sequence[str], sections: Sequence[Section]) -> str:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["as_dict"] = asdict
+    environment.filters["foldable"] = _foldable
+    environment.filters["layout"] = _layout
     filled = [section for section in sections if section.blocks]
     return environment.get_template("page.html").render(title=title, lead=lead, sections=filled)
+
+
+def _foldable(text: str) -> Markup:
+    """Escaped text, in which a line may end between the parts of a name, and may not end inside an arrow."""
+    first, *rest = (Markup("<wbr>").join(JOINTS.split(part)) for part in DASHES.split(text))
+    for dashes, after in zip(rest[::2], rest[1::2]):
+        first += Markup('<span class="whole">{}</span>').format(dashes) + after
+    return first
+
+
+def _layout(table: Table) -> str:
+    """The table's class: where its columns would not fit side by side, each row becomes a card."""
+    if len(table.head) > MOST_COLUMNS:
+        return "cards"
+    letters = 0
+    for name, *cells in zip(table.head, *table.rows):
+        parts_of_name = (part for word in name.split() for part in JOINTS.split(word))
+        letters += LETTERS_BETWEEN_COLUMNS + max(map(cell_len, [*parts_of_name, *cells]), default=0)
+    return "cards-if-narrow" if letters > LETTERS_ON_A_PHONE or len(table.head) > COLUMNS_ON_A_PHONE else "plain"
 
 
 def _template(name: str) -> str:

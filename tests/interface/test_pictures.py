@@ -13,6 +13,7 @@ from torch import nn
 
 import epicurus as ep
 from epicurus import priors
+from epicurus.plots.style import words
 
 matplotlib.use("agg")
 X, Y = ep.example("enjoysport")
@@ -67,6 +68,22 @@ def test_a_notebook_shows_the_map_where_only_its_rivals_are_refused(monkeypatch)
     top = posterior.top
     monkeypatch.setattr(posterior, "top", lambda k: top(k) if k == 1 else refuse())
     assert "<pre>AirTemp = Warm</pre>" in posterior._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["flipper_length_", "mm"],
+        ["visitedAsia", "RecentlyOrNot"],
+        ["肺がんの診断", "（病理検査）"],
+        ["あいうえおかき", "く）"],
+        ["abcdefghijklmnop", "q"],
+        ["bill_length", " <= 40.25"],
+        ["a = 1", " and wind = weak"],
+    ],
+)
+def test_a_label_folds_where_a_reader_would(lines):
+    assert words("".join(lines), 16).splitlines() == [line.strip() for line in lines]
 
 
 def test_a_union_shows_the_probability_of_each_part():

@@ -10,7 +10,8 @@ import pandas as pd
 from epicurus.command.inputs import Examples, indispensable, positive_label
 from epicurus.command.predictions import INTERVAL_DRAWS, INTERVAL_LEVEL, Guess, estimates, guesses, with_bounds
 from epicurus.command.results import Details
-from epicurus.command.tables import LEAST_SHOWN, Table, aligned, estimate, frame_table
+from epicurus.command.summary.answer import subject_of
+from epicurus.command.tables import LEAST_SHOWN, Table, estimate, frame_table
 from epicurus.inference.draws.draws import Draws
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.models.data.printing import show_value
@@ -101,7 +102,7 @@ def _without_constants(examples: Examples) -> Examples:
 
 
 class LevelRecipe(CurveRecipe[CurvePosterior]):
-    """Curves with a level at each knot. Adds the mean curve with its band, which stands for the marginals."""
+    """Curves with a level at each knot. The mean curve with its band stands for the marginals and for the MAP."""
 
     posterior_type = CurvePosterior
     title = "MAP curve for {target}:"
@@ -120,12 +121,10 @@ class LevelRecipe(CurveRecipe[CurvePosterior]):
             likeliest = directions.nlargest(DIRECTIONS_SHOWN)
             chances = [f"{name} {estimate(chance, 3)}" for name, chance in likeliest.items()]
             lines.append("Direction: " + "; ".join(chances))
-        lines += [
-            f"The best curve at the likeliest settings: {posterior.conditional_map()}",
-            "The mean curve and its 90% band:",
-            aligned(self._bands(posterior)),
-        ]
-        return Details(fields, lines)
+        lines.append(f"The best curve at the likeliest settings: {posterior.conditional_map()}")
+        subject = subject_of(self.examples, posterior.classes[-1] if posterior.classes else None)
+        heading = f"{subject}, as the mean of all the curves. It lies between lower and upper with probability 90%:"
+        return Details(fields, lines, in_place_of_map=[heading, self._bands(posterior)])
 
     def _bands(self, posterior: CurvePosterior) -> Table:
         """The bands at a few of the user's own inputs, which read better than knots that were computed."""

@@ -9,7 +9,7 @@ import pandas as pd
 from epicurus.command.options import LearnOptions
 from epicurus.command.predictions import INTERVAL_LEVEL, Estimate
 from epicurus.command.results import Details
-from epicurus.command.tables import Table, aligned, fixed
+from epicurus.command.tables import Table, fixed
 from epicurus.inference.families.networks.draws import NetworkDraws
 from epicurus.models.data.printing import show_value
 from epicurus.models.data.units import Units
@@ -64,7 +64,7 @@ class Queries:
         """The field `queries`, and a table for each. x is the table that was learnt from."""
         given, do = (_as_values(typed, draws, self.table) for typed in (self.given, self.do))
         fields = []
-        lines = []
+        lines: list[str | Table] = []
         for variable in self.variables:
             bands = draws.query_bands(variable, given, do, INTERVAL_LEVEL)
             title = draws._question(variable, given, do).title
@@ -78,7 +78,7 @@ class Queries:
                 variable=variable, given=given, do=do, text=title, draws=len(draws), level=INTERVAL_LEVEL, answer=answer
             )
             fields.append(query)
-            lines += ["", f"{title}, approximately, from {len(draws):,} drawn graphs:", aligned(answer_table(query))]
+            lines += ["", f"{title}, approximately, from {len(draws):,} drawn graphs:", answer_table(query)]
         return Details({"queries": fields}, [*lines, *[CAUSAL_READING] * bool(do)])
 
 

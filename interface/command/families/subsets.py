@@ -8,7 +8,7 @@ import pandas as pd
 from epicurus.command.inputs import chosen_prior, positive_label
 from epicurus.command.predictions import estimates
 from epicurus.command.results import Details
-from epicurus.command.tables import aligned, frame_table
+from epicurus.command.tables import Table, frame_table
 from epicurus.inference.families.subsets import SubsetDraws, SubsetPosterior
 from epicurus.models.data.attributes import kind_of
 from epicurus.models.data.printing import show_value
@@ -62,7 +62,7 @@ class _SubsetSetup(Setup[Answer]):
             heading += f", in log odds of {show_value(answer.classes[-1])}"
         elif self.examples.units.time is not None:
             heading += f", in {self.examples.units.name}"
-        lines = [f"{heading}:", aligned(frame_table(shown.reset_index()))]
+        lines: list[str | Table] = [f"{heading}:", frame_table(shown.reset_index())]
         return Details({"coefficients": _by_term(table).to_dict("index")}, lines)
 
 

@@ -10,13 +10,14 @@ from epicurus.command.inputs import Examples
 from epicurus.command.results import Learned, Sampled
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
+from epicurus.inference.families.formulas import FormulaPosterior
 from epicurus.inference.families.networks import NetworkPosterior
 from epicurus.inference.families.networks.draws import NetworkDraws
 from epicurus.models.data.printing import show_value
 from epicurus.models.families.curves.levels import Monotone
 
 from .links import links_of
-from .words import counted, joined, percentage, told_apart
+from .words import counted, directions_in, joined, percentage, told_apart
 
 LEAST_IMPORTANT = 0.01
 """The share of the target's variation under which a column is not said to matter."""
@@ -153,31 +154,36 @@ def _of_breaks(result: Learned) -> str:
 
 def _of_curve(posterior: CurvePosterior, examples: Examples) -> str:
     x = examples.x
+    subject = subject_of(examples, posterior.classes[-1] if posterior.classes else None)
     directions = posterior.settings().get("direction")
     if x.shape[1] > 1:
         if directions is None:
             return f"The picture of {examples.target} shows how it moves with {joined(x.columns)}."
-        ways = (f"{way} in {name}" for way, name in zip(directions.idxmax().split(", "), x.columns))
-        return f"{examples.target} is {joined(ways)}, with probability {percentage(directions.max())}."
+        ways = directions_in(directions.idxmax(), x.columns)
+        return f"{subject} is {ways}, with probability {percentage(directions.max())}."
 
     places = x.drop_duplicates().sort_values(x.columns[0])
     bands = posterior.bands(places)
     means = bands["mean"].to_numpy()
-    is_share = posterior.classes is not None or isinstance(examples.y, pd.DataFrame)
-
+    as_share = is_share(examples, posterior.classes)
     names = told_apart(places.iloc[:, 0])
 
     def point(position: int) -> str:
         width = bands["upper"].iloc[position] - bands["lower"].iloc[position]
-        height = percentage(means[position]) if is_share else examples.units.show(means[position], width, 3)
-        return f"{height} where {x.columns[0]} is {names[position]}"
+        height = percentage(means[position]) if as_share else examples.units.show(means[position], width, 3)
+        return f"{height} (where {x.columns[0]} is {names[position]})"
 
-    subject = subject_of(examples, posterior.classes[-1] if posterior.classes else None)
     lowest, highest = int(np.argmin(means)), int(np.argmax(means))
     if not isinstance(posterior.model.space, Monotone):
         return f"{subject} runs from a low of {point(lowest)} to a high of {point(highest)}."
-    certainty = "" if directions is None else f" (with probability {percentage(directions.max())})"
-    return f"{subject} {'rises' if lowest <= highest else 'falls'}{certainty}, from {point(0)} to {point(-1)}."
+    verb = "rises" if lowest <= highest else "falls"
+    certainty = "" if directions is None else f" The probability that it {verb} is {percentage(directions.max())}."
+    return f"{subject} {verb} from {point(0)} to {point(-1)}.{certainty}"
+
+
+def is_share(examples: Examples, classes: Sequence[Hashable] | None) -> bool:
+    """Whether a curve's height is a probability: of a class, or of success in one trial."""
+    return classes is not None or isinstance(examples.y, pd.DataFrame)
 
 
 def subject_of(examples: Examples, label: object) -> str:
@@ -208,6 +214,12 @@ def probability_of_best(result: Learned) -> list[str]:
     stated = f"{opening} {percentage(probability)}."
     if not probability < PROBABLE:
         return [stated]
+    if isinstance(result.posterior, SegmentPosterior):
+        return [stated, "That is small because the data leaves open how many breaks there are, or just where."]
+    if isinstance(result.posterior, FormulaPosterior) and result.rivals.rows[0].probability >= PROBABLE:
+        likeliest = result.rivals.rows[0]
+        together = f'those that come to "{likeliest.difference}" have {percentage(likeliest.probability)} together'
+        return [stated, f"That is small because many formulas say the same thing in other words: {together}."]
     if result.ties is not None and result.ties * result.top[0].score.probability >= PROBABLE:
         return [
             stated,

@@ -26,7 +26,7 @@ from epicurus.models.settings import narrow
 
 from . import differences
 from .equivalents import equivalent_graphs, partition, questioned_columns
-from .words import joined, percentage
+from .words import directions_in, joined, percentage
 
 CANDIDATES = 50
 """How many of the most probable hypotheses are grouped, where many may be one answer."""
@@ -35,6 +35,7 @@ MOST_VARIABLES_SEARCHED = 12
 MOST_GRAPHS = 200
 """Of one class. A larger class gets a lower bound."""
 THE_MAP = "the MAP"
+OUTWEIGHED = "An answer adds up several hypotheses, so here another outweighs the one that holds the MAP."
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Rival:
 
 @dataclass(frozen=True)
 class Rivals:
-    """The MAP's own answer first, and then the others, best first. `grouping` says what counts as one answer."""
+    """The MAP's own answer first, and then the others, best first. `grouping` says what counts as one answer.
+
+    Formulas and curves are told in full, and not by how they differ, so their likeliest answer is first.
+    """
 
     rows: Sequence[Rival]
     grouping: str = ""
@@ -74,7 +78,10 @@ def rivals_of(posterior: Posterior, top: Sequence[Hypothesis], most: int) -> Riv
     own, *others = found.rows
     # Rounding keeps tied answers in the order of the search, which has the simplest first.
     others.sort(key=lambda rival: -float(f"{rival.probability:.9g}"))
-    return replace(found, rows=[own, *others][:most])
+    found = replace(found, rows=[own, *others][:most])
+    if any(rival.probability > own.probability and not found.are_tied(rival) for rival in found.rows):
+        return replace(found, grouping=f"{found.grouping} {OUTWEIGHED}")
+    return found
 
 
 def _candidates(posterior: Posterior, top: Sequence[Hypothesis]) -> Sequence[Hypothesis]:
@@ -204,8 +211,8 @@ def _of_curves(posterior: CurvePosterior, top: Sequence[Hypothesis], most: int) 
     """The next best curves differ by one level at one point, so only a direction is a rival in substance."""
     directions = posterior.settings().get("direction")
     if directions is None:
-        return Rivals([], "Its closest rivals differ from it by a small step here or there. The band sums them up.")
-    own = top[0].definition["direction"]
-    rows = [Rival(f"{own}, as the MAP is", directions[own])]
-    rows += [Rival(name, probability) for name, probability in directions.drop(own).items()]
+        return Rivals([])
+    inputs = posterior.marginals().index.names
+    ranked = directions.sort_values(ascending=False, kind="stable")
+    rows = [Rival(directions_in(setting, inputs), probability) for setting, probability in ranked.items()]
     return Rivals(rows, "All the curves that run in one direction are one answer. The band shows how they differ.")

@@ -36,6 +36,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{text} {plural or noun + 's'}"
 
 
+def directions_in(setting: str, inputs: Iterable[object]) -> str:
+    """A monotone curve's setting, such as "increasing, decreasing", with the input that each direction belongs to."""
+    return joined(f"{direction} in {name}" for direction, name in zip(setting.split(", "), inputs))
+
+
 def joined(values: Iterable[object], conjunction: str = "and", most: int = MOST_NAMED) -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     words = [show_value(value) for value in values]

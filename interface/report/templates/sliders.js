@@ -1,6 +1,11 @@
 // Every number was worked out beforehand, and is only looked up here.
 const byId = id => document.getElementById(id);
 
+// A long name may fold after an underscore.
+function write(element, text) {
+  element.replaceChildren(...text.split(/(?<=_)/).flatMap(part => [part, document.createElement("wbr")]));
+}
+
 function show() {
   const step = sliders.steps[byId("seen").value];
   const prior = sliders.priors[byId("prior").value];
@@ -13,11 +18,11 @@ function show() {
     "refuted": step.refuted,
     "best": best,
   };
-  for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
+  for (const [id, text] of Object.entries(texts)) write(byId(id), text);
   byId("seen").setAttribute("aria-valuetext", step.seen);
   byId("prior").setAttribute("aria-valuetext", prior);
   document.querySelectorAll("#sliders li").forEach((row, i) => {
-    row.querySelector(".name").textContent = bars[i].name;
+    write(row.querySelector(".name"), bars[i].name);
     row.querySelector(".bar").style.width = 100 * bars[i].length + "%";
     row.querySelector(".value").textContent = bars[i].text;
   });

@@ -155,6 +155,29 @@ def test_an_effect_is_the_average_prediction_with_the_column_set():
     assert "highest where town is c" in town
 
 
+def test_a_flat_map_gives_way_to_the_mean_curve(page, command, tmp_path):
+    hours = np.repeat(np.arange(8), 6)
+    table = pd.DataFrame({"hour": hours, "late": np.where((hours < 4) ^ (np.arange(48) % 6 == 0), "yes", "no")})
+    posterior = ep.infer(ep.Model(ep.Smooth()), table[["hour"]], table["late"])
+    assert len(set(posterior.map().definition["values"])) == 1
+    means = posterior.bands(pd.DataFrame({"hour": range(8)}))["mean"]
+    assert means[0] > 0.6 > 0.4 > means[7]
+
+    report = page(table, "--family", "smooth")
+    shown = [float(cell.get_text()) for cell in report.select("td[data-name=mean]")]
+    assert shown == approx(means.tolist(), abs=1e-4)
+    assert [str(posterior.map()) in each.get_text() for each in report.select("section")] == [False] * 4 + [True]
+    other = posterior.with_prior(ep.priors.Jumps()).bands(pd.DataFrame({"hour": range(8)}))["mean"]
+    assert f"differs by up to {100 * (other - means).abs().max():.1f} percentage points" in report.get_text()
+    out = command("learn", tmp_path / "t.csv", "--family", "smooth")[1]
+    assert out.index(f"{means[0]:.4f}") < out.index("Log evidence") < out.index("MAP")
+
+
+def test_a_line_may_end_between_the_parts_of_a_name_but_not_inside_an_arrow():
+    html = render("", ["bill_length_mm -> bodyMass"], [])
+    assert 'bill_<wbr>length_<wbr>mm <span class="whole">-&gt;</span> body<wbr>Mass' in html
+
+
 def test_every_kind_of_block_is_escaped():
     text = '"><script>alert(1)</script>{{ 7 * 7 }}'
     blocks = [

@@ -84,6 +84,20 @@ def test_a_certain_link_of_unknown_direction_is_one_link(command, tmp_path):
     assert ["a", "--", "b", "1.000"] in [line.split()[:4] for line in out.splitlines()]
 
 
+def test_an_answer_that_outweighs_the_map_is_explained():
+    model = ep.Model(ep.Segments(), likelihood=ep.likelihoods.Poisson())
+    found = rivals(ep.infer(model, range(12), [5, 7, 4, 6, 5, 2, 1, 2, 0, 1, 4, 3]))
+    assert found.rows[1].probability > found.rows[0].probability
+    assert "outweighs" in found.grouping
+    assert "outweighs" not in rivals(ep.infer(model, range(4), [0, 1, 30, 31])).grouping
+
+
+def test_each_direction_names_its_input():
+    x = pd.DataFrame({"dose": [0, 0, 1, 1] * 3, "age": [0, 1, 0, 1] * 3})
+    found = rivals(ep.infer(ep.Model(ep.Monotone(2)), x, x["dose"] > x["age"]))
+    assert found.rows[0].difference == "increasing in dose and decreasing in age"
+
+
 def test_a_required_direction_is_an_arrow():
     posterior = ep.infer(ep.Model(ep.Networks(), priors.Edges(forbidden=[("a", "b")])), CHAIN[["a", "b"]])
     assert [str(link) for link in links_of(posterior.marginals(), 0.05)] == ["b -> a"]
