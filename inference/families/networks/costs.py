@@ -73,9 +73,8 @@ def sum_for_a_row(variables: int, terms: float) -> float:
     return SUM_OVERHEAD + 2 * terms + 2 * variables**2 * 2**variables
 
 
-def ratio_for_a_row(variables: int, sets: int) -> float:
-    """The same for a row that shares the sum with others, which extends so many sets."""
-    terms = min(3**variables, sets * 2**variables)
+def ratio_for_a_row(variables: int, terms: float) -> float:
+    """The same for a row that shares the sum with others."""
     return RATIO_A_TERM * terms + RATIO_A_SCORE * variables * 2 ** (variables - 1)
 
 

@@ -18,8 +18,7 @@ from epicurus.inference.algorithms.cutoffs import order_margin
 from epicurus.inference.algorithms.subset_tables import halves, items_of
 from epicurus.inference.resources import Resources
 
-from .order_kernels import best_endings
-from .ratio_kernels import log_mean_factors
+from .kernels.ratios import log_mean_factors
 from .sums import NetworkSum
 
 TINY = 200
@@ -37,8 +36,8 @@ class Ratios:
         scores = torch.stack([total.relative_scores(child) for child in range(total.variables)])
         self.is_allowed = (scores > -math.inf).numpy()
         self.shares = _shares(scores).numpy()
-        best_orders = total.starts + best_endings(total.tables)
-        self.sources = np.flatnonzero(best_orders > total.starts[-1] - order_margin(total.variables) - TINY)[:-1]
+        self.steps = total.steps_within(order_margin(total.variables) + TINY)
+        self.terms = total.terms_from(self.steps)
 
     def of(self, changes: Tensor) -> np.ndarray:
         """The log ratio for each row's changes to the scores, or NaN where it is not trusted."""
@@ -46,7 +45,7 @@ class Ratios:
 
         def of_some(some: np.ndarray) -> np.ndarray:
             log_sums, taken_out = log_mean_factors(
-                some, self.is_allowed, self.shares, total.tables, total.scale, self.sources
+                some, self.is_allowed, self.shares, total.tables, total.scale, self.steps
             )
             log_means = log_sums - math.log(total.totals[-1])
             return np.where(log_means > -TINY, log_means + taken_out, math.nan)

@@ -47,7 +47,7 @@ class RowSums:
         """For a usual row."""
         if self.variables > MOST_FOR_RATIOS:
             return self._alone
-        return costs.ratio_for_a_row(self.variables, len(self._ratios.sources)) + self.operations_a_row
+        return costs.ratio_for_a_row(self.variables, self._ratios.terms) + self.operations_a_row
 
     def require_budget(self, rows: int, operations: float) -> None:
         """Refuse so many operations, which are for so many rows."""

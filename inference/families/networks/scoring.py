@@ -157,17 +157,18 @@ class Counting(Scoring):
 
     def _count(self, group: int, slope: bool) -> Tensor:
         """F for each α and each set, or with `slope` its derivative by log α."""
-        from .count_kernels import score_sets
+        from .kernels.tails import score_sets, tails_of
 
         columns, weights = self.distinct[group]
         levels = np.array(self.levels)
-        alphas = np.array(self.alphas, float)
+        tails = tails_of(columns, self.levels)
+        prior = (np.array(self.alphas, float), self.ess is not None)
         largest = self.max_parents + 1
         free = self.variables - self._prefix_bits(group)
-        out = np.zeros((len(alphas), 1 << self.variables))
+        out = np.zeros((len(self.alphas), 1 << self.variables))
 
         def count(prefix: int) -> None:
-            score_sets(columns, weights, levels, prefix, free, largest, alphas, self.ess is not None, slope, out)
+            score_sets(columns, weights, levels, tails, prefix, free, largest, *prior, slope, out)
 
         prefixes = [prefix for prefix in range(0, 1 << self.variables, 1 << free) if prefix.bit_count() <= largest]
         list(self.resources.in_threads(count, prefixes, "Counting"))
@@ -199,7 +200,7 @@ class Counting(Scoring):
 
     def _matches(self, group: int, rows: Tensor) -> Tensor:
         """How many of a group's rows agree with each of these on each set of variables: rows × sets."""
-        from .ratio_kernels import count_agreements
+        from .kernels.ratios import count_agreements
 
         exactly = torch.zeros(len(rows), 1 << self.variables, dtype=torch.float64)
         count_agreements(*self.distinct[group], rows.contiguous().numpy(), exactly.numpy())

@@ -16,7 +16,8 @@ from epicurus.models.errors import OverBudget
 from epicurus.models.hypotheses import Code
 from epicurus.models.runtime import once
 
-from . import costs, order_kernels
+from . import costs
+from .kernels import orders
 from .parent_sets import Scores, position_of, set_at
 
 MOST_SCANNED = 100
@@ -61,8 +62,8 @@ class NetworkSearch:
             table[:] = self._relative_scores(child)
             self.offsets[child] = table.max()
             table -= self.offsets[child]
-            order_kernels.spread_maxima(table)
-        self.endings = order_kernels.best_endings(self.tables)
+            orders.spread_maxima(table)
+        self.endings = orders.best_orders(self.tables, backwards=True)
 
     @torch.no_grad()
     def _relative_scores(self, child: int) -> np.ndarray:
@@ -70,7 +71,7 @@ class NetworkSearch:
 
     @once
     def _starts(self) -> np.ndarray:
-        return order_kernels.best_starts(self.tables)
+        return orders.best_orders(self.tables, backwards=False)
 
     def _best_parents(self, table: np.ndarray, child: int, before: int) -> int:
         """The best parent set inside a set: drop variables while the best score stays."""
@@ -100,12 +101,12 @@ class NetworkSearch:
             banned += graph.banned
         allowed = self._relative_scores(branch)
         allowed[banned] = -math.inf
-        order_kernels.spread_maxima(allowed)
+        orders.spread_maxima(allowed)
 
         parents = graph.parents[:branch]
         scores = graph.scores[:branch]
         fixed_sets = np.array(graph.code[:branch], np.int64)
-        score, before = order_kernels.best_constrained_order(
+        score, before = orders.best_constrained_order(
             self.tables, fixed_sets, np.array(scores, float), allowed, self.endings, floor
         )
         if score <= floor:
@@ -158,7 +159,7 @@ class NetworkSearch:
         advice = "use a prior that tells them apart"
         self.resources.check("counting the tied graphs", advice, costs.counting_ties(len(sources), len(children)))
         ways = [np.ones(len(own)) if copies is None else copies[child][own] for child, own in enumerate(parents)]
-        count, largest = order_kernels.count_best_graphs(
+        count, largest = orders.count_best_graphs(
             self.tables,
             self._starts,
             self.endings,

@@ -17,7 +17,12 @@ from scipy import stats
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
+from epicurus.inference.families.networks import scoring
+from epicurus.inference.families.networks.engine import NetworkEngine
+from epicurus.inference.families.networks.parent_sets import set_at
+from epicurus.inference.resources import Resources
 from epicurus.models.data.errors import RowError
+from epicurus.models.families.networks.graphs import members_of
 
 XOR = pd.DataFrame([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 5, columns=list("abc"))
 
@@ -121,6 +126,37 @@ def test_rows_summed_together_or_one_by_one_match_enumeration(likelihood, monkey
     for name, value in (("MOST_FOR_RATIOS", 0), ("SCORES_AT_ONCE", 1), ("MOST_FOR_RATIOS", 4)):
         monkeypatch.setattr(f"epicurus.inference.families.networks.row_sums.{name}", value)
         np.testing.assert_allclose(fast.loo(), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(("rows", "max_parents", "in_tasks"), [(30, None, False), (4000, None, True), (4000, 2, True)])
+@pytest.mark.parametrize("likelihood", [like.BDeu(3), like.K2()])
+def test_margins_of_a_tail_give_each_familys_own_score(likelihood, rows, max_parents, in_tasks, monkeypatch):
+    if in_tasks:
+        monkeypatch.setattr(scoring, "WORTH_THREADS", 0)
+    random = np.random.default_rng(rows)
+    table = random.integers(60, size=(rows, 9)).cumsum(1) // 40 % [2, 3, 1, 2, 4, 7, 2, 3, 5]
+    problem = ep.Model(ep.Networks(max_parents=max_parents), likelihood=likelihood).bind(table.astype(str))
+    score = problem.bound_likelihood
+    counting = scoring.Counting(problem, Resources())
+    for child, position in random.integers([9, 256], size=(200, 2)).tolist():
+        parents = members_of(set_at(position, child))
+        if len(parents) <= problem.hypotheses.max_parents:
+            expected = score.local(child, parents, score.observed(problem.x, problem.y, child))
+            assert counting.local(child)[position].item() == approx(expected.item(), abs=1e-9)
+
+
+def test_skipping_the_steps_of_poor_orders_changes_nothing():
+    random = np.random.default_rng(0)
+    table = random.integers(2, size=(3000, 4))
+    table[:, 2] = table[:, 0] | table[:, 1]
+    table[:, 3] = table[:, 2] ^ (random.random(3000) < 0.05)
+    prior = priors.Edges(penalty=60)
+    fast, slow = solve(table, prior), solve(table, prior, engine="enumerate")
+    total = NetworkEngine(ep.Model(ep.Networks(), prior).bind(table), Resources())._joint_sum
+    assert total.terms < total.terms_from(np.where(total.steps > 0, 15 - np.arange(16), 0)) < 3**4 - 1
+    assert fast.log_evidence.item() == approx(slow.log_evidence.item(), abs=1e-9)
+    np.testing.assert_allclose(fast.marginals(), slow.marginals(), atol=1e-11)
+    np.testing.assert_allclose(fast.loo(), slow.loo(), atol=1e-9)
 
 
 def test_many_rows_and_many_states():

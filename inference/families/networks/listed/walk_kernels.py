@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_log, inline, kernel, popcount, step
-from epicurus.inference.families.networks.count_kernels import record, refine, room_for_counts
+from epicurus.inference.families.networks.kernels.counts import record, refine, room_for_counts
 
 WORD = 64
 

@@ -13,8 +13,14 @@ import numpy as np
 
 from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE
 from epicurus.inference.algorithms.machine import fast_exp, fast_log, inline, kernel, step
-from epicurus.inference.families.networks.order_kernels import best_endings, best_starts, position_of
-from epicurus.inference.families.networks.sum_kernels import NO_LAYER, add_extensions, find_adjoints, weigh_next_layers
+from epicurus.inference.families.networks.kernels.orders import position_of
+from epicurus.inference.families.networks.kernels.sums import (
+    NO_LAYER,
+    find_adjoints,
+    room_in_kernel,
+    sum_over_graphs,
+    weigh_next_layers,
+)
 
 BAND = 600.0
 """In nats. Weights within this range of one another can be added as plain numbers."""
@@ -189,31 +195,6 @@ def _add_up(menus: Menus, menu: int, set_marks: np.ndarray, sums: np.ndarray, ta
             table[i] = larger + fast_log(1 + fast_exp(min(own, table[i]) - larger)) if sums[i] > 0 else table[i]
 
 
-@kernel
-def _sum_over_block(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Both passes of `NetworkSum`: the scale, the adjoints, and the chances of each member's non-descendants."""
-    starts = best_starts(tables)
-    endings = best_endings(tables)
-    floor = starts[-1] - NEGLIGIBLE - math.lgamma(len(tables) + 1)
-    scale = np.empty(len(starts))
-    ascending = np.empty(len(starts), np.int64)
-    descending = np.empty(len(starts), np.int64)
-    kept = 0
-    for members in range(len(scale)):
-        scale[members] = starts[members] if starts[members] > -np.inf else 0.0
-        if members < len(scale) - 1 and starts[members] + endings[members] > floor:
-            ascending[kept] = descending[-1 - kept] = members
-            kept += 1
-    totals = np.zeros(len(scale))
-    totals[0] = 1.0
-    add_extensions(tables, scale, ascending[:kept], totals, totals)
-    adjoints = np.zeros(len(scale))
-    adjoints[-1] = 1 / totals[-1]
-    chances = np.zeros(tables.shape)
-    find_adjoints(tables, scale, descending[-kept:], totals, adjoints, chances)
-    return scale, adjoints, chances
-
-
 @step
 def _draw_set(
     menus: Menus, menu: int, set_marks: np.ndarray, table: np.ndarray, before: int, earlier: int, uniform: float
@@ -311,7 +292,13 @@ def redraw_block(
         _mark_sets(menus.parents, menus.starts[menus.bands[menu]], own_marks, own)
         _add_up(menus, menu, own, sums, tables[member])
 
-    scale, adjoints, chances = _sum_over_block(tables)
+    # Both passes of `NetworkSum`.
+    extensions = room_in_kernel(size)
+    scale, steps, totals = sum_over_graphs(tables, NEGLIGIBLE + math.lgamma(size + 1), extensions)
+    adjoints = np.zeros(len(scale))
+    adjoints[-1] = 1 / totals[-1]
+    chances = np.zeros(tables.shape)
+    find_adjoints(tables, scale, steps, np.arange(len(scale) - 1, -1, -1), totals, extensions, adjoints, chances)
     for member in range(size):
         own = set_marks[firsts[member] :]
         of_parents = graph.chances[block[member]]
@@ -324,12 +311,12 @@ def redraw_block(
     placed = np.int64(0)
     earlier = np.int64(NO_LAYER)
     while placed != 2 * half - 1:
-        sets, weights = weigh_next_layers(tables, scale, adjoints, placed, earlier)
-        picked = pick(weights, generator.random())
+        layers = weigh_next_layers(tables, scale, steps, adjoints, placed, earlier, extensions)
+        picked = pick(extensions.terms[:layers], generator.random())
         if picked < 0:
             return drawn[:0]
         for member in range(size):
-            if (sets[picked] ^ placed) >> member & 1:
+            if (extensions.sets[picked] ^ placed) >> member & 1:
                 before = position_of(placed, member)
                 too_early = NO_LAYER if earlier == NO_LAYER else position_of(earlier, member)
                 own = set_marks[firsts[member] :]
@@ -339,7 +326,7 @@ def redraw_block(
                 if drawn[member] < 0:
                     return drawn[:0]
         earlier = placed
-        placed = np.int64(sets[picked])
+        placed = np.int64(extensions.sets[picked])
 
     for member in range(size):
         graph.scores[block[member]] = scores[member]

@@ -7,8 +7,8 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_exp, inline, kernel
 
-from .order_kernels import position_of
-from .sum_kernels import extend, room_for_extensions
+from .orders import position_of
+from .sums import extend, room_in_kernel
 
 
 @kernel
@@ -68,7 +68,7 @@ def log_mean_factors(
     shares: np.ndarray,
     tables: np.ndarray,
     scale: np.ndarray,
-    sources: np.ndarray,
+    steps: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """log Σ_graphs weight · Π_j exp(changes[r, j, the parents of j]) for each row r, in units of exp(scale[-1]).
 
@@ -89,13 +89,15 @@ def log_mean_factors(
 
     totals = np.zeros((len(scale), rows))
     products = np.empty((len(scale), rows))
-    extensions = room_for_extensions(variables, 0)
+    extensions = room_in_kernel(variables)
     for r in range(rows):
         totals[0, r] = 1.0
-    for members in sources:
+    for members in range(len(steps)):
+        if not steps[members]:
+            continue
         for r in range(rows):
             products[0, r] = totals[members, r]
-        for place in range(extend(tables, scale, members, extensions)):
+        for place in range(extend(tables, scale, members, steps[members], extensions)):
             j = extensions.added[place]
             mean = means[j, position_of(members, j)]
             half = 1 << place

@@ -1,16 +1,16 @@
 """The sum over graphs, its adjoint, and exact draws, by recurrences over the sets of variables.
 
 A_j(U) is the summed weight of variable j's parent sets inside U, and `tables[j]` holds its logarithm. H(S) is the sum
-over the graphs on S. It is held as `totals[S]`, in units of exp(scale[S]).
+over the graphs on S. It is held as `totals[S]`, in units of exp(scale[S]). A set is extended only by its `steps`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, popcount, step
+from epicurus.inference.algorithms.machine import fast_exp, fast_log, kernel, lowest_bit, step
 
-from .order_kernels import best_endings, best_starts, position_of
+from .orders import best_orders, position_of, steps_within
 
 NO_LAYER = -1
 """In place of the set of the layers before the last, for the first layer of a graph."""
@@ -25,16 +25,42 @@ class Extensions(NamedTuple):
     added: np.ndarray
 
 
-@kernel
-def room_for_extensions(variables: int, members: int) -> Extensions:
-    """Enough for any set that is as large as this one."""
-    length = 1 << (variables - np.int64(popcount(np.uint64(members))))
-    return Extensions(np.empty(length, np.uint32), np.empty(length), np.empty(length), np.empty(variables, np.int64))
+def room_for_extensions(most_steps: int) -> Extensions:
+    """Enough for any set that has no more than so many steps."""
+    length = 1 << most_steps
+    return Extensions(np.empty(length, np.uint32), np.empty(length), np.empty(length), np.empty(most_steps, np.int64))
+
+
+room_in_kernel = kernel(room_for_extensions)
 
 
 @step
-def extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Extensions) -> int:
-    """List each U + T, with the term (-1)^(|T| + 1) · Π_{j in T} A_j(U) · exp(scale(U) - scale(U + T)).
+def add_up_subsets(tables: np.ndarray, spare: np.ndarray) -> None:
+    """In place in each of several tables, table[U] = log Σ_{P inside U} exp(table[P]). `spare` is as long as one.
+
+    Each pass takes in the item of the lowest bit, and makes that the highest. So all the passes are alike and use
+    vector instructions, and after the last the bits are back in their places.
+    """
+    half = len(spare) // 2
+    within = spare[half:]
+    for number in range(len(tables)):
+        table = tables[number]
+        for _ in range(lowest_bit(np.uint64(len(table)))):
+            for i in range(half):
+                one = table[2 * i]
+                other = table[2 * i + 1]
+                spare[i] = one
+                larger = one if one > other else other
+                within[i] = larger + fast_log(1 + fast_exp(-abs(one - other)))
+            for i in range(len(table)):
+                table[i] = spare[i]
+
+
+@step
+def extend(tables: np.ndarray, scale: np.ndarray, members: int, steps: int, extensions: Extensions) -> int:
+    """For each T among the steps, list U + T and the term
+
+        (-1)^(|T| + 1) · Π_{j in T} A_j(U) · exp(scale(U) - scale(U + T))
 
     No term is above 1, and that of the empty T is 0. Returns the number of variables that can be added.
     """
@@ -44,11 +70,9 @@ def extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Exte
     signs[0] = -1.0
     count = 0
     for j in range(len(tables)):
-        if members >> j & 1:
+        if not steps >> j & 1:
             continue
         score = tables[j, position_of(members, j)]
-        if score == -np.inf:
-            continue
         # Each variable doubles the list. Slices for the new half let the loop use vector instructions.
         half = 1 << count
         bit = np.uint32(1 << j)
@@ -70,18 +94,15 @@ def extend(tables: np.ndarray, scale: np.ndarray, members: int, extensions: Exte
     return count
 
 
-@inline
-def _add_terms(
-    tables: np.ndarray, scale: np.ndarray, members: int, total: float, extensions: Extensions, out: np.ndarray
-) -> None:
-    count = extend(tables, scale, members, extensions)
-    for i in range(1 << count):
-        out[extensions.sets[i]] += total * extensions.terms[i]
-
-
-@kernel
+@step
 def add_extensions(
-    tables: np.ndarray, scale: np.ndarray, sources: np.ndarray, totals: np.ndarray, out: np.ndarray
+    tables: np.ndarray,
+    scale: np.ndarray,
+    steps: np.ndarray,
+    sources: np.ndarray,
+    totals: np.ndarray,
+    extensions: Extensions,
+    out: np.ndarray,
 ) -> None:
     """Inclusion and exclusion on the variables T that have no child (Tian and He, 2009).
 
@@ -89,36 +110,39 @@ def add_extensions(
 
     H(U + T) += (-1)^(|T| + 1) · H(U) · Π_{j in T} A_j(U)
     """
-    extensions = room_for_extensions(len(tables), sources[0])
     for members in sources:
-        _add_terms(tables, scale, members, totals[members], extensions, out)
+        if steps[members]:
+            total = totals[members]
+            for i in range(1 << extend(tables, scale, members, steps[members], extensions)):
+                out[extensions.sets[i]] += total * extensions.terms[i]
 
 
 @kernel
-def log_sum_over_graphs(tables: np.ndarray, margin: float) -> float:
-    """log H(all the variables), by `add_extensions` from every set that an order within `margin` of the best passes.
+def sum_over_graphs(
+    tables: np.ndarray, margin: float, extensions: Extensions
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scale, the steps within `margin` and the totals: the whole forward pass on one thread, for small sums."""
+    scale = best_orders(tables, np.bool_(False))
+    steps = steps_within(tables, scale, best_orders(tables, np.bool_(True)), margin)
+    ascending = np.empty(len(scale), np.int64)
+    totals = np.empty(len(scale))
+    for members in range(len(scale)):
+        ascending[members] = members
+        totals[members] = members == 0
+        if scale[members] == -np.inf:
+            scale[members] = 0.0
+    add_extensions(tables, scale, steps, ascending, totals, extensions, totals)
+    return scale, steps, totals
 
-    It is the whole forward pass on one thread, for the many small sums of a prediction.
-    """
-    starts = best_starts(tables)
-    endings = best_endings(tables)
-    scale = np.where(starts > -np.inf, starts, 0.0)
-    totals = np.zeros(len(starts))
-    totals[0] = 1.0
-    extensions = room_for_extensions(len(tables), 0)
-    # A set's subsets have smaller numbers, so its total is complete when it is reached.
-    for members in range(len(totals) - 1):
-        if starts[members] + endings[members] > starts[-1] - margin:
-            _add_terms(tables, scale, members, totals[members], extensions, totals)
-    return scale[-1] + np.log(totals[-1])
 
-
-@kernel
+@step
 def find_adjoints(
     tables: np.ndarray,
     scale: np.ndarray,
+    steps: np.ndarray,
     sources: np.ndarray,
     totals: np.ndarray,
+    extensions: Extensions,
     adjoints: np.ndarray,
     chances: np.ndarray,
 ) -> None:
@@ -127,10 +151,11 @@ def find_adjoints(
     adjoints(U) = ∂ log Z / ∂ H(U) = Σ_T term(U, T) · adjoints(U + T)
     chances[j](U) = ∂ log Z / ∂ log A_j(U) = H(U) · Σ_{T with j} term(U, T) · adjoints(U + T)
     """
-    extensions = room_for_extensions(len(tables), sources[-1])
     sets, terms, _, added = extensions
     for members in sources:
-        count = extend(tables, scale, members, extensions)
+        if not steps[members]:
+            continue
+        count = extend(tables, scale, members, steps[members], extensions)
         for i in range(1 << count):
             terms[i] *= adjoints[sets[i]]
         # The upper half has the last variable. Folding it onto the lower half sums that variable out.
@@ -144,19 +169,25 @@ def find_adjoints(
         adjoints[members] = terms[0]
 
 
-@kernel
+@step
 def weigh_next_layers(
-    tables: np.ndarray, scale: np.ndarray, adjoints: np.ndarray, members: int, earlier: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each U + T, and the weight of T being just the variables with all parents in U (Talvitie and others, 2019).
+    tables: np.ndarray,
+    scale: np.ndarray,
+    steps: np.ndarray,
+    adjoints: np.ndarray,
+    members: int,
+    earlier: int,
+    extensions: Extensions,
+) -> int:
+    """List each U + T with the weight of T being the next layer (Talvitie and others, 2019). Returns the list's length.
 
-    None of them may have all its parents in `earlier`, the layers before the last. So the weight is
+    T must be just the variables with all parents in U, and none of them may have all its parents in `earlier`, the
+    layers before the last. So the weight is
 
         Π_{j in T} (1 - A_j(earlier) / A_j(U)) · Σ_{T' ⊇ T} (-1)^(|T'| - |T|) · |term(U, T')| · adjoints(U + T')
     """
-    extensions = room_for_extensions(len(tables), members)
     sets, terms, signs, added = extensions
-    count = extend(tables, scale, members, extensions)
+    count = extend(tables, scale, members, steps[members], extensions)
     for i in range(1 << count):
         terms[i] *= signs[i] * adjoints[sets[i]]
     for place in range(count):
@@ -169,10 +200,11 @@ def weigh_next_layers(
             for i in range(np.uint64(start), np.uint64(start + half)):
                 terms[i] -= terms[i + np.uint64(half)]
                 terms[i + np.uint64(half)] *= needs_last_layer
-    return sets[1 : 1 << count], terms[1 : 1 << count]
+    terms[0] = 0.0
+    return 1 << count
 
 
-@kernel
+@step
 def draw_parents(
     child: int,
     table: np.ndarray,
@@ -181,12 +213,12 @@ def draw_parents(
     before: np.ndarray,
     earlier: np.ndarray,
     uniforms: np.ndarray,
-) -> np.ndarray:
+    drawn: np.ndarray,
+) -> None:
     """For each draw, a parent set inside `before` but not inside `earlier`, in proportion to exp(score).
 
     Such sets weigh A(before) - A(earlier) in all. Candidates come heaviest first, so that most scans are short.
     """
-    drawn = np.zeros(len(before), np.int64)
     for draw in range(len(before)):
         if earlier[draw] == NO_LAYER:
             continue
@@ -199,4 +231,3 @@ def draw_parents(
                 remaining -= np.exp(scores[i] - table[allowed])
                 if remaining <= 0:
                     break
-    return drawn

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine.stirling import digamma
 
 SMALL = 48
 """Cells with fewer rows than this are tallied by their count, so that each count is scored once."""
 ALONE = -1
 """In place of a cell's number, for a cell that has one row."""
-ASYMPTOTIC_FROM = 12
-"""From here on, five terms of the digamma function's series are right to float64's precision."""
 
 
 class Partitions(NamedTuple):
@@ -28,6 +27,7 @@ class Partitions(NamedTuple):
     cells: np.ndarray  # depths × rows: the cell of each
     active: np.ndarray  # how many such rows there are
     alone: np.ndarray  # how many others
+    shared: np.ndarray  # how many cells the active rows are in
     table_size: np.ndarray  # the number of cells, empty ones included
 
 
@@ -41,17 +41,6 @@ class Tally(NamedTuple):
     large: np.ndarray  # the other cells' counts
 
 
-@inline
-def _digamma(x: float) -> float:
-    """ψ(x) = ψ(x + 1) - 1 / x, until x is large enough for the asymptotic series."""
-    total = 0.0
-    while x < ASYMPTOTIC_FROM:
-        total -= 1 / x
-        x += 1
-    y = 1 / (x * x)
-    return total + math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y * (1 / 240 - y / 132))))
-
-
 @step
 def _score_counts(small: np.ndarray, large: np.ndarray, alpha: float, slope: bool) -> float:
     """Σ_cells log Γ(α + count) - log Γ(α), or with `slope` its derivative by log α."""
@@ -63,9 +52,9 @@ def _score_counts(small: np.ndarray, large: np.ndarray, alpha: float, slope: boo
     for count in range(1, largest + 1):
         rising += alpha / (alpha + (count - 1)) if slope else math.log(alpha + (count - 1))
         total += small[count] * rising
-    base = _digamma(alpha) if slope else math.lgamma(alpha)
+    base = digamma(alpha) if slope else math.lgamma(alpha)
     for count in large:
-        total += alpha * (_digamma(alpha + count) - base) if slope else math.lgamma(alpha + count) - base
+        total += alpha * (digamma(alpha + count) - base) if slope else math.lgamma(alpha + count) - base
     return total
 
 
@@ -73,37 +62,51 @@ def _score_counts(small: np.ndarray, large: np.ndarray, alpha: float, slope: boo
 def _count_rows(
     partitions: Partitions, depth: int, column: np.ndarray, states: int, weights: np.ndarray, tally: Tally
 ) -> int:
-    """Count the active rows by their cell and their state in `column`. Returns the number of keys that occur."""
+    """Count the active rows by their cell and their state in `column`, and leave the counts negated.
+
+    Returns the number of keys that occur.
+    """
     rows = partitions.rows[depth]
     cells = partitions.cells[depth]
     radix = np.uint32(states)
-    occupied = 0
-    for i in range(partitions.active[depth]):
+    active = partitions.active[depth]
+    for i in range(active):
         key = np.uint32(cells[i] * radix + column[rows[i]])
         tally.keys[i] = key
+        tally.counts[key] += weights[rows[i]]
+
+    # Those that occur are found among all the keys, or among the rows' if those are fewer. Each is marked by its sign.
+    possible = partitions.shared[depth] * states
+    occupied = 0
+    for i in range(min(possible, active)):
+        key = np.uint32(i) if possible < active else tally.keys[i]
+        count = tally.counts[key]
+        tally.counts[key] = -abs(count)
         # Here and below, always writing and only sometimes advancing avoids a branch that cannot be predicted.
         tally.occupied[np.uint64(occupied)] = key
-        occupied += tally.counts[key] == 0
-        tally.counts[key] += weights[rows[i]]
+        occupied += count > 0
     return occupied
 
 
 @inline
-def _tally_cells(tally: Tally, occupied: int) -> int:
-    """Fill `small` and `large`, and replace each count by its cell's new number. Returns how many are large."""
+def _tally_cells(tally: Tally, occupied: int) -> tuple[int, int]:
+    """Fill `small` and `large`, and replace each count by its cell's new number.
+
+    Returns how many cells are large, and how many have more than one row.
+    """
     for count in range(SMALL):
         tally.small[count] = 0
     large_cells = 0
     shared_cells = 0
     for i in range(occupied):
         key = tally.occupied[i]
-        count = tally.counts[key]
+        count = -tally.counts[key]
         tally.small[np.uint64(min(count, SMALL))] += 1
         tally.large[np.uint64(large_cells)] = count
         large_cells += count >= SMALL
         tally.counts[key] = shared_cells if count > 1 else ALONE
         shared_cells += count > 1
-    return large_cells
+    return large_cells, shared_cells
 
 
 @inline
@@ -127,7 +130,7 @@ def refine(
 ) -> int:
     """Add one variable to the set at `depth`; `last` if no other will follow. Returns how many cells are large."""
     occupied = _count_rows(partitions, depth, column, states, weights, tally)
-    large_cells = _tally_cells(tally, occupied)
+    large_cells, partitions.shared[depth + 1] = _tally_cells(tally, occupied)
     tally.small[1] += partitions.alone[depth]
     partitions.alone[depth + 1] = tally.small[1]
     partitions.table_size[depth + 1] = partitions.table_size[depth] * states
@@ -156,6 +159,7 @@ def room_for_counts(weights: np.ndarray, levels: np.ndarray, depths: int) -> tup
         np.zeros((depths, rows), np.uint32),
         np.zeros(depths, np.int64),
         np.zeros(depths, np.int64),
+        np.zeros(depths, np.int64),
         np.ones(depths),
     )
     most_states = 1
@@ -175,52 +179,5 @@ def room_for_counts(weights: np.ndarray, levels: np.ndarray, depths: int) -> tup
         active += weights[row] > 0
         tally.large[0] += weights[row]
     partitions.active[0] = active
+    partitions.shared[0] = 1
     return partitions, tally
-
-
-@kernel
-def score_sets(
-    columns: np.ndarray,
-    weights: np.ndarray,
-    levels: np.ndarray,
-    prefix: int,
-    free: int,
-    largest: int,
-    alphas: np.ndarray,
-    spread: bool,
-    slope: bool,
-    out: np.ndarray,
-) -> None:
-    """out[k, S] = Σ_{cells of S} log Γ(α_k + count) - log Γ(α_k), or with `slope` its derivative by log α_k.
-
-    S is `prefix` plus any of the first `free` variables, and has at most `largest` members. Each of `alphas` is a
-    prior count a cell, or with `spread` for the whole table. `columns` is variables × distinct rows, and `weights`
-    says how often each row occurs. The walk is depth first, and adds variables in descending order.
-    """
-    variables = len(columns)
-    depths = variables + 1
-    partitions, tally = room_for_counts(weights, levels, depths)
-    large_cells = np.int64(1)
-
-    root = 0
-    for variable in range(variables - 1, free - 1, -1):
-        if prefix >> variable & 1:
-            large_cells = refine(partitions, root, columns[variable], levels[variable], weights, tally, False)
-            root += 1
-    record(tally, large_cells, alphas, partitions.table_size[root] if spread else 1.0, slope, out[:, prefix])
-
-    next_variable = np.full(depths, free - 1)
-    members = prefix
-    depth = root
-    while depth >= root:
-        variable = next_variable[depth]
-        if variable < 0 or depth == largest:
-            members &= members - 1
-            depth -= 1
-            continue
-        next_variable[depth] = next_variable[depth + 1] = variable - 1
-        last = variable == 0 or depth + 1 == largest
-        large_cells = refine(partitions, depth, columns[variable], levels[variable], weights, tally, last)
-        members |= 1 << variable
-        depth += 1
-        record(tally, large_cells, alphas, partitions.table_size[depth] if spread else 1.0, slope, out[:, members])

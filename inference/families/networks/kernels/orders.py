@@ -7,8 +7,7 @@ order scores Σ_j tables[j](the variables before j).
 import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel, lowest_bit, step
-
-from . import parent_sets
+from epicurus.inference.families.networks import parent_sets
 
 CACHED_ENTRIES = 1 << 14
 """A block of a table that stays in the processor's cache."""
@@ -39,39 +38,38 @@ def _spread_from(table: np.ndarray, bit: int) -> None:
 
 
 @kernel
-def best_starts(tables: np.ndarray) -> np.ndarray:
-    """For each set, the best score of an order of its variables.
+def best_orders(tables: np.ndarray, backwards: bool) -> np.ndarray:
+    """For each set, its *start*: the best score of an order of its variables. Or, `backwards`, its *ending*: the best
+    score of an order of the other variables after it.
 
-    best(S) = max_{j in S} best(S - j) + tables[j](S - j)
+    start(S) = max_{j in S} start(S - j) + tables[j](S - j)
+    ending(S) = max_{j not in S} tables[j](S) + ending(S + j)
     """
     best = np.zeros(1 << len(tables))
-    for members in range(1, len(best)):
-        best[members] = _best_neighbour(tables, best, members, members)
+    for ordered in range(1, len(best)):
+        members = len(best) - 1 - ordered if backwards else ordered
+        score = -np.inf
+        candidates = ordered
+        while candidates:
+            j = lowest_bit(np.uint64(candidates))
+            candidates &= candidates - 1
+            score = max(score, best[members ^ (1 << j)] + tables[j, position_of(members, j)])
+        best[members] = score
     return best
 
 
 @kernel
-def best_endings(tables: np.ndarray) -> np.ndarray:
-    """For each set, the best score of an order of the other variables after it.
-
-    best(S) = max_{j not in S} tables[j](S) + best(S + j)
-    """
-    best = np.zeros(1 << len(tables))
-    everything = len(best) - 1
-    for others in range(1, len(best)):
-        best[everything - others] = _best_neighbour(tables, best, everything - others, others)
-    return best
-
-
-@inline
-def _best_neighbour(tables: np.ndarray, best: np.ndarray, members: int, candidates: int) -> float:
-    """The best score through a set that differs from `members` in one of the `candidates`."""
-    score = -np.inf
-    while candidates:
-        j = lowest_bit(np.uint64(candidates))
-        candidates &= candidates - 1
-        score = max(score, best[members ^ (1 << j)] + tables[j, position_of(members, j)])
-    return score
+def steps_within(tables: np.ndarray, starts: np.ndarray, endings: np.ndarray, margin: float) -> np.ndarray:
+    """For each set, its *steps*: the variables that come next after it in an order within `margin` of the best."""
+    floor = starts[-1] - margin
+    steps = np.zeros(len(starts), np.int64)
+    for members in range(len(starts)):
+        if starts[members] + endings[members] > floor:
+            for j in range(len(tables)):
+                through = starts[members] + tables[j, position_of(members, j)] + endings[members | 1 << j]
+                steps[members] |= (through > floor) << j
+            steps[members] &= ~members
+    return steps
 
 
 @kernel
@@ -83,7 +81,7 @@ def best_constrained_order(
     endings: np.ndarray,
     floor: float,
 ) -> tuple[float, np.ndarray]:
-    """`best_starts` where the first variables have fixed parents, and the next one uses `next_table`.
+    """The best order in which the first variables have fixed parents, and the next one uses `next_table`.
 
     Sets that cannot pass `floor` even with their best unconstrained ending are dropped. Returns the best score, and
     the set before each variable in the best order.
