@@ -68,10 +68,11 @@ this share of it. There are at most 4096² states at a knot, so some always rema
 
 
 def order_margin(variables: int) -> float:
-    """How far below the best order of a network's variables the best order through a set must be, to skip the set.
+    """How far below the best order of a network's variables the best order through a step must be, to skip the step.
 
-    Expanded, the sum over graphs has a term of either sign for each chain of sets, and there are under n! / log(2)^n
-    chains. No term is larger than the best order through any of its sets, and the sum is at least the best order.
+    A step adds one variable to a set. Expanded, the sum over graphs has a term of either sign for each chain of sets,
+    and there are under n! / log(2)^n chains. No term is larger than the best order that goes from one of its sets to
+    any one variable that the next adds, and the sum is at least the best order.
     """
     return margin(math.factorial(variables) / math.log(2) ** variables)
 
