@@ -81,7 +81,8 @@ def order_margin(variables: int) -> float:
 
 TREE_LEVEL = PRECISION / 100
 """1e-18. What the cells that are dropped from one level may weigh together. At most 10 levels lie below the root, so
-the trees that are left out have a probability of under PRECISION / 10."""
+the trees that are left out have a probability of under PRECISION / 10. A part of a union may drop that much of the
+whole, so it divides this by its weight."""
 TREE_TERM = PRECISION / 1e8
 """1e-24. For one leaf or split in the entropy or a gradient. Those that are skipped lie mostly far below this; it would
 take 1e8 of them at the cut-off itself to make PRECISION."""

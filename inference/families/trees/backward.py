@@ -14,7 +14,9 @@ from epicurus.models.data.questions import FAILS, PASSES, UNKNOWN
 
 from . import costs
 from .cells import FRINGE_LEVELS
-from .kernels.leaves import expected_choices, likelihood_gradients, new_leaves
+from .kernels.expectations import Means, Wanted, add_means, new_room
+from .kernels.layout import Training
+from .kernels.leaves import likelihood_gradients, new_leaves
 from .kernels.levels import NO_CELL
 from .sums import Sums
 
@@ -43,9 +45,17 @@ def reached_cells(sums: Sums, least: float = TREE_LEVEL) -> Iterator[Reached]:
         for side in (0, 1):
             # Counting from 1 gives NO_CELL a bin of its own, which is dropped.
             reach += np.bincount(children[..., side].ravel() + 1, flows, count + 1)[1:]
-        cells = np.flatnonzero(reach > least / max(count, 1))
+        cells = _without_lightest(reach, least)
         reach = reach[cells]
     yield Reached(recurrence.fringe, cells, reach, None)
+
+
+def _without_lightest(weights: np.ndarray, least: float) -> np.ndarray:
+    """The positions of the weights that are left, once the lightest that add up to under `least` are dropped."""
+    light = np.sort(weights[weights < least])
+    dropped = np.searchsorted(light.cumsum(), least)
+    lightest_kept = light[dropped] if dropped < len(light) else least
+    return np.flatnonzero((weights >= lightest_kept) & (weights > 0))
 
 
 def log_endings(sums: Sums, floor: float, outcomes: np.ndarray | None = None) -> list[np.ndarray]:
@@ -80,47 +90,69 @@ def log_endings(sums: Sums, floor: float, outcomes: np.ndarray | None = None) ->
 
 
 class Expectations(NamedTuple):
-    """Posterior means over the trees."""
+    """Posterior means over the trees. The last two mean nothing unless they were asked for."""
 
     splits: np.ndarray  # depths × tests
     stops: np.ndarray  # By depth: the leaves that could have split.
     entropy: float
+    credits: np.ndarray  # By test.
 
     def by_log_weights(self, depth: int) -> np.ndarray:
         """The gradient of the log total by the log weights of stopping and of splitting: depth × 2."""
         return np.stack([self.stops, self.splits.sum(1)], -1)[:depth]
 
 
-def expectations(sums: Sums) -> Expectations:
-    """How often each choice is made. The entropy is Σ_cells reach · (the entropy of the choice there)."""
+def expectations(
+    sums: Sums, weight: float = 1.0, *, with_entropy: bool = False, scored: Training | None = None
+) -> Expectations:
+    """How often each choice is made, as precisely as a part of a union with this `weight` needs it.
+
+    The entropy is Σ_cells reach · (the entropy of the choice there). The credits are for the labels that are `scored`.
+    """
     recurrence = sums.recurrence
+    wanted = Wanted(with_entropy, scored is not None, scored or recurrence.training)
     splits = np.zeros((len(sums.prior), recurrence.tests))
     stops = np.zeros(len(sums.prior))
     entropy = 0.0
-    for level in reached_cells(sums):
+    credits = np.zeros(recurrence.tests)
+    for level in reached_cells(sums, TREE_LEVEL / weight):
         depth, cells, reach, chances = level
         if chances is None:
-            for more_splits, more_stops, more_entropy in _expected_below(sums, level):
-                splits[depth : depth + FRINGE_LEVELS] += more_splits
-                stops[depth : depth + FRINGE_LEVELS] += more_stops
-                entropy += more_entropy
-        else:
-            can_split = (recurrence.cells.children[depth][cells] != NO_CELL).any((1, 2))
-            splits[depth] = reach @ chances[:, 1:]
-            stops[depth] = reach @ np.where(can_split, chances[:, 0], 0.0)
+            for means in _means_at(sums, level, wanted):
+                splits[depth : depth + FRINGE_LEVELS] += means.splits
+                stops[depth : depth + FRINGE_LEVELS] += means.stops
+                entropy += means.entropy.item()
+                credits += means.credits
+            continue
+        can_split = (recurrence.cells.children[depth][cells, :, 0] != NO_CELL).any(1)
+        splits[depth] = reach @ chances[:, 1:]
+        stops[depth] = reach @ np.where(can_split, chances[:, 0], 0.0)
+        if with_entropy:
             log_chances = np.log(chances, out=np.zeros_like(chances), where=chances > 0)
             entropy -= reach @ (chances * log_chances).sum(1)
-    return Expectations(splits, stops, float(entropy))
+        if wanted.credits:
+            credits += sum(means.credits for means in _means_at(sums, level, wanted))
+    return Expectations(splits, stops, float(entropy), credits)
 
 
-def _expected_below(sums: Sums, fringe: Reached) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-    """The kernel `expected_choices` on the fringe, chunk by chunk."""
-    bits = sums.recurrence.cells.bits[fringe.depth]
+def _means_at(sums: Sums, level: Reached, wanted: Wanted) -> Iterator[Means]:
+    """The kernel `add_means` on one level, chunk by chunk."""
+    recurrence = sums.recurrence
+    bits = recurrence.cells.bits[level.depth]
+    tests = recurrence.tests
 
-    def work(some: slice) -> tuple[np.ndarray, np.ndarray, float]:
-        return expected_choices(bits[fringe.cells[some]], fringe.reach[some], *sums.workspace(fringe.depth))
+    def work(some: slice) -> Means:
+        space = sums.workspace(level.depth)
+        given = np.zeros((0, tests))
+        if level.chances is not None:  # The cell's own splits are one level, and only their scores are read.
+            given = level.chances[some, 1:].copy()
+            space = space._replace(training=wanted.scored, levels=1)
+        means = Means(np.zeros((FRINGE_LEVELS, tests)), np.zeros(FRINGE_LEVELS), np.zeros(1), np.zeros(tests))
+        add_means(bits[level.cells[some]], level.reach[some], given, *space, wanted, new_room(space.scratch), means)
+        return means
 
-    return sums.recurrence.in_chunks(fringe.depth, len(fringe.cells), work, "Weighing leaves", costs.BACKWARD_PASS)
+    effort = costs.BACKWARD_PASS if level.chances is None else tests
+    return recurrence.in_chunks(level.depth, len(level.cells), work, "Weighing splits", effort)
 
 
 def table_gradients(sums: Sums) -> list[np.ndarray]:

@@ -36,6 +36,7 @@ from .node_prior import flat_prior, log_weights_of, priors_to_sum
 if TYPE_CHECKING:
     from .backward import Expectations
     from .choices import Choices, Ranking
+    from .kernels.layout import Training
     from .predictions import ClassQueries
     from .regression import NumberQueries
     from .sums import Recurrence, Sums
@@ -88,6 +89,7 @@ class TreeEngine(Engine[Tensor]):
             solved = self._new_recurrence().solve(priors_to_sum(problem.model.prior, self.hypotheses))
         self.sums = solved[0]
         self.recurrence = self.sums.recurrence
+        self._expected: dict[float, Expectations] = {}
         self._prior_sums = solved[1] if len(solved) > 1 else None
         self.log_normaliser = 0.0 if self._prior_sums is None else self._prior_sums.log_total
 
@@ -158,50 +160,59 @@ class TreeEngine(Engine[Tensor]):
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         return self.choices().sample(n, generator)
 
-    @once
-    def _expectations(self) -> Expectations:
+    def expected(self, weight: float = 1.0, scored: Training | None = None) -> Expectations:
+        """`expectations` for a part of a union with this weight. A pass for the credits serves `tally` too."""
         from .backward import expectations
 
-        return expectations(self.sums)
+        if scored is not None or weight not in self._expected:
+            self._expected[weight] = expectations(self.sums, weight, scored=scored)
+        return self._expected[weight]
+
+    @once
+    def _entropy(self) -> float:
+        from .backward import expectations
+
+        return expectations(self.sums, with_entropy=True).entropy
 
     def entropy(self) -> float:
-        return self._expectations.entropy
+        return self._entropy
 
-    def tally(self) -> Tensor:
-        splits = self._expectations.splits
+    def tally(self, weight: float = 1.0) -> Tensor:
+        splits = self.expected(weight).splits
         return torch.from_numpy(np.stack([splits[0], splits.sum(0)], -1))
 
-    def _classes(self) -> ClassQueries:
+    def classes(self, weight: float = 1.0) -> ClassQueries:
+        """The queries of rows with classes, as precise as a part of a union with this weight needs them."""
         from .predictions import ClassQueries
 
         shares = narrow(self.leaves, ClassShares)
         concentration = double(shares.concentration).item()
         classes = len(shares.labels.classes)
-        return ClassQueries(self.sums, self.hypotheses.tests, classes, concentration, self.problem.examples)
+        return ClassQueries(self.sums, self.hypotheses.tests, weight, classes, concentration, self.problem.examples)
 
     def numbers(self, weight: float = 1.0) -> NumberQueries:
         """The queries of rows with numeric labels, as precise as a part of a union with this weight needs them."""
         from .regression import NumberQueries
 
-        return NumberQueries(self.sums, self.hypotheses.tests, self.leaves, weight)
+        return NumberQueries(self.sums, self.hypotheses.tests, weight, self.leaves)
 
     def predict(self, inputs: Tensor) -> Predictive:
         if not self.recurrence.training.numeric:
-            return self._classes().log_probabilities(inputs)
+            return self.classes().log_probabilities(inputs)
         numbers = self.numbers()
         moments = partial(numbers.mean_and_variance, inputs)
         log_prob = partial(numbers.log_densities, inputs)
         return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs), numbers.cdf(inputs))
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
-        return self._classes().expected_entropy(inputs)
+        return self.classes().expected_entropy(inputs)
 
     def log_evidence_without(self) -> Tensor:
-        queries = self.numbers() if self.recurrence.training.numeric else self._classes()
+        queries = self.numbers() if self.recurrence.training.numeric else self.classes()
         return self.log_evidence + queries.log_ratios_without(self.problem.x, self.problem.y)
 
     def log_ratios_relabelled(self) -> Tensor:
-        return self._classes().log_ratios_relabelled(self.problem.x, self.problem.y)
+        return self.classes().log_ratios_relabelled(self.problem.x, self.problem.y)
 
 
 def _prior_gradients(prior_sums: Sums) -> list[np.ndarray]:

@@ -42,7 +42,8 @@ class TreePosterior(Posterior):
 
     @once
     def _importance(self) -> Tensor:
-        return torch.stack([share * importance_of(engine) for share, engine in self._engine.components()]).sum(0)
+        components = self._engine.components()
+        return torch.stack([share * importance_of(engine, share) for share, engine in components]).sum(0)
 
     @computing()
     def importance(self) -> pd.Series:

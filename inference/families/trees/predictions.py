@@ -33,10 +33,14 @@ OnChunk = Callable[[np.ndarray, Arrivals, Workspace, Shares], np.ndarray]
 
 @dataclass(frozen=True)
 class RowQueries:
-    """Sums over the leaves that hold each of some encoded rows."""
+    """Sums over the leaves that hold each of some encoded rows.
+
+    Where the trees are one part of a union, less precision will do, and the averages go by the part's `weight`.
+    """
 
     sums: Sums
     tests: Tests
+    weight: float
 
     def _least(self, smallest: float) -> float:
         """The weight under which a route is dropped from a sum that is at least `smallest`."""

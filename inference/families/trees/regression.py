@@ -42,12 +42,10 @@ WILD_LABEL = 1e3
 class NumberQueries(RowQueries):
     """For Normal, Poisson and gamma leaves.
 
-    Where the trees are one part of a union, less precision will do. The moments then go by the part's `weight`. The
-    other queries are told, for each row, the log of what `others` add to their answer.
+    The queries that are no averages are told, for each row, the log of what the `others` of a union add to the answer.
     """
 
     leaves: Conjugate
-    weight: float = 1.0
 
     @property
     def _units(self) -> Numbers:

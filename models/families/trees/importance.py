@@ -26,7 +26,8 @@ def likeness(rows: Number, total: Number, squares: Number, mean: Number) -> Numb
     """A child's term in the credit, from its Σ 1, Σ y and Σ y², and the mean of its parent."""
     deviation = total - rows * mean
     own_terms = squares - 2 * mean * total + rows * mean * mean
-    return (deviation * deviation - own_terms) / (rows + (rows == 0))
+    # A kernel finds the reciprocal once for all the terms that share it, which it may not do for a quotient.
+    return (deviation * deviation - own_terms) * (1 / (rows + (rows == 0)))
 
 
 def scores_of(problem: BoundModel) -> Tensor:

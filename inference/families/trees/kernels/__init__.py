@@ -13,7 +13,7 @@ leaves      the posterior probability of each of those leaves
 routes      how query rows come down to the cells
 averages    a query row's mean over its leaves
 densities   the same for the density of a numeric label
-credits     what the splits by each test add to a column's importance
+expectations  the posterior means of the splits, the entropy and the credits of importance
 
 Two habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
 negative, which keeps the loop from using vector instructions. And arrays are copied by loops, because an assignment

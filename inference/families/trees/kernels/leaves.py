@@ -10,8 +10,8 @@ from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
 from .batches import put_leaf
 from .copies import add_gradient
-from .fringe import AT_CELL, AT_SIDES, weigh_subtrees
-from .layout import INVALID, WHOLE, Quarters, Scratch, Statistics, Training, padded, quarters_of
+from .fringe import AT_CELL, weigh_subtrees
+from .layout import WHOLE, Quarters, Scratch, Statistics, Training, padded, quarters_of
 from .numbers import score_gradient
 from .scoring import open_cell
 
@@ -203,67 +203,6 @@ def list_leaves(
 def _of_quarter(by_side: np.ndarray, by_pair: np.ndarray, a: int, b: int, quarter: int) -> float:
     """One statistic of one quarter."""
     return quarters_of(by_side, by_pair, a, b)[quarter]
-
-
-@inline
-def _surprise(joint: float, given: float) -> float:
-    """A choice's term in the entropy, from its probability and that of the node where it is made."""
-    return -joint * np.log(joint / given) if joint > 0 else 0.0
-
-
-@kernel
-def expected_choices(
-    cells: np.ndarray,
-    reach: np.ndarray,
-    training: Training,
-    levels: int,
-    prior: np.ndarray,
-    scratch: Scratch,
-    chances: Chances,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Sums over the cells, each weighted by `reach`, the probability that the tree has it.
-
-    They are the splits by each test, 2 depths × tests; the leaves that could have split, at the 2 depths; and
-
-        entropy = Σ_nodes P(node) · (the entropy of the choice at the node).
-    """
-    side_of_test = scratch.groups.side_of_test
-    members = scratch.groups.members
-    reached, leaf, _, splits = chances
-    expected_splits = np.zeros((2, len(side_of_test)))
-    expected_stops = np.zeros(2)
-    entropy = 0.0
-    as_second_split = np.empty(len(members))
-    for cell in range(len(cells)):
-        groups = open_cell(cells[cell], training, levels, scratch)
-        fill_chances(groups, levels, prior, training.logs, scratch, chances)
-        if not groups:
-            continue
-        weight = reach[cell]
-        expected_stops[AT_CELL] += weight * leaf[WHOLE]
-        for side in range(2 * groups):
-            if scratch.scores.valid_tests[side] > 0:
-                expected_stops[AT_SIDES] += weight * leaf[side]
-
-        # A group's tests are so many different choices, which share its probability equally.
-        own_entropy = _surprise(leaf[WHOLE], 1.0)
-        for group in range(groups):
-            own_entropy += _surprise(reached[group], members[group])
-            as_second_split[group] = 0.0
-            if levels > 1:
-                for side in range(2 * groups):
-                    as_second_split[group] += splits[group, side]
-                    if weight * splits[group, side] > TREE_TERM:
-                        own_entropy += _surprise(splits[group, side], members[group] * reached[side])
-            own_entropy += _surprise(leaf[group], reached[group]) + _surprise(leaf[groups + group], reached[group])
-        entropy += weight * own_entropy
-
-        for test in range(len(side_of_test)):
-            if side_of_test[test] != INVALID:
-                group = side_of_test[test] % groups
-                expected_splits[AT_CELL, test] += weight * reached[group] / members[group]
-                expected_splits[AT_SIDES, test] += weight * as_second_split[group] / members[group]
-    return expected_splits, expected_stops, entropy
 
 
 @kernel

@@ -52,7 +52,7 @@ def open_cell(cell: np.ndarray, training: Training, levels: int, scratch: Scratc
             _score_pairs(training, packed, count, sides, pairs, scores.splits)
     if training.numeric:
         for part in range(len(training.z)):
-            _sum_sides(cell, training, part, groups.first_test[:count], levels > 1, running, sides, pairs)
+            sum_sides(cell, training, part, groups.first_test[:count], levels > 1, running, sides, pairs)
         _add_number_scores(training.leaves, count, levels, sides, pairs, batch, scores.leaf, scores.splits)
     total_splits(groups, count, levels, training.logs, scores)
     return count
@@ -90,7 +90,7 @@ def _sum_whole_cell(cell: np.ndarray, words: int, z: np.ndarray, seconds: np.nda
 
 
 @step
-def _sum_sides(
+def sum_sides(
     cell: np.ndarray,
     training: Training,
     part: int,

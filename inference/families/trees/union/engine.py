@@ -176,7 +176,7 @@ class TreeUnionEngine(WeightedSum[Tensor]):
 
     def tally(self) -> Tensor:
         def by_whole_test(each: Weighted) -> Tensor:
-            own = each.engine.tally()
+            own = each.engine.tally(each.weight) if isinstance(each.engine, TreeEngine) else each.engine.tally()
             tests = self.trees.whole_choices(self.tree_parts[each.part].resolution)[1:] - 1
             return own.new_zeros(len(self.trees.tests), *own.shape[1:]).index_add(0, tests, own)
 
