@@ -9,15 +9,20 @@ import pickle
 from contextlib import suppress
 from pathlib import Path
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl, NullCache
-from numba.core.compiler import CompileResult
+from numba.core.compiler import CompileResult, compile_result
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from .fingerprints import enclosed_values, fingerprint
+from .linking import Library
 
+FORMAT = 2
+"""Of the files, and of the way in which kernels pass their arguments."""
 SEAL_BYTES = hashlib.sha256().digest_size
 NAME_DIGITS = 16
 """Enough of a digest to tell one kernel's files apart, and short enough for Windows' paths."""
@@ -47,16 +52,15 @@ class KernelCache(NullCache):
         code = content[SEAL_BYTES:]
         if content[:SEAL_BYTES] != self._seal(signature, code):
             return None
-        context.refresh()  # Loads the parts of numba that the code links to.
-        return self.storage.rebuild(context, pickle.loads(code))
+        return _rebuilt(code, context)
 
     def save_overload(self, signature: tuple[types.Type, ...], result: CompileResult) -> None:
         """Keep newly compiled code, if the disk allows."""
         # A kernel that is passed as an argument has a type of its own in each process, so no other could use the code.
         takes_kernel = any(isinstance(argument, types.Dispatcher) for argument in signature)
-        if takes_kernel or not self.storage.check_cachable(result):
+        if takes_kernel or result.library.has_dynamic_globals:
             return
-        code = dumps(self.storage.reduce(result))
+        code = _reduced(result)
         path = self._path(signature)
         with suppress(OSError):  # A full or read-only disk costs the next process only a compilation.
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,5 +77,28 @@ class KernelCache(NullCache):
 
     def _seal(self, signature: tuple[types.Type, ...], code: bytes) -> bytes:
         # Taken at the first call and not at the definition, when helpers further down the file do not exist yet.
-        sources = fingerprint(self.compiled) + self._variant(signature)
+        sources = f"{FORMAT}{fingerprint(self.compiled)}{self._variant(signature)}"
         return hashlib.sha256(sources.encode() + code).digest()
+
+
+def _reduced(result: CompileResult) -> bytes:
+    description = result.fndesc
+    description.typemap = description.calltypes = None  # Only compiling needs them.
+    return dumps((result.library.stored(), result.library.is_entry, description, result.environment, result.signature))
+
+
+def _rebuilt(reduced: bytes, context: BaseContext) -> CompileResult:
+    code, is_entry, description, environment, signature = pickle.loads(reduced)
+    rtsys.initialize(context)
+    if not all(llvm.address_of_symbol(name) for name in code.needs):
+        context.refresh()  # It imports the whole of numba's compiler and some of scipy, which few kernels need.
+    library = Library.restored(context.codegen(), description.qualname, code)
+    return compile_result(
+        entry_point=context.get_executable(library, description, environment) if is_entry else library,
+        library=library,
+        fndesc=description,
+        environment=environment,
+        signature=signature,
+        objectmode=False,
+        lifted=(),
+    )

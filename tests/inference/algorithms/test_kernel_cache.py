@@ -101,6 +101,22 @@ def factorial(x):
 def apply(function):
     return function(1)
 
+@step
+def long_sum(x):
+    for _ in range(x):
+"""
+    + "".join(f"        x = (x * x + {i}) % (1009 + x)\n" for i in range(40))
+    + """
+    return x + settings.SCALE
+
+@kernel
+def by_part(x):
+    return long_sum(x)
+
+@kernel
+def by_same_part(x):
+    return -long_sum(x)
+
 def adding(amount):
     return kernel(lambda x: x + amount)
 """,
@@ -187,6 +203,18 @@ def test_a_change_to_the_fields_of_an_argument_is_compiled(package):
     assert run() == (1, "loaded")
 
 
+def test_a_large_function_is_compiled_once_for_all_its_callers(package):
+    kernels = package.load()
+    expected = kernels.long_sum.py_func(1)
+    assert (kernels.by_part(1), kernels.by_same_part(1)) == (expected, -expected)
+    first, second = (
+        {*each.overloads[each.signatures[0]].library.parts} for each in (kernels.by_part, kernels.by_same_part)
+    )
+    assert len(first & second) == 1
+    package.edit("settings", "SCALE = 20", "SCALE = 21")
+    assert package.run("by_part") == (expected + 1, "compiled")
+
+
 def test_other_edits_compile_nothing(package):
     package.run("by_helper")
     package.edit("settings", "UNUSED = 30", "UNUSED = 31")
@@ -209,7 +237,7 @@ def test_a_kernel_that_takes_a_kernel_leaves_no_file(package):
 
 
 def test_another_process_loads_the_code(package):
-    names = ["by_helper", "by_intrinsic", "by_tuple", "by_array", "by_formula"]
+    names = ["by_helper", "by_intrinsic", "by_tuple", "by_array", "by_formula", "by_part", "by_same_part"]
     expected = [package.run(name)[0] for name in names]
     program = f"""
 import sys
