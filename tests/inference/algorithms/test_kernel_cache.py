@@ -104,9 +104,7 @@ def apply(function):
 @step
 def long_sum(x):
     for _ in range(x):
-"""
-    + "".join(f"        x = (x * x + {i}) % (1009 + x)\n" for i in range(40))
-    + """
+        MANY LINES
     return x + settings.SCALE
 
 @kernel
@@ -119,7 +117,7 @@ def by_same_part(x):
 
 def adding(amount):
     return kernel(lambda x: x + amount)
-""",
+""".replace("MANY LINES", "; ".join(["x = (x * x + 7) % (1009 + x)"] * 120)),
 }
 
 
