@@ -1,3 +1,3 @@
-from epicurus.command.main import main
+from epicurus.command.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -5,7 +5,7 @@ Every function takes chains × draws × quantities, and gives a number for each 
 """
 
 import numpy as np
-from scipy import fft, special
+import scipy
 
 FEWEST_DRAWS = 4
 TAILS = (0.05, 0.95)
@@ -21,7 +21,7 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     from scipy.stats import rankdata
 
     ranks = rankdata(values.reshape(-1, values.shape[-1]), axis=0)
-    return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(values.shape)
+    return scipy.special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(values.shape)
 
 
 def _is_constant(values: np.ndarray) -> np.ndarray:
@@ -32,9 +32,9 @@ def _effective_size(values: np.ndarray) -> np.ndarray:
     """The autocorrelations are summed in pairs, for as long as those are positive, and never rising (Geyer's rule)."""
     chains, draws, quantities = values.shape
     means = values.mean(1, keepdims=True)
-    length = fft.next_fast_len(2 * draws)
-    power = np.abs(fft.rfft(values - means, length, axis=1)) ** 2
-    covariances = fft.irfft(power.mean(0), length, axis=0)[:draws] / draws
+    length = scipy.fft.next_fast_len(2 * draws)
+    power = np.abs(scipy.fft.rfft(values - means, length, axis=1)) ** 2
+    covariances = scipy.fft.irfft(power.mean(0), length, axis=0)[:draws] / draws
     within = covariances[0] * draws / (draws - 1)
     is_constant = _is_constant(values)
     variance = np.where(is_constant, 1.0, covariances[0] + means[:, 0].var(0, ddof=1))

@@ -1,5 +1,7 @@
 """The `epicurus` command. The work is imported only once it is asked for, so that `--help` answers at once."""
 
+import gc
+import logging
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +14,9 @@ Parsed = TypeVar("Parsed", bound=Options | PredictOptions)
 
 INTERRUPTED = 130
 """The exit status that shells give a program stopped by Ctrl-C."""
+GARBAGE_THRESHOLDS = (2000, 10, 1000)
+"""Python's own have it look for garbage among all of torch's objects again and again, while they are being imported."""
+COMPILING = "Compiling for this computer, which takes some seconds. Later runs reuse the code."
 
 
 def learn(options: LearnOptions) -> None:
@@ -76,6 +81,29 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail("stopped", INTERRUPTED)
     except EpicurusError as error:
         return _fail(str(error), 1)
+
+
+def program() -> int:
+    """`main` as a process of its own, whose settings are ours to change."""
+    gc.set_threshold(*GARBAGE_THRESHOLDS)
+    compiling = logging.getLogger("epicurus.compiling")
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(_CompilingNotice())
+    try:
+        return main()
+    finally:
+        gc.freeze()  # Or Python would take a second to collect what the system is about to take back.
+
+
+class _CompilingNotice(logging.Handler):
+    """Says why the user is waiting, once."""
+
+    is_said = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.is_said:
+            self.is_said = True
+            click.echo(COMPILING, err=True)
 
 
 def _fail(message: str, status: int) -> int:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from numpy.polynomial import legendre
-from scipy.special import ndtr
 from torch import Tensor
 
 from epicurus.models.data.attributes import distinct_rows
@@ -174,7 +174,7 @@ class _Tally:
 
         def up_to(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
             own = np.searchsorted(open_rows, rows)
-            return (integral.cdf(own, y) - small[rows] * ndtr(scores(own, y))).clip(min=0)
+            return (integral.cdf(own, y) - small[rows] * scipy.special.ndtr(scores(own, y))).clip(min=0)
 
         return up_to
 

@@ -10,6 +10,7 @@ from pytest import approx
 
 import epicurus as ep
 from epicurus.command.families import RECIPES, SAMPLED_RECIPES
+from epicurus.command.main import COMPILING
 from epicurus.command.options import Family
 
 
@@ -102,6 +103,20 @@ def test_words_stay_text_in_any_terminal(tmp_path):
 
 def test_every_family_that_can_be_chosen_has_a_recipe():
     assert {*RECIPES, *SAMPLED_RECIPES} == set(Family)
+
+
+def test_the_first_run_says_that_it_compiles_and_the_next_imports_little(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i},{i > 4}\n" for i in range(10)))
+    script = "import sys; from epicurus.command.main import program; program(); "
+    script += "print({'scipy.stats', 'scipy.linalg', 'sklearn', 'matplotlib', 'bs4'} & set(sys.modules))"
+    arguments = [sys.executable, "-c", script, "learn", "t.csv", "--family", "monotone"]
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert (first.stderr, second.stderr) == (f"{COMPILING}\n", "")
+    assert second.stdout.endswith("set()\n")
 
 
 def test_help_imports_nothing_heavy(tmp_path):

@@ -1,6 +1,7 @@
 """The three decorators that compile a function: `kernel`, `step` and `inline`."""
 
 import gc
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -33,6 +34,7 @@ class _Compiler(Compiler):
         # It is part of the code's name. numba's counter would give the same name to other code in another process.
         state.func_id.unique_id = uuid4().int
         name = state.func_id.func_qualname
+        logging.getLogger("epicurus.compiling").info("Compiling %s", name)
         state.library = Library(state.targetctx.codegen(), name, is_entry, state.flags.forceinline)
         state.flags.no_compile = not is_entry
         result = super()._compile_bytecode()

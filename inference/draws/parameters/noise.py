@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import pyro.distributions as dist
-from scipy.special import gammaln
+import scipy
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -68,7 +68,7 @@ def _rates_under_half(errors: int, rows: int, n: int, generator: np.random.Gener
     reach = math.ceil(BINOMIAL_REACH * math.sqrt(rows + 1) / 2)
     likeliest = max(errors + 1, (rows + 1) // 2)
     under = np.arange(max(errors + 1, likeliest - reach), min(likeliest + reach, rows + 1) + 1)
-    log_chances = -gammaln(under + 1) - gammaln(rows + 2 - under)
+    log_chances = -scipy.special.gammaln(under + 1) - scipy.special.gammaln(rows + 2 - under)
     mean = np.average((errors + 1) / (under + 1), weights=np.exp(log_chances - log_chances.max())) / 2
     return generator.beta(errors + 1, under[draw(log_chances, n, generator)] - errors) / 2, float(mean)
 

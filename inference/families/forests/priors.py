@@ -7,7 +7,7 @@ tree's *kind*: a few trees take large steps, and most take small ones.
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Numbers
@@ -63,7 +63,7 @@ def priors_of(problem: BoundModel) -> Priors:
         shapes = np.array([[forests.trees * float(concentration)]])
         log_scales = log_kinds = np.zeros(1)
     classes = len(problem.labels.classes or ())
-    log_norms = gammaln(classes * shapes) - classes * gammaln(shapes)
+    log_norms = scipy.special.gammaln(classes * shapes) - classes * scipy.special.gammaln(shapes)
     return Priors(depths, columns, log_scales, log_kinds, shapes, log_norms, 0.0, 1.0)
 
 

@@ -4,8 +4,6 @@ import codecs
 import gzip
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from epicurus.models.errors import EpicurusError
 
 MOST_BYTES = 100_000_000
@@ -34,6 +32,10 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, list[str]]:
     check_size(path, len(data))
     if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         raise EpicurusError(f"{path.name} is empty")
+    if encoding is None and data.isascii() and b"\0" not in data:
+        return _with_line_feeds(data), []
+    from bs4 import UnicodeDammit  # It takes a while to import.
+
     assumed = _USUAL_ENCODING if encoding is None else _standard_name(encoding)
     # Valid UTF-8 is UTF-8 even if another encoding is named, which may be that of another file. But bytes below 128
     # are valid whatever they stand for, and some encodings use no others.
@@ -50,9 +52,11 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, list[str]]:
         notes.append(f"{path.name} is not in UTF-8, and was read as Windows-1252 (--encoding names another)")
     elif decoded.original_encoding == "utf-8" != assumed and encoding is not None:
         notes.append(f"{path.name} is in UTF-8, and was read so in spite of --encoding")
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text, notes
+    return _with_line_feeds(text), notes
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _where_nul(text: bytes) -> str:

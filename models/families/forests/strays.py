@@ -6,7 +6,7 @@ label may be a slip, unrelated to its row, would be all but sure of these, and w
 """
 
 import numpy as np
-from scipy.stats import hypergeom
+import scipy
 
 from epicurus.models.counts import RowCounts, quantile
 from epicurus.models.data.questions import Tests
@@ -75,7 +75,7 @@ def _far_region(tests: Tests, is_far: np.ndarray, copies: np.ndarray) -> np.ndar
         far = inside * is_far
         sizes = _on_each_side(tests, inside)
         hits = _on_each_side(tests, far)
-        luck = hypergeom.sf(hits - 1, inside.sum(), far.sum(), sizes)
+        luck = scipy.stats.hypergeom.sf(hits - 1, inside.sum(), far.sum(), sizes)
         side, test = np.unravel_index(luck.argmin(), luck.shape)
         if luck[side, test] * len(tests) > MOST_LUCK:
             break

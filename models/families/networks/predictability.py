@@ -15,7 +15,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, logsumexp
+import scipy
 
 from epicurus.models.counts import RowCounts
 from epicurus.models.data.cells import MISSING, distinct_cells
@@ -45,7 +45,7 @@ def predictors(table: pd.DataFrame, is_incomplete: np.ndarray, counts: RowCounts
     terms: dict[tuple[Hashable, ...], float] = {}
     for log_factors, share in ((singles, 1 - SHARE_OF_PAIRS), (pairs, SHARE_OF_PAIRS)):
         terms |= {names: log_factor + math.log(share / len(log_factors)) for names, log_factor in log_factors.items()}
-    if logsumexp(list(terms.values())) < math.log(CLEAR):
+    if scipy.special.logsumexp(list(terms.values())) < math.log(CLEAR):
         return []
     ranked = sorted(terms, key=terms.__getitem__, reverse=True)
     clear_alone = [names[0] for names in ranked if len(names) == 1 and terms[names] >= math.log(CLEAR)]
@@ -98,8 +98,8 @@ def _log_factor(groupings: list[np.ndarray], is_incomplete: np.ndarray, copies: 
             prior = prior_count * sizes / sizes.mean()
             by_group = _log_rising(prior, incomplete).sum() - _log_rising(prior.sum(), incomplete.sum())
             log_factors.append(by_group - at_random)
-    return logsumexp(log_factors) - math.log(len(log_factors))
+    return scipy.special.logsumexp(log_factors) - math.log(len(log_factors))
 
 
 def _log_rising(start: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    return gammaln(start + steps) - gammaln(start)
+    return scipy.special.gammaln(start + steps) - scipy.special.gammaln(start)

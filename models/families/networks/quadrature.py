@@ -20,8 +20,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import scipy
 import torch
-from scipy.special import betaincinv
 from torch import Tensor
 
 from .fillings import MOST_WAYS, CannotSumOut, Fillings, LogRow, NewRows, Scored, scored
@@ -108,7 +108,7 @@ class Job:
     @property
     def reach(self) -> float:
         """The ball's radius as a ρ. Weighted by |z|², a Student's 1 / cosh²(ρ) has a beta distribution."""
-        quantile = betaincinv(self.degrees / 2 - 1, len(self.unknown) / 2 + 1, self.rule.tail)
+        quantile = scipy.special.betaincinv(self.degrees / 2 - 1, len(self.unknown) / 2 + 1, self.rule.tail)
         return math.acosh(quantile**-0.5) * WIDER**self.level if quantile > 0 else math.inf
 
     @property

@@ -12,8 +12,8 @@ import math
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import scipy
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from epicurus.inference.algorithms.k_best import Choices, best_first
@@ -52,7 +52,7 @@ class TierEngine(GraphEngine):
         super().__init__(problem, resources)
         if self.variables < FEWEST_VARIABLES:
             raise Declined("there are few variables")
-        count, component_of = connected_components(self.edges.allowed(), connection="strong")
+        count, component_of = scipy.sparse.csgraph.connected_components(self.edges.allowed(), connection="strong")
         if count == 1:
             raise Declined("the prior puts no variables in an order")
         self.groups = [np.flatnonzero(component_of == each).tolist() for each in range(count)]
