@@ -35,7 +35,7 @@ SLIDES = {
 PICTURE = r"!\[[^\n]*\]\((?:docs/)?pictures/(\w+)\.png\)"
 EXAMPLE = re.compile(rf"```python\n(.*?)```\n(?:```text\n(.*?)```\n)?(?:(?=\n{PICTURE}))?", re.DOTALL)
 MOST_PIXELS = 900
-MOST_DPI = 100
+MOST_DPI = 130
 COLOURS = 48
 
 

@@ -30,10 +30,10 @@ def draw_fits(sold, best):
         holds=fair.size == np.count_nonzero(np.diff(USUAL)) and np.argmin(errors) == 1,
     )
     for ax, (name, h), error in zip(panels, best.items(), errors):
-        ax.step(DAYS, USUAL, where="mid", color="0.8", linewidth=9, label="the truth")
+        ax.step(DAYS, USUAL, where="mid", color="0.8", linewidth=9, label="the truth, from which errors are measured")
         ax.step(DAYS, h(DAYS), where="mid", color=RED, label="the most probable curve")
         ax.plot(DAYS, sold, "o", color="black", markersize=5, label="the data")
-        ax.set(title=f"{name}: λ = {PENALTIES[name]}\n{error:.1f} from the truth", xlabel="day")
+        ax.set(title=f"{name}: λ = {PENALTIES[name]}\nmean error: {error:.1f} loaves", xlabel="day")
     panels[0].set_ylabel("loaves sold")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure, errors

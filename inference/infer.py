@@ -12,7 +12,7 @@ import numpy as np
 from epicurus.models.bound import BoundModel
 from epicurus.models.bound_union import BoundUnion
 from epicurus.models.counts import RowCounts, read_counts, require_room_to_repeat
-from epicurus.models.data.frames import Data, snapshot
+from epicurus.models.data.frames import Data, snapshot, target_name
 from epicurus.models.errors import EpicurusError, ImpossibleData, longest_lasting
 from epicurus.models.problem import Problem
 from epicurus.models.runtime import computing
@@ -107,7 +107,7 @@ class Inference(Solver):
         x = snapshot(x)
         inference = self.afresh()
         problem = narrow(inference._bind(model.snapshot(), x, snapshot(y), given, repeat), BoundModel)
-        draws = run_sampler(sampler(problem, inference.resources), Training(problem, x), request)
+        draws = run_sampler(sampler(problem, inference.resources), Training(problem, x, target_name(y)), request)
         draws._plot = None if self.display is None else self.display.plot
         return draws
 

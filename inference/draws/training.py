@@ -39,10 +39,11 @@ PAIRS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The problem with its rows, and x as the user gave it."""
+    """The problem with its rows, x as the user gave it, and their name for the labels."""
 
     problem: Problem
     x: Data | None
+    target: str = "y"
 
 
 def _blocks_given_others(training: Training, answers: Answers) -> Iterator[Tensor]:

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from torch.distributions import Categorical
 
+from epicurus.command.summary.words import percentage
 from epicurus.inference.families.curves import CurvePosterior, SegmentPosterior
 from epicurus.inference.posterior import Posterior
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.columns import scale_of
-from epicurus.models.data.frames import as_frame, plain
+from epicurus.models.data.frames import as_frame, target_name
 from epicurus.models.data.labels import units_of
 from epicurus.models.data.numeric import origin_of
 from epicurus.models.data.printing import show_number, show_value
@@ -24,12 +25,29 @@ from epicurus.models.problem import Hypothesis
 from epicurus.models.settings import narrow
 
 from .inputs import InputAxis, round_ticks
-from .style import BLUE, GREY, LABEL_SIZE, ORANGE, SKY, SMALL_SIZE, VERMILION, axes, number_ticks, panel_below, words
+from .style import (
+    BLUE,
+    GREY,
+    LABEL_SIZE,
+    ORANGE,
+    SKY,
+    SMALL_SIZE,
+    VERMILION,
+    axes,
+    number_ticks,
+    panel_below,
+    state,
+    words,
+)
 
 MOST_EXACT_TERMS = 150**3
 """Exact bands take about places³ terms for each trend and correlation, so a longer series gets them from draws."""
 MOST_SAMPLED_PLACES = 500
 DRAWS = 400
+HEIGHT = 4.4
+EVEN_CHANCE = 0.5
+WOBBLE = 0.05
+"""A curve still counts as rising if it falls back by no more than this share of its whole range."""
 SMALLEST_DOT = 3
 LARGEST_DOT = 120
 """In square points, for rows that have counts."""
@@ -42,19 +60,23 @@ def draw_levels(posterior: CurvePosterior, ax: Axes | None) -> Axes:
     bands = posterior.bands()
     if bands.index.nlevels > 1:
         return _draw_grid(posterior, bands["mean"], ax)
-    ax = axes(ax)
+    is_new = ax is None
+    ax = axes(ax, height=HEIGHT)
     inputs = _draw_average(ax, posterior, bands, "90% band")
     with suppress(OverBudget):  # The average is worth seeing even where the MAP is refused.
-        _draw_best(ax, inputs, posterior.conditional_map(), "MAP, at the likeliest settings")
+        _draw_best(ax, inputs, posterior.conditional_map(), "best single curve")
     _legend_above(ax)
     inputs.label(ax)
+    if is_new:
+        state(_course(posterior, bands), ax)
     return ax
 
 
 def draw_segments(posterior: SegmentPosterior, ax: Axes | None) -> Axes:
     """The curve, and below it the probability of a break after each place."""
     breaks = posterior.marginals()
-    ax = axes(ax)
+    is_new = ax is None
+    ax = axes(ax, height=HEIGHT)
     settings = posterior.settings()
     sequences = math.prod(len(settings[name]) for name in ("trend", "correlation") if name in settings)
     if sequences * len(breaks) ** 3 < MOST_EXACT_TERMS:
@@ -66,9 +88,32 @@ def draw_segments(posterior: SegmentPosterior, ax: Axes | None) -> Axes:
     _legend_above(ax)
     below = panel_below(ax, share=0.22)
     below.vlines(inputs.places(breaks.index), 0, breaks, color=ORANGE, linewidth=2)
-    below.set(ylabel="P(break)", ylim=(0, 1))
+    below.set(ylabel="chance of\na break", ylim=(0, 1))
     inputs.label(below if below.xaxis.get_visible() else ax)
+    if is_new:
+        state(_likeliest_break(posterior, breaks), ax)
     return ax
+
+
+def _course(posterior: CurvePosterior, bands: pd.DataFrame) -> str:
+    """Which way the mean curve runs. It has no clear course if a level line fits inside the band."""
+    means = bands["mean"].to_numpy()
+    name = bands.index.name
+    if bands["lower"].max() <= bands["upper"].min():
+        verb = "shows no clear change"
+    elif (np.maximum.accumulate(means) - means).max() <= WOBBLE * np.ptp(means):
+        verb = "rises"
+    elif (means - np.minimum.accumulate(means)).max() <= WOBBLE * np.ptp(means):
+        verb = "falls"
+    else:
+        verb = "both rises and falls"
+    return f"{_height_name(posterior)} {verb} with {name}"
+
+
+def _likeliest_break(posterior: SegmentPosterior, breaks: pd.Series) -> str:
+    chance = posterior.any_break()
+    finding = f"The probability of a break is {percentage(chance)}"
+    return finding if chance < EVEN_CHANCE else f"{finding}, most likely after {show_value(breaks.idxmax())}"
 
 
 def _legend_above(ax: Axes) -> None:
@@ -137,18 +182,10 @@ def _observed(posterior: Posterior) -> np.ndarray:
 
 def _height_name(posterior: Posterior) -> str:
     _, y = posterior.data
-    name = _target_name(plain(y))
+    name = target_name(y)
     if posterior.classes:
         return f"P({name} = {show_value(posterior.classes[1])})"
     return f"{name} per trial" if isinstance(posterior.model.likelihood, Binomial) else name
-
-
-def _target_name(y: object) -> str:
-    if isinstance(y, pd.DataFrame):
-        return str(y.columns[0])
-    if isinstance(y, pd.Series) and y.name is not None:
-        return str(y.name)
-    return "y"
 
 
 def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str, drawstyle: str = "steps-mid") -> None:
@@ -161,7 +198,7 @@ def _draw_best(ax: Axes, inputs: InputAxis, best: Hypothesis, label: str, drawst
 def _draw_best_segments(ax: Axes, inputs: InputAxis, best: Hypothesis) -> None:
     """Sloped segments are drawn as lines, since a staircase would look like many breaks."""
     is_sloped = narrow(best.problem.hypotheses, SegmentSet).is_sloped(best.codes).item()
-    _draw_best(ax, inputs, best, "MAP", "default" if is_sloped else "steps-mid")
+    _draw_best(ax, inputs, best, "most probable breaks", "default" if is_sloped else "steps-mid")
 
 
 def _draw_grid(posterior: Posterior, means: pd.Series, ax: Axes | None) -> Axes:
@@ -173,7 +210,7 @@ def _draw_grid(posterior: Posterior, means: pd.Series, ax: Axes | None) -> Axes:
     columns = means.index.droplevel(inputs[:half]).unique()
     ax = axes(ax, height=5)
     image = ax.imshow(means.to_numpy().reshape(len(rows), len(columns)), origin="lower", cmap="cividis", aspect="auto")
-    shades = ax.figure.colorbar(image, ax=ax, label="posterior mean")
+    shades = ax.figure.colorbar(image, ax=ax, label=words(f"{_height_name(posterior)}, on average"))
     _height_ticks(shades.ax.yaxis, posterior)
     _label_side(ax.xaxis, columns)
     _label_side(ax.yaxis, rows)

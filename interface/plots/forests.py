@@ -15,7 +15,7 @@ from epicurus.models.data.printing import show_value
 from epicurus.models.data.scales import NumberScale
 
 from .inputs import TICKS, InputAxis, round_ticks
-from .style import COLOURS, LABEL_SIZE, SMALL_SIZE, WIDTH, axes, number_ticks, words
+from .style import COLOURS, LABEL_SIZE, SMALL_SIZE, WIDTH, axes, number_ticks, state, words
 
 PANELS_IN_A_ROW = 3
 HEIGHT_OF_A_PANEL = 2.5
@@ -46,9 +46,11 @@ def draw_effects(draws: ForestDraws, ax: Axes | None) -> Axes:
     if len(draws.classes or ()) > 2:
         handles, names = first.get_legend_handles_labels()
         if ax is None:
-            first.figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False, fontsize=LABEL_SIZE)
+            first.figure.legend(handles, names, loc="outside lower center", ncols=4, frameon=False, fontsize=LABEL_SIZE)
         else:
             first.legend(frameon=False, fontsize=SMALL_SIZE)
+    if ax is None:
+        state(f"The column that matters most is {next(iter(effects))}", first)
     return first
 
 
@@ -56,7 +58,7 @@ def _panels(ax: Axes | None, count: int) -> list[Axes]:
     """The axes given become the first, and the others share their place."""
     across = min(count, PANELS_IN_A_ROW)
     down = math.ceil(count / across)
-    first = axes(ax, WIDTH if count > 1 else WIDTH / 2, HEIGHT_OF_A_PANEL * down + 0.4)
+    first = axes(ax, WIDTH if count > 1 else WIDTH / 2, HEIGHT_OF_A_PANEL * down + 0.7)
     place = first.get_subplotspec()
     if place is None:  # Axes that were placed by hand have no cell of a grid to divide.
         return [first]
@@ -69,9 +71,10 @@ def _panels(ax: Axes | None, count: int) -> list[Axes]:
 
 
 def _height_name(draws: ForestDraws) -> str:
+    name = draws._with_rows("plot").target
     if draws.classes is None:
-        return "mean prediction"
-    return f"probability of {show_value(draws.classes[1])}" if len(draws.classes) == 2 else "probability"
+        return f"predicted {name}"
+    return f"P({name} = {show_value(draws.classes[1])})" if len(draws.classes) == 2 else f"probability of each {name}"
 
 
 def _shown_classes(effect: pd.DataFrame) -> list[Hashable]:

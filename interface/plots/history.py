@@ -8,14 +8,16 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from scipy.sparse import issparse
 
+from epicurus.command.summary.words import counted
 from epicurus.inference.analysis.history import History
-from epicurus.inference.posterior import Posterior
+from epicurus.inference.posterior import Posterior, ties_if_countable
 from epicurus.models.data.frames import Data, as_frame, plain, take_rows
 from epicurus.models.data.printing import show_number, show_value
+from epicurus.models.errors import amount
 from epicurus.models.problem import Hypothesis
 
 from .hypotheses import most_probable
-from .style import BLUE, GREY, VERMILION, axes, words
+from .style import BLUE, GREY, VERMILION, axes, state, words
 
 MOST_LISTED = 16
 """An H of up to this many hypotheses is shown whole."""
@@ -33,6 +35,7 @@ WIDTH_OF_A_STEP = 10
 HEIGHT_OF_A_LINE = 1.25
 SPACE_BETWEEN_ROWS = 0.4
 MARGIN = 3
+HEIGHT_OF_THE_FINDING = 2.5
 POINTS_AN_INCH = 72
 
 
@@ -50,6 +53,7 @@ def draw_history(history: History, ax: Axes | None) -> Axes:
         is_out = np.column_stack([is_out, np.zeros(len(history), bool)])
     headings = [_heading(step) for step in history]
 
+    is_new = ax is None
     ax = axes(ax, *_inches(names, headings))
     colours = [BLUE] * len(shown) + [GREY] * (len(names) - len(shown))
     lengths = chances * LONGEST_BAR / chances.max()
@@ -68,7 +72,18 @@ def draw_history(history: History, ax: Axes | None) -> Axes:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.set(xlim=(-0.02, len(history)), ylim=(len(names) - 0.4, -0.6), xlabel="probability of each hypothesis")
+    if is_new:
+        state(_finding(history, shown, chances[-1, : len(shown)]), ax)
     return ax
+
+
+def _finding(history: History, shown: list[Hypothesis], chances: np.ndarray) -> str:
+    """Which hypothesis leads at the last step, given each one's probability there."""
+    last = history[-1]
+    leader = shown[int(chances.argmax())].brief
+    ties = ties_if_countable(last) or 1
+    lead = f'"{leader}" leads, at' if ties == 1 else f"{amount(ties)} hypotheses share the lead, each at"
+    return f"After {counted(last.rows, 'example')}, {lead} {_chance(chances.max())}"
 
 
 def _hypotheses(history: list[Posterior]) -> list[Hypothesis]:
@@ -129,6 +144,6 @@ def _inches(names: list[str], headings: list[str]) -> tuple[float, float]:
     name_lines, heading_lines = (max(text.count("\n") + 1 for text in texts) for texts in (names, headings))
     width = MARGIN + WIDTH_OF_A_LETTER * letters + WIDTH_OF_A_STEP * len(headings)
     rows = len(names) * (HEIGHT_OF_A_LINE * name_lines + SPACE_BETWEEN_ROWS)
-    height = MARGIN + HEIGHT_OF_A_LINE * heading_lines + rows
+    height = MARGIN + HEIGHT_OF_THE_FINDING + HEIGHT_OF_A_LINE * heading_lines + rows
     unit = rcParams["font.size"] / POINTS_AN_INCH
     return width * unit, height * unit

@@ -2,8 +2,9 @@
 
 from matplotlib.axes import Axes
 
+from epicurus.command.summary.words import counted, percentage
 from epicurus.inference.posterior import Posterior
-from epicurus.models.errors import OverBudget, amount
+from epicurus.models.errors import OverBudget
 from epicurus.models.problem import Hypothesis
 
 from .style import bars
@@ -18,7 +19,7 @@ def most_probable(posterior: Posterior, k: int, noun: str) -> tuple[list[Hypothe
     Where `top` is refused, as it may be under a `Mixture`, they are the best of some draws.
     """
     try:
-        return posterior.top(k), f"{amount(posterior.size)} {noun}"
+        return posterior.top(k), counted(posterior.size, noun, noun)
     except OverBudget:
         distinct = dict.fromkeys(posterior.sample(DRAWS, seed=0))
         ranked = sorted(distinct, key=lambda hypothesis: posterior.score(hypothesis).log_joint, reverse=True)
@@ -30,4 +31,5 @@ def draw_most_probable(posterior: Posterior, ax: Axes | None) -> Axes:
     best, among = most_probable(posterior, MOST_BARS, "hypotheses")
     names = [hypothesis.brief for hypothesis in best]
     chances = [posterior.score(hypothesis).probability for hypothesis in best]
-    return bars(ax, names, chances, "posterior probability", f"The {len(best)} most probable of {among}")
+    title = f"The {len(best)} most probable of {among}\nhold {percentage(min(sum(chances), 1))} of the probability"
+    return bars(ax, names, chances, "posterior probability", title)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from matplotlib import pyplot
+from matplotlib import pyplot, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
@@ -21,16 +21,19 @@ COLOURS = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, YELLOW)
 """Okabe and Ito's palette."""
 GREY = "#666666"
 
-TITLE_SIZE = 11
-LABEL_SIZE = 9
-SMALL_SIZE = 8
+TITLE_SIZE = 12
+LABEL_SIZE = 10
+SMALL_SIZE = 9
+FINDING_LETTERS_AN_INCH = 9
+TITLE_LETTERS = 42
+"""Over bars, whose names may take nearly half the width."""
 TICK_DIGITS = 14
 """Enough for any tick, and too few for the error in computing one."""
 WIDTH = 7
 """Of a new figure, in inches, as all lengths are."""
 MARGIN_AROUND_BARS = 1.2
 SPACE_BETWEEN_BARS = 0.12
-HEIGHT_OF_A_LINE = 0.17
+HEIGHT_OF_A_LINE = 0.18
 
 
 def words(text: object, width: int = 40, lines: int = 3) -> str:
@@ -50,6 +53,14 @@ def axes(ax: Axes | None, width: float = WIDTH, height: float = 4) -> Axes:
         _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def state(finding: str, ax: Axes) -> None:
+    """Head the whole figure with what it shows. That is for a new figure: a user's own has its own heading."""
+    figure = ax.figure.figure
+    scale = rcParams["font.size"] / rcParamsDefault["font.size"]
+    letters = int(FINDING_LETTERS_AN_INCH * figure.get_figwidth() / scale)
+    figure.suptitle(words(finding, letters), fontweight="bold")
 
 
 def panel_below(ax: Axes, share: float) -> Axes:
@@ -74,5 +85,5 @@ def bars(ax: Axes | None, names: Iterable[object], values: Iterable[float], labe
     ax.set_yticks(places, texts, fontsize=LABEL_SIZE)
     ax.set(xlabel=label, ylim=(len(texts) - 0.4, -0.6))
     ax.margins(x=0.15)
-    ax.set_title(title, fontsize=TITLE_SIZE)
+    ax.set_title(words(title, TITLE_LETTERS), fontsize=TITLE_SIZE, fontweight="bold")
     return ax

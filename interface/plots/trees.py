@@ -1,31 +1,31 @@
 """The picture of a posterior over trees."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from itertools import count
 from statistics import fmean
 from typing import NamedTuple
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from rich.cells import cell_len
 
 from epicurus.inference.families.trees import TreePosterior
 from epicurus.models.data.printing import show_number
 from epicurus.models.drawing import Box, Drawing
 
 from .hypotheses import most_probable
-from .style import COLOURS, GREY, SMALL_SIZE, TITLE_SIZE, bars, words
+from .style import COLOURS, GREY, LABEL_SIZE, TITLE_SIZE, bars, words
 
-WIDTH_OF_THE_ROOT = 2.6
-INCHES_A_LEVEL = 1.9
+INCHES_A_LETTER = 0.075
+INCHES_BETWEEN_LEVELS = 0.3
 MARGIN = 1
-INCHES_A_LEAF = 0.62
+INCHES_A_LEAF = 0.75
 INCHES_A_BAR = 0.3
 MOST_BARS = 10
-WIDTH_OF_THE_NAMES = 1.2
 LEAST_WIDTH = 6.5
 IMPORTANCE_PLACES = 3
-QUESTION_WIDTH = 22
+QUESTION_WIDTH = 20
 QUESTION_LINES = 3
 CONDITION = re.compile(r"(.*) ((?:<=|=) .*|is missing)", re.DOTALL)
 
@@ -46,11 +46,11 @@ def draw_best_tree(posterior: TreePosterior, ax: Axes | None) -> Axes:
     drawing = best.drawing()
     places = _lay_out(drawing)
     if ax is None:
-        ax = _above_importance(posterior, places)
+        ax = _above_importance(posterior, places, _texts(drawing).values())
     _draw_tree(drawing, places, ax)
     probability = posterior.score(best).probability
     title = f"The most probable of {among} (probability {show_number(probability, 2)})"
-    ax.set_title(title, fontsize=TITLE_SIZE)
+    ax.set_title(title, fontsize=TITLE_SIZE, fontweight="bold")
     return ax
 
 
@@ -59,16 +59,19 @@ def _extent(places: dict[Hashable, Place]) -> tuple[int, int]:
     return max(place.depth for place in places.values()), (len(places) + 1) // 2
 
 
-def _above_importance(posterior: TreePosterior, places: dict[Hashable, Place]) -> Axes:
+def _above_importance(posterior: TreePosterior, places: dict[Hashable, Place], texts: Iterable[str]) -> Axes:
     """The axes for a tree, on a new figure that has a bar for each of the most important columns."""
     importance = posterior.importance().nlargest(MOST_BARS).round(IMPORTANCE_PLACES)
     depth, leaves = _extent(places)
-    width = max(WIDTH_OF_THE_NAMES + WIDTH_OF_THE_ROOT + INCHES_A_LEVEL * depth, LEAST_WIDTH)
+    letters = max(cell_len(line) for text in texts for line in text.splitlines())
+    width = max((INCHES_A_LETTER * letters + INCHES_BETWEEN_LEVELS) * (depth + 1), LEAST_WIDTH)
     heights = [MARGIN + INCHES_A_LEAF * leaves, MARGIN + INCHES_A_BAR * len(importance)]
     figure = pyplot.figure(figsize=(width, sum(heights)), layout="constrained")
-    above, below = figure.subplots(2, height_ratios=heights)
+    # Each has a grid of its own, so that the bars' names take no width from the tree.
+    above, below = (cell.subgridspec(1, 1).subplots() for cell in figure.add_gridspec(2, height_ratios=heights))
     label = "importance: the share of the labels' variation that the column explains"
-    bars(below, importance.index, importance, label, "Averaged over all the trees").set_xlim(0, 1)
+    leader = importance.idxmax() if importance.max() > 0 else "no column"
+    bars(below, importance.index, importance, label, f"Over all the trees,\n{leader} matters most").set_xlim(0, 1)
     return above
 
 
@@ -77,14 +80,19 @@ def _draw_tree(drawing: Drawing, places: dict[Hashable, Place], ax: Axes) -> Non
     depth, leaves = _extent(places)
     for edge in drawing.edges:
         _draw_branch(ax, places[edge.start], places[edge.end], edge.text)
-    for node, box in drawing.nodes.items():
-        if node in tests:
-            _draw_box(ax, places[node], _question(box.text), GREY, thickness=1)
-        else:
-            text = words(f"{box.text}\n[{box.support}]", width=30, lines=2)
-            _draw_box(ax, places[node], text, _colour(box), thickness=2)
-    ax.set(xlim=(-0.55, depth + 0.65), ylim=(leaves - 0.5, -0.5))
+    for node, text in _texts(drawing).items():
+        _draw_box(ax, places[node], text, _colour(drawing.nodes[node]), thickness=1 if node in tests else 2)
+    ax.set(xlim=(-0.5, depth + 0.5), ylim=(leaves - 0.5, -0.5))
     ax.set_axis_off()
+
+
+def _texts(drawing: Drawing) -> dict[Hashable, str]:
+    """What stands in each box."""
+    tests = {edge.start for edge in drawing.edges}
+    return {
+        node: _question(box.text) if node in tests else words(f"{box.text}\n[{box.support}]", width=30, lines=2)
+        for node, box in drawing.nodes.items()
+    }
 
 
 def _question(text: str) -> str:
@@ -116,15 +124,15 @@ def _draw_branch(ax: Axes, start: Place, end: Place, answer: str) -> None:
     ax.plot([start.depth, start.depth, end.depth], [start.line, end.line, end.line], color=GREY, linewidth=1)
     corner = start.depth, end.line
     ax.annotate(
-        answer, corner, (-3, 0), textcoords="offset points", ha="right", va="center", fontsize=SMALL_SIZE, color=GREY
+        answer, corner, (-3, 0), textcoords="offset points", ha="right", va="center", fontsize=LABEL_SIZE, color=GREY
     )
 
 
 def _draw_box(ax: Axes, place: Place, text: str, colour: str, thickness: float) -> None:
     outline = {"boxstyle": "round", "facecolor": "white", "edgecolor": colour, "linewidth": thickness}
-    ax.text(*place, text, ha="center", va="center", fontsize=SMALL_SIZE, bbox=outline)
+    ax.text(*place, text, ha="center", va="center", fontsize=LABEL_SIZE, bbox=outline)
 
 
-def _colour(leaf: Box) -> str:
-    """A colour for each class, and grey for a number."""
-    return GREY if leaf.label is None else COLOURS[leaf.label % len(COLOURS)]
+def _colour(box: Box) -> str:
+    """A colour for each class, and grey for a number or a test."""
+    return GREY if box.label is None else COLOURS[box.label % len(COLOURS)]

@@ -24,6 +24,7 @@ def picture(draw: Callable[[], Axes], alt: str) -> Picture:
     with matplotlib.rc_context(AS_TEXT), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = draw().figure
+        figure.suptitle("")  # The page states the finding in its own text.
         try:
             wide = _data_url(figure)
             figure.set_figwidth(min(NARROW_WIDTH, figure.get_figwidth()))

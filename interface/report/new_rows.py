@@ -57,6 +57,8 @@ def _key(table: Table) -> str:
         sentences.append("The sd is the error to expect.")
     if "to" in table.head:
         sentences.append(f"The truth lies in the interval with probability {INTERVAL_LEVEL:.0%}.")
+    if "Monte Carlo error" in table.head:
+        sentences.append("The Monte Carlo error is how far another random sample of hypotheses might move the average.")
     if any(name.startswith("P(") for name in table.head):
         sentences.append("P(a class) is the probability of that class.")
     return " ".join(sentences)

@@ -1,5 +1,6 @@
 """The report of a result that was sampled."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -93,10 +94,16 @@ def _what_matters(result: Sampled) -> effects.Matters:
     return effects.matters(draws, result.examples, importance_in(result), main, measured_as)
 
 
+def _quantity(name: str) -> str:
+    """A watched quantity's name, with any row counted from 1 as people do."""
+    return re.sub(r"^prediction\[(\d+)\]$", lambda row: f"the prediction for row {int(row[1]) + 1}", name)
+
+
 def _checks(result: Sampled) -> Section:
     draws = result.draws
     table = result.checks.head(MOST_CHECKS)[["mean", "standard_error", "ess_bulk", "r_hat"]].reset_index()
     table.columns = ["quantity", "mean", "standard error", "effective size", "r_hat"]
+    table["quantity"] = table["quantity"].map(_quantity)
     return Section(
         "How far the sample can be trusted",
         [

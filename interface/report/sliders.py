@@ -1,7 +1,7 @@
 """The posterior example by example, under several priors. The page only looks these numbers and words up."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +12,7 @@ from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.posterior import Posterior, ties_if_countable
 from epicurus.models.data.printing import show_number, show_value
 from epicurus.models.errors import OverBudget
+from epicurus.models.families.formulas import Formula, FormulaSet
 from epicurus.models.hypotheses import HasBits
 from epicurus.models.priors.base import Prior
 from epicurus.models.priors.penalties import Complexity, DescriptionLength, Uniform
@@ -24,6 +25,7 @@ from .blocks import Aside, Bar, Section, Sliders, Step
 STRENGTHS = (0.0, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0)
 MOST_STEPS = 12
 MOST_BARS = 12
+CANDIDATES = 32
 BEST_SHOWN = 8
 RIVALS_SHOWN = 3
 REFUTED_SHOWN = 3
@@ -86,11 +88,26 @@ def _strength(posterior: Posterior) -> float:
 
 def _contenders(posterior: Posterior, weakest: Prior, strongest: Prior) -> list[Hypothesis]:
     """The best hypotheses now, at either end of the strengths, and halfway through the examples."""
-    contenders = posterior.top(BEST_SHOWN)
+    contenders = _distinct(posterior.top(CANDIDATES))[:BEST_SHOWN]
     for extreme in posterior.with_priors([weakest, strongest]):
         contenders += extreme.top(RIVALS_SHOWN)
     contenders += posterior.after(posterior.rows // 2).top(MOST_BARS)
-    return list(dict.fromkeys(contenders))[:MOST_BARS]
+    return _distinct(contenders)[:MOST_BARS]
+
+
+def _distinct(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """Of formulas that differ only in the order of their parts, the first."""
+    firsts: dict[Hashable, Hypothesis] = {}
+    for h in hypotheses:
+        firsts.setdefault(_unordered(h.definition) if isinstance(h.problem.hypotheses, FormulaSet) else h, h)
+    return list(firsts.values())
+
+
+def _unordered(formula: Formula) -> Hashable:
+    if isinstance(formula, str):
+        return formula
+    operator, *parts = formula
+    return operator, frozenset(map(_unordered, parts))
 
 
 def _step(

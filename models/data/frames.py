@@ -91,6 +91,16 @@ def _check_dense_size(shape: tuple[int, ...]) -> None:
         )
 
 
+def target_name(y: Data | None) -> str:
+    """What the user called the labels."""
+    y = plain(y)
+    if isinstance(y, pd.DataFrame) and y.shape[1]:
+        return str(y.columns[0])
+    if isinstance(y, pd.Series) and y.name is not None:
+        return str(y.name)
+    return "y"
+
+
 def as_frame(x: Data | None) -> pd.DataFrame:
     """A table of inputs. Columns without names are called x0, x1 and so on, and names in several levels are joined."""
     table = plain(x)

@@ -86,6 +86,22 @@ def test_a_label_folds_where_a_reader_would(lines):
     assert words("".join(lines), 16).splitlines() == [line.strip() for line in lines]
 
 
+@pytest.mark.parametrize(
+    ("heights", "course"),
+    [
+        ([0, 0, 1, 2], "rises"),
+        ([2, 1, 0, 0], "falls"),
+        ([0, 2, 2, 0], "both rises and falls"),
+        ([1, 1, 1, 1], "shows no clear change"),
+    ],
+)
+def test_a_new_figure_states_its_finding(heights, course):
+    model = ep.Model(ep.Smooth([0, 1, 2]), likelihood=ep.likelihoods.Normal(0.2))
+    posterior = ep.infer(model, pd.Series(range(4), name="day"), pd.Series(heights, name="sales", dtype=float))
+    assert posterior.plot().figure.get_suptitle() == f"sales {course} with day"
+    assert not posterior.plot(pyplot.subplots()[1]).figure.get_suptitle()
+
+
 def test_a_union_shows_the_probability_of_each_part():
     coins = {"fair": 0.5, "bent": 0.75, "tails": 0.0}
     union = ep.Union({name: ep.Model(ep.Explicit({f"p = {p}": p})) for name, p in coins.items()})

@@ -173,6 +173,15 @@ def test_a_flat_map_gives_way_to_the_mean_curve(page, command, tmp_path):
     assert out.index(f"{means[0]:.4f}") < out.index("Log evidence") < out.index("MAP")
 
 
+def test_a_formula_is_not_repeated_in_another_order(page):
+    table = pd.DataFrame(
+        {"a": ["no", "no", "yes", "yes"] * 3, "b": ["no", "yes"] * 6, "y": ["no", "no", "no", "yes"] * 3}
+    )
+    report = page(table, "--family", "formulas", "--max-size", 2, "--positive", "yes", "--noise", 0.1)
+    names = [frozenset(each.get_text().split(" and ")) for each in report.select("#sliders .name")]
+    assert names.count(frozenset(["a = yes", "b = yes"])) == 1
+
+
 def test_a_line_may_end_between_the_parts_of_a_name_but_not_inside_an_arrow():
     html = render("", ["bill_length_mm -> bodyMass"], [])
     assert 'bill_<wbr>length_<wbr>mm <span class="whole">-&gt;</span> body<wbr>Mass' in html
