@@ -311,6 +311,6 @@ def test_sloped_segments_through_the_command_and_the_picture(command, learn, tmp
     for text in (out, (tmp_path / "t.html").read_text("utf-8")):
         assert "rising to" in text and "falling to" in text
     matplotlib.use("agg")
-    best = next(line for line in posterior.plot().lines if line.get_label() == "MAP")
+    best = next(line for line in posterior.plot().lines if line.get_label() == "most probable breaks")
     pyplot.close("all")
     np.testing.assert_allclose(best.get_ydata(), posterior.map()(t))

@@ -173,8 +173,10 @@ def test_the_picture_has_a_panel_for_each_main_column(of_classes):
     matplotlib.use("agg")
     x, _, y = patients(200, 5)
     x["dose"] = (pd.Timestamp("2020-01-01") + pd.to_timedelta(100 * x["dose"], "D")).mask(x.index < 10)
-    draws = ep.sample(SMALL, x, np.digitize(y, [0.8, 1.6]) if of_classes else y, **BRIEFLY)
+    labels = pd.Series(np.digitize(y, [0.8, 1.6]) if of_classes else y, name="pain")
+    draws = ep.sample(SMALL, x, labels, **BRIEFLY)
     figure = draws.plot().figure
+    assert figure.axes[0].get_ylabel().endswith(" pain")
     effects = draws.effects()
     assert [panel.get_xlabel() for panel in figure.axes] == list(effects)
     curve = figure.axes[list(effects).index("dose")].lines[0]
