@@ -73,9 +73,14 @@ def sum_for_a_row(variables: int, terms: float) -> float:
     return SUM_OVERHEAD + 2 * terms + 2 * variables**2 * 2**variables
 
 
-def ratio_for_a_row(variables: int, terms: float) -> float:
-    """The same for a row that shares the sum with others."""
-    return RATIO_A_TERM * terms + RATIO_A_SCORE * variables * 2 ** (variables - 1)
+def ratio_for_a_row(variables: int) -> float:
+    """The same for a row that shares the sum with others. Hardly a term of that sum can be skipped."""
+    return RATIO_A_TERM * 3**variables + RATIO_A_SCORE * variables * 2 ** (variables - 1)
+
+
+def ratio_bytes(variables: int, rows: int) -> float:
+    """For so many rows at once: the shares, and for each row its changes, its means, and less than that in totals."""
+    return (variables + 3 * rows) * table_bytes(variables)
 
 
 def drawing(variables: int) -> float:

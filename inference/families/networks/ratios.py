@@ -16,15 +16,23 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.cutoffs import order_margin
 from epicurus.inference.algorithms.subset_tables import halves, items_of
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, spans
 
-from .kernels.ratios import log_mean_factors
+from .kernels.lanes import WIDTH
+from .kernels.ratios import room_for_block, sum_with_factors
+from .kernels.sums import room_for_extensions
 from .sums import NetworkSum
 
 TINY = 200
 """In nats. A mean of scaled factors that is further below 1 is not trusted."""
-ROWS_TOGETHER = 64
-"""Enough to fill the vector registers several times, and few enough for the tables to stay in the cache."""
+ROWS_TOGETHER = (WIDTH, 4 * WIDTH)
+CACHED_TOTALS = 1 << 16
+"""Within those limits, as many rows are summed together as leave their totals in the processor's cache."""
+
+
+def rows_together(variables: int) -> int:
+    """How many rows share one pass over the terms."""
+    return int(np.clip(CACHED_TOTALS >> variables, *ROWS_TOGETHER))
 
 
 class Ratios:
@@ -37,26 +45,27 @@ class Ratios:
         self.is_allowed = (scores > -math.inf).numpy()
         self.shares = _shares(scores).numpy()
         self.steps = total.steps_within(order_margin(total.variables) + TINY)
-        self.terms = total.terms_from(self.steps)
 
     def of(self, changes: Tensor) -> np.ndarray:
         """The log ratio for each row's changes to the scores, or NaN where it is not trusted."""
         total = self.total
+        together = min(rows_together(total.variables), len(changes))
+        rows_last = changes.permute(1, 2, 0).contiguous().numpy()
+        shared = (self.is_allowed, self.shares, total.tables, total.scale, self.steps)
+        means, taken_out = np.empty((2, len(changes)))
 
-        def of_some(some: np.ndarray) -> np.ndarray:
-            log_sums, taken_out = log_mean_factors(
-                some, self.is_allowed, self.shares, total.tables, total.scale, self.steps
-            )
-            log_means = log_sums - math.log(total.totals[-1])
-            return np.where(log_means > -TINY, log_means + taken_out, math.nan)
+        def sum_blocks(blocks: list[tuple[int, int]]) -> None:
+            block = room_for_block(total.variables, together)
+            extensions = room_for_extensions(total.variables)
+            for start, stop in blocks:
+                sum_with_factors(rows_last, start, *shared, extensions, block)
+                means[start:stop] = block.totals[-1, : stop - start] / total.totals[-1]
+                taken_out[start:stop] = block.largest[:, : stop - start].sum(0)
 
-        def of_part(part: list[np.ndarray]) -> np.ndarray:
-            return np.concatenate([of_some(some) for some in part])
-
-        blocks = np.array_split(changes.numpy(), math.ceil(len(changes) / ROWS_TOGETHER))
-        length = math.ceil(len(blocks) / torch.get_num_threads())
-        parts = [blocks[start : start + length] for start in range(0, len(blocks), length)]
-        return np.concatenate(list(self.resources.in_threads(of_part, parts)))
+        blocks = spans(len(changes), together)
+        threads = min(torch.get_num_threads(), len(blocks))
+        list(self.resources.in_threads(sum_blocks, [blocks[thread::threads] for thread in range(threads)]))
+        return np.log(np.where(means > math.exp(-TINY), means, math.nan)) + taken_out
 
 
 def _shares(scores: Tensor) -> Tensor:
@@ -67,6 +76,8 @@ def _shares(scores: Tensor) -> Tensor:
     shares = scores.new_empty(len(scores), len(items_of(scores)), scores.shape[1] // 2, 2)
     for item in items_of(scores):
         without, within = halves(scores, item)
-        shares[:, item] = torch.stack([without, within], -1).flatten(1, 2).softmax(-1).nan_to_num(0.0)
+        log_odds = (within - without).flatten(1)
+        shares[:, item, :, 0] = log_odds.neg().sigmoid_()
+        shares[:, item, :, 1] = log_odds.sigmoid_()
         torch.logaddexp(within, without, out=within)
-    return shares
+    return shares.nan_to_num_(0.0)

@@ -13,7 +13,7 @@ from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.runtime import once
 
 from . import costs
-from .ratios import Ratios
+from .ratios import Ratios, rows_together
 from .sums import NetworkSum, log_totals
 
 Changes = Callable[[Tensor, Tensor | None], Tensor]
@@ -21,8 +21,11 @@ Changes = Callable[[Tensor, Tensor | None], Tensor]
 
 SCORES_AT_ONCE = 1 << 20
 """The sums for several rows are done together, up to this many parent sets in all, to spare Python's overhead."""
-MOST_FOR_RATIOS = 14
+MOST_FOR_RATIOS = 17
 """With more variables, too few rows fit in memory together to gain from sharing a sum, and each gets its own."""
+FEWEST_SHARING = 4
+ALWAYS_SHARING = 12
+"""Fewer rows are summed sooner one by one, unless the variables are so few that it hardly matters."""
 
 
 class RowSums:
@@ -43,11 +46,28 @@ class RowSums:
         return costs.sum_for_a_row(self.variables, self.total.terms) + self.operations_a_row
 
     @property
-    def operations(self) -> float:
-        """For a usual row."""
+    def _rows_at_once(self) -> int:
+        return max(SCORES_AT_ONCE // (self.variables << (self.variables - 1)), 1)
+
+    @property
+    def _rows_sharing(self) -> int:
+        """Every thread gets whole blocks."""
+        rows = rows_together(self.variables) * torch.get_num_threads()
+        return rows * max(self._rows_at_once // rows, 1)
+
+    def _shares_sum(self, rows: int) -> bool:
+        """Whether so many rows should share one sum."""
         if self.variables > MOST_FOR_RATIOS:
-            return self._alone
-        return costs.ratio_for_a_row(self.variables, self._ratios.terms) + self.operations_a_row
+            return False
+        memory = costs.ratio_bytes(self.variables, min(rows, self._rows_sharing))
+        is_worth_it = rows >= FEWEST_SHARING or self.variables <= ALWAYS_SHARING
+        return is_worth_it and self.resources.allows(memory=memory)
+
+    def operations(self, rows: int) -> float:
+        """For so many usual rows."""
+        if self._shares_sum(rows):
+            return rows * (costs.ratio_for_a_row(self.variables) + self.operations_a_row)
+        return rows * self._alone
 
     def require_budget(self, rows: int, operations: float) -> None:
         """Refuse so many operations, which are for so many rows."""
@@ -61,22 +81,22 @@ class RowSums:
             return changes(rows[batch], None if was_set is None else was_set[batch])
 
         log_ratios = np.full(len(rows), math.nan)
-        if self.variables <= MOST_FOR_RATIOS:
-            for batch in self._batches(np.arange(len(rows)), self.operations):
+        if self._shares_sum(len(rows)):
+            self.require_budget(len(rows), self.operations(len(rows)))
+            for batch in self._batches(np.arange(len(rows)), self._rows_sharing):
                 log_ratios[batch] = self._ratios.of(of_batch(batch))
         remaining = np.flatnonzero(np.isnan(log_ratios))
         if len(remaining):
+            self.require_budget(len(remaining), len(remaining) * self._alone)
             scores = torch.stack([self.total.scores(child).detach() for child in range(self.variables)])
-            for batch in self._batches(remaining, self._alone):
-                log_ratios[batch] = log_totals(of_batch(batch).add_(scores), self.resources.quiet())
+            for batch in self._batches(remaining, self._rows_at_once):
+                log_ratios[batch] = log_totals(of_batch(batch).contiguous().add_(scores), self.resources.quiet())
             log_ratios[remaining] -= self.total.log_total
         return log_ratios
 
-    def _batches(self, rows: np.ndarray, operations_each: float) -> Iterable[np.ndarray]:
-        """Some rows' positions, as many at a time as are summed together, unless they are over the budget."""
-        self.require_budget(len(rows), len(rows) * operations_each)
-        batches = spans(len(rows), SCORES_AT_ONCE // (self.variables << (self.variables - 1)))
-        return self.resources.track([rows[start:stop] for start, stop in batches], "Summing for each row")
+    def _batches(self, rows: np.ndarray, length: int) -> Iterable[np.ndarray]:
+        batches = [rows[start:stop] for start, stop in spans(len(rows), length)]
+        return self.resources.track(batches, "Summing for each row")
 
 
 def different_rows(

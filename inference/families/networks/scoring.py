@@ -37,6 +37,11 @@ def groups_of(was_set: Tensor) -> list[int]:
     return [patterns.index(pattern) for pattern in patterns]
 
 
+def room_for_changes(rows: int, variables: int) -> Tensor:
+    """Rows × variables × parent sets. In memory the rows come last, since the same is done to each of them."""
+    return torch.empty(variables, 1 << (variables - 1), rows, dtype=torch.float64).permute(2, 0, 1)
+
+
 class Scoring(ABC):
     """Variables that were observed in the same rows form a group, which shares its tables.
 
@@ -84,7 +89,7 @@ class Scoring(ABC):
 
         For training rows, `was_set` says which of their cells were set by hand, and each row is removed.
         """
-        changes = torch.empty(len(rows), self.variables, 1 << (self.variables - 1), dtype=torch.float64)
+        changes = room_for_changes(len(rows), self.variables)
         for group in self.observed:
             members = self.members(group)
             counted: slice | Tensor = slice(None)
@@ -204,7 +209,8 @@ class Counting(Scoring):
 
         exactly = torch.zeros(len(rows), 1 << self.variables, dtype=torch.float64)
         count_agreements(*self.distinct[group], rows.contiguous().numpy(), exactly.numpy())
-        return zeta(exactly, torch.add, supersets=True)
+        rows_last = exactly.T.contiguous().T
+        return zeta(rows_last, torch.add, supersets=True)
 
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         """A row's probability is (matches on parents and child + α) / (matches on parents + α · the child's states)."""
@@ -258,8 +264,9 @@ class Determinants(Scoring):
         changes = {}
         for child, group in enumerate(self.group_of):
             rows = len(self.observed[group])
+            own = self._constants(child, rows)
             for change in (1, -1):
-                changes[child, change] = self._constants(child, max(rows + change, 0)) - self._constants(child, rows)
+                changes[child, change] = (self._constants(child, max(rows + change, 0)) - own).detach()
         return changes
 
     def _degrees(self, rows: int, parents: Tensor) -> Tensor:
@@ -278,24 +285,25 @@ class Determinants(Scoring):
         """`GaussianScore.rank_one_change` of a group's scale matrix."""
         return self.score.rank_one_change(self.observed[group], rows, change)
 
-    def from_ratios(
-        self, child: int, parents: Tensor, log_residuals: Tensor, margin: Tensor, joint: Tensor, change: int
-    ) -> Tensor:
-        """`GaussianScore.local_of_rows`, from the log of what each row multiplies the two determinants by.
-
-        `log_residuals` is the difference of the two log determinants. No difference of two large scores is taken.
-        """
-        constants = self._constant_changes[child, change][parents] - change * log_residuals / 2
-        of_margin = self._degrees(len(self.observed[self.group_of[child]]) + change, parents) / 2
-        return constants.addcmul(of_margin, margin).addcmul_(of_margin + 0.5, joint, value=-1)
+    def terms_of_a_change(self, child: int, change: int) -> tuple[Tensor, Tensor]:
+        """For each number of parents, the change in the constant, and the degrees of freedom after the change."""
+        rows = len(self.observed[self.group_of[child]]) + change
+        return self._constant_changes[child, change], self._degrees(rows, double(range(self.variables))).detach()
 
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
+        """`GaussianScore.local_of_rows`, from the log of what each row multiplies the two determinants by.
+
+        No difference of two large scores is taken.
+        """
         factor, deviations = self.row_change(group, rows, change)
         log_ratios = _squared_distances(self.scatters[group], deviations).mul_(factor).log1p_()
         for child in self.members(group):
-            margin, joint = halves(self._tables[group], child)
-            parents = self._sizes.view_as(margin)
-            yield self.from_ratios(child, parents, joint - margin, *halves(log_ratios, child), change).flatten(-2)
+            log_margin, log_joint = halves(self._tables[group], child)
+            parents = self._sizes.view_as(log_margin)
+            constants, degrees = (each[parents] for each in self.terms_of_a_change(child, change))
+            margin, joint = halves(log_ratios, child)
+            changes = (margin * (degrees / 2)).add_(constants.add_(log_joint - log_margin, alpha=-change / 2))
+            yield changes.addcmul_(degrees + 1, joint, value=-0.5).flatten(-2)
 
 
 def _squared_distances(matrix: Tensor, deviations: Tensor) -> Tensor:
@@ -304,16 +312,17 @@ def _squared_distances(matrix: Tensor, deviations: Tensor) -> Tensor:
     As in `log_determinants`, taking in an item leaves a Schur complement, and the others' residuals given that item.
     """
     remaining = matrix[..., None]
-    residuals = deviations[..., None]  # rows × undecided items × subsets of the decided ones
-    table = deviations.new_zeros(len(deviations), 1)
-    for _ in range(len(matrix)):
+    residuals = deviations.T.contiguous()[:, None]  # undecided items × subsets of the decided ones × rows
+    table = deviations.new_zeros(1 << len(matrix), len(deviations))
+    for item in range(len(matrix)):
         pivot = remaining[0, 0]
         column = remaining[1:, 0]
-        others = remaining[1:, 1:]
-        table = torch.cat([table, table + residuals[:, 0].square() / pivot], -1)
-        residuals = torch.cat([residuals[:, 1:], residuals[:, 1:] - residuals[:, :1] * (column / pivot)], -1)
-        remaining = torch.cat([others, others - column[:, None] * (column / pivot)], -1)
-    return table
+        slopes = column / pivot
+        without, within = table[: 2 << item].chunk(2)
+        torch.addcmul(without, residuals[0], residuals[0] / pivot[:, None], out=within)
+        residuals = torch.cat([residuals[1:], residuals[1:].addcmul(residuals[0], slopes[..., None], value=-1)], 1)
+        remaining = torch.cat([remaining[1:, 1:], remaining[1:, 1:] - column[:, None] * slopes], -1)
+    return table.T
 
 
 def scoring_of(problem: BoundModel, resources: Resources) -> Scoring:

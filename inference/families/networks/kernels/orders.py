@@ -13,6 +13,7 @@ CACHED_ENTRIES = 1 << 14
 """A block of a table that stays in the processor's cache."""
 
 position_of = inline(parent_sets.position_of)
+set_at = inline(parent_sets.set_at)
 
 
 @step

@@ -1,14 +1,40 @@
 """The sum over graphs for many rows at once, each as a ratio to the sum without it. `ratios.py` has the method.
 
-The rows lie along the last axis of every array here, so that the inner loops use vector instructions.
+The rows lie along the last axis of the working arrays, which is padded to whole vectors.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import torch
 
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel
+from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
 
-from .orders import position_of
-from .sums import extend, room_in_kernel
+from .lanes import WIDTH, blend, multiply
+from .orders import position_of, set_at
+from .sums import Extensions, extend
+
+
+class Block(NamedTuple):
+    """Room for some rows that are summed together."""
+
+    means: np.ndarray  # variables × parent sets × rows
+    totals: np.ndarray  # sets × rows
+    products: np.ndarray  # extensions × rows
+    largest: np.ndarray  # variables × rows: the change that was taken out of each variable's factors
+
+
+def room_for_block(variables: int, rows: int) -> Block:
+    """Enough for so many rows."""
+    width = -(-rows // WIDTH) * WIDTH
+    sets = 1 << variables
+    shapes = [(variables, sets // 2, width), (sets, width), (sets, width), (variables, width)]
+    return Block(*map(_aligned, shapes))
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start where a line of the cache does, as torch's do and NumPy's may not."""
+    return torch.zeros(shape, dtype=torch.float64).numpy()
 
 
 @kernel
@@ -28,88 +54,81 @@ def count_agreements(columns: np.ndarray, weights: np.ndarray, rows: np.ndarray,
 
 
 @inline
-def _scale_factors(changes: np.ndarray, is_allowed: np.ndarray, factors: np.ndarray, largest: np.ndarray) -> None:
-    """factors[P, r] = exp(changes[r, P] - largest[r]), where that is the largest among the allowed parent sets."""
-    rows = len(largest)
-    for r in range(rows):
+def _scale_factors(
+    changes: np.ndarray, start: int, is_allowed: np.ndarray, factors: np.ndarray, largest: np.ndarray
+) -> None:
+    """factors[P, r] = exp(changes[P, start + r] - largest[r]), where that is the largest among the allowed sets P."""
+    rows = min(len(largest), changes.shape[1] - start)
+    for r in range(len(largest)):
         largest[r] = -np.inf
     for parents in range(len(factors)):
-        own = factors[parents]
-        for r in range(rows):
-            own[r] = changes[r, parents] if is_allowed[parents] else -np.inf
-        for r in range(rows):
-            largest[r] = own[r] if own[r] > largest[r] else largest[r]
+        if is_allowed[parents]:
+            own = changes[parents, start:]
+            for r in range(rows):
+                largest[r] = own[r] if own[r] > largest[r] else largest[r]
     for parents in range(len(factors)):
-        own = factors[parents]
-        for r in range(rows):
-            own[r] = fast_exp(own[r] - largest[r])
+        own = changes[parents, start:]
+        filled = rows if is_allowed[parents] else 0
+        for r in range(filled):
+            factors[parents, r] = fast_exp(own[r] - largest[r])
+        for r in range(filled, len(largest)):
+            factors[parents, r] = 0.0
 
 
 @inline
 def _average_over_subsets(factors: np.ndarray, shares: np.ndarray) -> None:
     """In place, the weighted mean of the factors inside each set. It takes in one item at a time, as `zeta` does."""
+    width = factors.shape[1]
     for item in range(len(shares)):
-        bit = 1 << item
-        pair = 0
-        for members in range(len(factors)):
-            if members & bit:
-                within = factors[members]
-                without = factors[members ^ bit]
-                share_without, share_within = shares[item, pair, 0], shares[item, pair, 1]
-                for r in range(len(within)):
-                    within[r] = share_without * without[r] + share_within * within[r]
-                pair += 1
+        for pair in range(len(factors) // 2):
+            without = set_at(pair, item) * width
+            within = without + (width << item)
+            for r in range(0, width, WIDTH):
+                blend(factors, within + r, shares[item, pair, 1], factors, without + r, shares[item, pair, 0])
 
 
-@kernel
-def log_mean_factors(
+@step
+def sum_with_factors(
     changes: np.ndarray,
+    start: int,
     is_allowed: np.ndarray,
     shares: np.ndarray,
     tables: np.ndarray,
     scale: np.ndarray,
     steps: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """log Σ_graphs weight · Π_j exp(changes[r, j, the parents of j]) for each row r, in units of exp(scale[-1]).
+    extensions: Extensions,
+    block: Block,
+) -> None:
+    """Σ_graphs weight · Π_j exp(changes[j, the parents of j, start + r] - largest[j, r]), for each of a block's rows.
 
-    It is returned in two parts: the sum with each variable's largest change taken out, and those changes. With a_j(U)
-    the mean factor of j's parent sets inside U, the recurrence of `add_extensions` becomes
+    It is left as the last of the `totals`. With a_j(U) the mean factor of j's parent sets inside U, the recurrence of
+    `add_extensions` becomes
 
         H(U + T) += term(U, T) · H(U) · Π_{j in T} a_j(U)
     """
-    rows, variables, parent_sets = changes.shape
-    means = np.empty((variables, parent_sets, rows))
-    largest = np.empty(rows)
-    taken_out = np.zeros(rows)
+    means, totals, products, largest = block
+    sets, terms, _, added = extensions
+    variables, parent_sets, width = means.shape
     for j in range(variables):
-        _scale_factors(changes[:, j], is_allowed[j], means[j], largest)
+        _scale_factors(changes[j], start, is_allowed[j], means[j], largest[j])
         _average_over_subsets(means[j], shares[j])
-        for r in range(rows):
-            taken_out[r] += largest[r]
 
-    totals = np.zeros((len(scale), rows))
-    products = np.empty((len(scale), rows))
-    extensions = room_in_kernel(variables)
-    for r in range(rows):
-        totals[0, r] = 1.0
+    for members in range(len(totals)):
+        for r in range(width):
+            totals[members, r] = members == 0
     for members in range(len(steps)):
         if not steps[members]:
             continue
-        for r in range(rows):
+        for r in range(width):
             products[0, r] = totals[members, r]
         for place in range(extend(tables, scale, members, steps[members], extensions)):
-            j = extensions.added[place]
-            mean = means[j, position_of(members, j)]
+            mean = (added[place] * parent_sets + position_of(members, added[place])) * width
             half = 1 << place
             for i in range(half):
-                shorter = products[i]
-                longer = products[half + i]
-                total = totals[extensions.sets[half + i]]
-                term = extensions.terms[half + i]
-                for r in range(rows):
-                    product = shorter[r] * mean[r]
-                    longer[r] = product
-                    total[r] += term * product
-    for r in range(rows):
-        largest[r] = np.log(totals[-1, r])
-    return largest, taken_out
+                shorter = i * width
+                longer = (half + i) * width
+                total = np.int64(sets[half + i]) * width
+                term = terms[half + i]
+                for r in range(0, width, WIDTH):
+                    multiply(products, longer + r, shorter + r, means, mean + r)
+                    blend(totals, total + r, 1.0, products, longer + r, term)

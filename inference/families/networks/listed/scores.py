@@ -56,8 +56,8 @@ class ListScores(ABC):
         """The scores of a variable's list, whose `parents` these are."""
 
     @abstractmethod
-    def changes(self, child: int, rows: Tensor, change: int) -> Tensor:
-        """How they change if each row is added (change 1) or removed (-1): rows × sets."""
+    def changes(self, child: int, rows: Tensor, change: int) -> np.ndarray:
+        """How they change if each row is added (change 1) or removed (-1): sets × rows."""
 
     def _walk(self, child: int) -> Walk:
         from .walk_kernels import walk
@@ -149,8 +149,8 @@ class ListCounts(ListScores):
         joint = self._table(group, subsets, np.append(own.required, child), own.optional)[0]
         return joint - self._table(group, subsets, own.required, own.optional)[of_parents]
 
-    def changes(self, child: int, rows: Tensor, change: int) -> Tensor:
-        from .walk_kernels import WORD, log_row_chances
+    def changes(self, child: int, rows: Tensor, change: int) -> np.ndarray:
+        from .row_kernels import WORD, log_row_chances
 
         scoring = self.scoring
         own = self.lists[child]
@@ -159,10 +159,10 @@ class ListCounts(ListScores):
         padded = np.pad(weights, (0, -len(weights) % WORD))
         digits = np.packbits(padded >> places[:, None] & 1, axis=1, bitorder="little").view(np.uint64)
         training = (columns, digits, np.array(scoring.levels), float(scoring.alphas[0]), scoring.ess is not None)
-        log_chances = log_row_chances(
+        log_chances: np.ndarray = log_row_chances(
             self._walk(child), own.required, own.optional, child, *training, rows.contiguous().numpy(), int(change < 0)
         )
-        return torch.from_numpy(log_chances).mul_(change)
+        return np.multiply(log_chances, change, out=log_chances)
 
 
 class ListDeterminants(ListScores):
@@ -204,23 +204,19 @@ class ListDeterminants(ListScores):
         margin, residual = self._eliminated(child, subsets)
         return self.scoring.from_determinants(child, self._sizes(child, subsets), margin, margin + residual.log())
 
-    def changes(self, child: int, rows: Tensor, change: int) -> Tensor:
-        """With a row's deviations d as a border of the scale matrix R, what is left of the corner is -dᵀ R⁻¹ d."""
-        from .walk_kernels import eliminate
+    def changes(self, child: int, rows: Tensor, change: int) -> np.ndarray:
+        from .row_kernels import determinant_changes
 
         own = self.lists[child]
-        subsets = self._walk(child)
-        group = self.scoring.group_of[child]
-        factor, deviations = self.scoring.row_change(group, rows, change)
-        bordered = np.pad(self.scoring.scatters[group].detach().numpy(), (0, 1))
-        corners = np.empty((2, len(rows), own.count))
-        for row, deviation in enumerate(deviations.numpy()):
-            bordered[-1, :-1] = bordered[:-1, -1] = deviation
-            for corner, forced in zip(corners, (own.required, np.append(own.required, child))):
-                corner[row] = eliminate(subsets, forced, own.optional, bordered, own.variables)[1]
-        margin, joint = torch.from_numpy(corners).mul_(-factor).log1p_()
-        log_residuals = self._eliminated(child, subsets)[1].log()
-        return self.scoring.from_ratios(child, self._sizes(child, subsets), log_residuals, margin, joint, change)
+        scoring = self.scoring
+        group = scoring.group_of[child]
+        factor, deviations = scoring.row_change(group, rows, change)
+        of_rows = (scoring.scatters[group].detach().numpy(), deviations.T.contiguous().numpy(), factor.item())
+        by_size = (each.numpy() for each in scoring.terms_of_a_change(child, change))
+        changes: np.ndarray = determinant_changes(
+            self._walk(child), own.required, own.optional, child, *of_rows, *by_size
+        )
+        return changes
 
 
 def list_scores(problem: BoundModel, lists: list[ParentList], resources: Resources) -> ListScores:

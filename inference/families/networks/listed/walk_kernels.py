@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_log, inline, kernel, popcount, step
+from epicurus.inference.algorithms.machine import inline, kernel
 from epicurus.inference.families.networks.kernels.counts import record, refine, room_for_counts
-
-WORD = 64
 
 
 class Walk(NamedTuple):
@@ -172,68 +170,3 @@ def eliminate(subsets: Walk, forced: np.ndarray, scope: np.ndarray, matrix: np.n
         found[0, i] = log_determinants[size]
         found[1, i] = diagonals[size, last]
     return found
-
-
-@step
-def _mark_matches(column: np.ndarray, value: int, matches: np.ndarray) -> None:
-    for word in range(len(matches)):
-        bits = np.uint64(0)
-        some = column[word * WORD : (word + 1) * WORD]
-        for bit in range(len(some)):
-            bits |= np.uint64(some[bit] == value) << np.uint64(bit)
-        matches[word] = bits
-
-
-@kernel
-def log_row_chances(
-    subsets: Walk,
-    forced: np.ndarray,
-    scope: np.ndarray,
-    child: int,
-    columns: np.ndarray,
-    digits: np.ndarray,
-    levels: np.ndarray,
-    alpha: float,
-    spread: bool,
-    rows: np.ndarray,
-    own: int,
-) -> np.ndarray:
-    """log P(a row's child | its parents, the training rows less `own` copies of it): rows × parent sets.
-
-    That is (matches on parents and child + α) / (matches on parents + α · the child's states). The training rows that
-    match are a bit set. `digits` has a bit set for each binary digit of their weights.
-    """
-    words = digits.shape[1]
-    depths = len(subsets.firsts)
-    matches = np.empty((len(columns), words), np.uint64)
-    shared = np.empty((depths, words), np.uint64)
-    alphas = np.empty(depths)
-    log_chances = np.empty((len(rows), len(subsets.sizes)))
-    for r in range(len(rows)):
-        _mark_matches(columns[child], rows[r, child], matches[child])
-        for variable in scope:
-            _mark_matches(columns[variable], rows[r, variable], matches[variable])
-        alphas[0] = alpha / levels[child] if spread else alpha
-        for word in range(words):
-            shared[0, word] = ~np.uint64(0)
-        for variable in forced:
-            _mark_matches(columns[variable], rows[r, variable], matches[variable])
-            alphas[0] /= levels[variable] if spread else 1
-            for word in range(words):
-                shared[0, word] &= matches[variable, word]
-
-        for i in range(len(subsets.sizes)):
-            size = np.int64(subsets.sizes[i])
-            if i:
-                variable = scope[subsets.items[i]]
-                alphas[size] = alphas[size - 1] / (levels[variable] if spread else 1)
-                for word in range(words):
-                    shared[size, word] = shared[size - 1, word] & matches[variable, word]
-            margin = joint = -own
-            for digit in range(len(digits)):
-                for word in range(words):
-                    matching = shared[size, word] & digits[digit, word]
-                    margin += popcount(matching) << digit
-                    joint += popcount(matching & matches[child, word]) << digit
-            log_chances[r, i] = fast_log((joint + alphas[size]) / (margin + alphas[size] * levels[child]))
-    return log_chances

@@ -9,6 +9,7 @@ from epicurus.inference.families.networks import costs
 from epicurus.inference.families.networks.listed.scores import ListScores
 from epicurus.inference.families.networks.parent_sets import Scores, position_of
 from epicurus.inference.families.networks.row_sums import RowSums
+from epicurus.inference.families.networks.scoring import room_for_changes
 from epicurus.inference.families.networks.search import NetworkSearch
 from epicurus.inference.families.networks.sums import NetworkSum
 from epicurus.inference.resources import Resources
@@ -89,7 +90,7 @@ class Component:
 
     def changes(self, rows: Tensor, was_set: Tensor | None) -> Tensor:
         """As `Scoring.changes`, for the members' tables."""
-        changes = torch.zeros(len(rows), len(self.members), self.members[0].length, dtype=torch.float64)
+        changes = room_for_changes(len(rows), len(self.members)).zero_()
 
         def fill(member: int) -> None:
             each = self.members[member]

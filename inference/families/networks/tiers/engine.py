@@ -137,7 +137,7 @@ class TierEngine(GraphEngine):
         from epicurus.inference.families.networks.row_sums import different_rows
 
         jobs = [(each, *different_rows(rows, was_set, each.scope)) for each in self._components]
-        operations = sum(each.row_sums.operations * len(some) for each, some, _, _ in jobs)
+        operations = sum(each.row_sums.operations(len(some)) for each, some, _, _ in jobs)
         self._components[0].row_sums.require_budget(len(rows), operations)
         log_ratios = np.zeros(len(rows))
         for each, some, their_set, position in jobs:

@@ -13,7 +13,7 @@ from epicurus.inference.resources import spans
 from epicurus.models.families.networks.edges import EdgeWeights
 from epicurus.models.runtime import once
 
-SCORES_AT_ONCE = 1 << 20
+SCORES_AT_ONCE = 1 << 21
 
 
 class Parents:
@@ -43,14 +43,12 @@ class Parents:
             return self.log_priors + self.scores.local(self.child, self.parents)
 
     def _maxima(self, values: Tensor) -> Tensor:
-        table = values.new_full((*values.shape[:-1], self.length), -math.inf)
-        return table.scatter_reduce_(-1, self.inner.expand_as(values), values, "amax")
+        return values.new_full((self.length,), -math.inf).scatter_reduce_(0, self.inner, values, "amax")
 
     def summed(self, values: Tensor) -> Tensor:
-        """From ... × listed sets to ... × the table, by adding up in log space."""
+        """From the listed sets to the table, by adding up in log space."""
         maxima = self._maxima(values.detach())
-        inner = self.inner.expand_as(values)
-        return maxima + torch.zeros_like(maxima).scatter_add(-1, inner, (values - maxima.gather(-1, inner)).exp()).log()
+        return maxima + torch.zeros_like(maxima).scatter_add(0, self.inner, (values - maxima[self.inner]).exp()).log()
 
     @once
     def table(self) -> Tensor:
@@ -109,8 +107,12 @@ class Parents:
 
     def changes(self, rows: Tensor, change: int) -> Tensor:
         """How the table changes if each row is added (change 1) or removed (-1): rows × the table."""
-        changes = torch.empty(len(rows), self.length, dtype=torch.float64)
+        from epicurus.inference.families.networks.listed.row_kernels import log_mean_changes
+
+        changes = np.empty((self.length, len(rows)))
+        shares = (self.log_shares.numpy(), self.inner.numpy(), self.length)
         for start, stop in spans(len(rows), SCORES_AT_ONCE // self.list.count):
-            of_listed = self.scores.changes(self.child, rows[start:stop], change)
-            changes[start:stop] = self.summed(of_listed.add_(self.log_shares))
-        return changes.nan_to_num_(neginf=0.0)
+            changes[:, start:stop] = log_mean_changes(
+                self.scores.changes(self.child, rows[start:stop], change), *shares
+            )
+        return torch.from_numpy(changes).T
