@@ -210,7 +210,7 @@ class Regressor(RegressorMixin, Estimator):
         prediction = self._predict(X)
         if return_std:
             return prediction.mean.numpy(), prediction.stddev.numpy()
-        return prediction.mean.numpy()
+        return (prediction._mean_alone() if isinstance(prediction, Prediction) else prediction.mean).numpy()
 
     def predict_interval(
         self, X: Data, level: float = 0.95, *, draws: int | None = None, seed: int | None = None

@@ -4,7 +4,7 @@ from .cumulative import cdf_of, special
 from .integrals import FromDensity
 from .labels import Coupled, Given, NextCount, NoisyLabel, Unchecked, WithinSupport
 from .mixtures import Components, log_density, log_weight_defined, mixture, mixture_cdf, mixture_moments, moments
-from .predictions import PartlyDefined, Prediction, Predictive, Stacked, as_distribution, uncertainty_of
+from .predictions import PartlyDefined, Prediction, Predictive, Shortcuts, Stacked, as_distribution, uncertainty_of
 
 __all__ = [
     "Components",
@@ -16,6 +16,7 @@ __all__ = [
     "PartlyDefined",
     "Prediction",
     "Predictive",
+    "Shortcuts",
     "Stacked",
     "Unchecked",
     "WithinSupport",

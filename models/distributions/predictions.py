@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -97,6 +97,13 @@ class Stacked(Unchecked):
         return self._joined(lambda piece: cdf_of(piece, value))
 
 
+class Shortcuts(NamedTuple):
+    """Quicker ways that an engine may have to some of a `Prediction`'s answers."""
+
+    mean: Callable[[], Tensor]  # Without the variance.
+    ranked: Callable[[int, int], tuple[Tensor, Tensor]]  # Of n draws and a rank k: each row's kth lowest and highest.
+
+
 class Prediction(Distribution):
     """The distribution of a number for each row: what `predict` gives for numeric labels.
 
@@ -122,6 +129,7 @@ class Prediction(Distribution):
         cdf: Cdf,
         log_defined: Tensor | float = 0.0,
         event: Sequence[int] = (),
+        shortcuts: Shortcuts | None = None,
     ) -> None:
         """`moments` gives the mean and the variance; `log_prob` takes one value a row; `sample` gives n × rows.
 
@@ -133,11 +141,16 @@ class Prediction(Distribution):
         self._log_prob = deferred(log_prob)
         self._sample = sample
         self._cdf = cdf
+        self._shortcuts = None if shortcuts is None else Shortcuts(deferred(shortcuts.mean), deferred(shortcuts.ranked))
         super().__init__(torch.Size([rows]), torch.Size(event), validate_args=False)
 
     @once
     def _mean_and_variance(self) -> tuple[Tensor, Tensor]:
         return self._moments()
+
+    def _mean_alone(self) -> Tensor:
+        """`mean`, for a caller that will not ask for the variance, and wants no gradient."""
+        return self.mean if self._shortcuts is None else self._shortcuts.mean()
 
     def _with_moments(self, moments: Callable[[], tuple[Tensor, Tensor]]) -> Prediction:
         """The same prediction, with another way to its mean and its variance."""
@@ -340,6 +353,8 @@ class Prediction(Distribution):
         rank = round((1 - level) / 2 * (draws + 1))
         if rank < 1:
             raise EpicurusError(f"a level of {level:g} needs more draws: give at least {math.ceil(2 / (1 - level)):,}")
+        if self._shortcuts is not None:
+            return self._shortcuts.ranked(draws, rank)
         lowest = highest = torch.empty(0, *self.batch_shape, *self.event_shape, dtype=torch.float64)
         step = max(DRAWS_AT_ONCE // max(self.batch_shape[0], 1), rank)
         for start in range(0, draws, step):

@@ -45,12 +45,12 @@ def reached_cells(sums: Sums, least: float = TREE_LEVEL) -> Iterator[Reached]:
         for side in (0, 1):
             # Counting from 1 gives NO_CELL a bin of its own, which is dropped.
             reach += np.bincount(children[..., side].ravel() + 1, flows, count + 1)[1:]
-        cells = _without_lightest(reach, least)
+        cells = without_lightest(reach, least)
         reach = reach[cells]
     yield Reached(recurrence.fringe, cells, reach, None)
 
 
-def _without_lightest(weights: np.ndarray, least: float) -> np.ndarray:
+def without_lightest(weights: np.ndarray, least: float) -> np.ndarray:
     """The positions of the weights that are left, once the lightest that add up to under `least` are dropped."""
     light = np.sort(weights[weights < least])
     dropped = np.searchsorted(light.cumsum(), least)

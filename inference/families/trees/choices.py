@@ -19,7 +19,6 @@ from epicurus.models.runtime import Lock
 
 from .kernels.fringe import weigh_subtrees
 from .kernels.layout import INVALID, WHOLE, Scratch
-from .kernels.levels import count_rows
 from .kernels.scoring import open_cell
 from .sums import Sums
 
@@ -95,17 +94,6 @@ class Choices:
         passing = int(scratch.groups.side_of_test[choice - 1])
         failing = (passing + groups) % (2 * groups)
         return [Node(node.depth + 1, node.cell, side) for side in (passing, failing)]
-
-    def passing_shares(self, node: Node) -> np.ndarray:
-        """By test: the share of a node's training rows that pass it."""
-        cells = self.recurrence.cells
-        rows = cells.bits[min(node.depth, self.recurrence.fringe)][node.cell]
-        if node.side != WHOLE:
-            groups, scratch = self._opened(node.cell)
-            passing = cells.tests[scratch.groups.first_test[node.side % groups]]
-            rows = rows & (passing if node.side < groups else ~passing)
-        counts = count_rows(np.vstack([cells.tests & rows, rows]), np.arange(len(cells.tests) + 1), cells.copies)
-        return counts[:-1] / max(counts[-1], 1)
 
     def best_first(self) -> Iterator[Code]:
         """Every tree, from the best down."""

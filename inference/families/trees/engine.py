@@ -17,7 +17,7 @@ from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.engine import SMALLEST_FOOTPRINT, Engine
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.distributions import Prediction, Predictive
+from epicurus.models.distributions import Prediction, Predictive, Shortcuts
 from epicurus.models.families.trees import Cart, TreeSet
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.classes import Dirichlet
@@ -198,18 +198,27 @@ class TreeEngine(Engine[Tensor]):
 
     def predict(self, inputs: Tensor) -> Predictive:
         if not self.recurrence.training.numeric:
-            return self.classes().log_probabilities(inputs)
+            return self.classes().probabilities(inputs).log()
         numbers = self.numbers()
         moments = partial(numbers.mean_and_variance, inputs)
         log_prob = partial(numbers.log_densities, inputs)
-        return Prediction(len(inputs), moments, log_prob, partial(self.draw_labels, inputs), numbers.cdf(inputs))
+        shortcuts = Shortcuts(partial(numbers.mean, inputs), partial(self._ranked_labels, inputs))
+        draw = partial(self.draw_labels, inputs)
+        return Prediction(len(inputs), moments, log_prob, draw, numbers.cdf(inputs), shortcuts=shortcuts)
+
+    def _ranked_labels(self, inputs: Tensor, draws: int, rank: int) -> tuple[Tensor, Tensor]:
+        from .many_rows.tails import Part, ranked_labels
+
+        return ranked_labels([Part(self, inputs, draws)], rank)
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         return self.classes().expected_entropy(inputs)
 
     def log_evidence_without(self) -> Tensor:
-        queries = self.numbers() if self.recurrence.training.numeric else self.classes()
-        return self.log_evidence + queries.log_ratios_without(self.problem.x, self.problem.y)
+        x, y = self.problem.x, self.problem.y
+        if self.recurrence.training.numeric:
+            return self.log_evidence + self.numbers().log_ratios_without(x, y)
+        return self.log_evidence + self.classes().ratios_without(x, y).log()
 
     def log_ratios_relabelled(self) -> Tensor:
         return self.classes().log_ratios_relabelled(self.problem.x, self.problem.y)

@@ -79,7 +79,7 @@ class TreePosterior(Posterior):
     @once
     def _explainer(self) -> Explainer:
         components = with_one_likelihood(self._engine, self._origin.solver)
-        return Explainer(self._problem, self._engine, components, self.draws(DRAWS, seed=0))
+        return Explainer(self._problem, components, self.draws(DRAWS, seed=0))
 
     @computing()
     def explain(self, row: Data, rules: int = 5, *, level: float = 0.95, label: Hashable = None) -> Explanation:

@@ -8,17 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from epicurus.inference.algorithms.cutoffs import tree_route
+from epicurus.inference.algorithms.cutoffs import TREE_LEVEL, tree_route
 from epicurus.inference.resources import spans
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.data.questions import UNKNOWN, Tests
 
 from . import costs
 from .backward import reached_cells
-from .kernels.averages import LeafPrior, Payoff, Request, sum_payoffs
+from .kernels.averages import LeafPrior, Payoff, Request, new_quadratics
+from .kernels.batches import new_moments
+from .kernels.layout import BATCH
+from .kernels.payoffs import add_payoffs
 from .kernels.routes import Arrivals, Shares, new_shares
-from .kernels.wild import sum_wild_payoffs
-from .routing import Visit, routed_visits
+from .many_rows.polynomials import polynomial_averages, polynomial_cost
+from .routing import QueryRows, Visit, routed_visits
 from .sums import Sums, Workspace
 
 FEWEST_ROWS = 16
@@ -26,6 +29,8 @@ MOST_ROWS = 1 << 15
 """The query rows in a batch, between which the memory limit decides."""
 SUBTRACTED_ABOVE = 1e-5
 """If no class can have a smaller probability, one is found as 1 less the others, and still has eleven digits."""
+POLYNOMIAL_ABOVE = 1e-7
+"""A polynomial's terms cancel, and leave an error of about 1e-15 of the largest payoff. Smaller means do without it."""
 
 OnChunk = Callable[[np.ndarray, Arrivals, Workspace, Shares], np.ndarray]
 """A kernel's result, from the bits of some cells and the rows that reach them."""
@@ -52,9 +57,13 @@ class RowQueries:
         training_rows = len(recurrence.cells.places)
         return costs.query_cost(cells, recurrence.cell_cost, len(self.tests), training_rows, rows, densities)
 
-    def _heavy_cells(self, least: float) -> list[int]:
-        """By depth, how many cells matter to routes that are heavier than `least`."""
-        return [len(level.cells) for level in reached_cells(self.sums, least)]
+    def _heavy_cells(self, smallest: float, rows: int) -> list[int]:
+        """By depth, at least as many cells as matter to sums for so many rows that are at least `smallest`."""
+        stored = [len(bits) for bits in self.sums.recurrence.cells.bits[: self.sums.recurrence.fringe + 1]]
+        cost = self._cost(stored, rows, densities=True)
+        if rows <= FEWEST_ROWS and self.sums.recurrence.resources.allows(cost.operations):
+            return stored  # Finding the heavy ones would take as long as the query.
+        return [len(level.cells) for level in reached_cells(self.sums, TREE_LEVEL * smallest)]
 
     def _afford(self, rows: int, operations: float) -> None:
         job = f"averaging over the leaves for {rows:,} rows"
@@ -82,27 +91,53 @@ class RowQueries:
         return recurrence.in_chunks(visit.depth, len(visit.cells), work, "Averaging leaves", effort)
 
     def _average(
-        self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], prior: LeafPrior, least: float, wild: bool = False
+        self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], prior: LeafPrior, smallest: float, wild: bool = False
     ) -> Tensor:
-        """The posterior mean of each payoff, with its class, at each row: wanted × rows."""
+        """The posterior mean of each payoff, with its class, at each row: wanted × rows.
+
+        No mean is under `smallest`, as a share of the largest payoff.
+        """
+        needed = smallest / self.weight
         payoffs, classes = np.array(wanted, np.int64).reshape(-1, 2).T.copy()
-        request = Request(payoffs, classes, prior, least, wild)
-        rows, row_of = distinct_rows(x.numpy())
+        request = Request(payoffs, classes, prior, self._least(needed))
+        distinct, row_of = distinct_rows(x.numpy())
+        rows = torch.from_numpy(distinct)
         averages = np.zeros((len(wanted), len(rows)))
-        cost = self._cost(self._heavy_cells(least), len(rows), densities=False)
-        for batch in self._batches(len(rows), cost):
-            averages[:, batch] = self._average_batch(self.tests.outcomes(torch.from_numpy(rows[batch])), request)
+        cells = self._heavy_cells(needed, len(rows))
+
+        routed = np.arange(len(rows))
+        known = ~self.tests.unknown(rows).any(0)
+        if needed > POLYNOMIAL_ABOVE and not wild and self._suits_polynomial(cells, int(known.sum()), len(wanted)):
+            averages[:, known] = polynomial_averages(self.sums, self.tests, rows[known], request, needed)
+            routed = routed[~known]
+        for batch in self._batches(len(routed), self._cost(cells, len(routed), densities=False)) if len(routed) else []:
+            outcomes = self.tests.outcomes(rows[routed[batch]])
+            averages[:, routed[batch]] = self._average_batch(outcomes, request, needed, wild)
         return torch.from_numpy(averages[:, row_of])
 
-    def _average_batch(self, outcomes: np.ndarray, request: Request) -> np.ndarray:
+    def _suits_polynomial(self, cells: Sequence[int], rows: int, averages: int) -> bool:
+        """Whether one polynomial is quicker than sending so many rows through the cells, and within the limits."""
+        cost = polynomial_cost(self.sums, self.tests, cells, rows, averages)
+        by_routes = self._cost(cells, rows, densities=False).operations
+        resources = self.sums.recurrence.resources
+        is_quicker = polynomial_cost(self.sums, self.tests, cells, rows, 1).operations < by_routes
+        return is_quicker and resources.allows(cost.operations, 2 * cost.memory)
+
+    def _average_batch(self, outcomes: np.ndarray, request: Request, smallest: float, wild: bool) -> np.ndarray:
         queries = by_row(outcomes)
-        kernel = sum_wild_payoffs if request.wild else sum_payoffs
+        averages = len(request.payoffs)
 
         def on_chunk(bits: np.ndarray, arrivals: Arrivals, room: Workspace, shares: Shares) -> np.ndarray:
-            return kernel(bits, arrivals, *room, shares, queries, request)
+            moments = new_moments(room.training, room.scratch)
+            way = (None, True) if wild else (new_quadratics(averages, room.scratch), None)
+            sums = np.zeros((averages, len(queries)))
+            add_payoffs(
+                bits, arrivals, *room, shares, queries, request, moments, *way, np.zeros((averages, BATCH)), sums
+            )
+            return sums
 
-        total = np.zeros((len(request.payoffs), len(queries)))
-        for visit in routed_visits(self.sums, outcomes, request.least):
+        total = np.zeros((averages, len(queries)))
+        for visit in routed_visits(self.sums, QueryRows(outcomes), smallest):
             for part in self._visit(visit, on_chunk, queries, densities=False):
                 total += part
         return total
@@ -126,28 +161,32 @@ class ClassQueries(RowQueries):
         """The least probability that any leaf can give a class."""
         return self.concentration / (self.training_rows + self.concentration * self.classes)
 
-    def _by_class(self, x: Tensor, payoff: Payoff, first: int = 0) -> Tensor:
-        """A payoff's posterior mean for each class from `first` on: classes × rows."""
+    def _by_class(self, x: Tensor, *payoffs: Payoff) -> Tensor:
+        """The posterior mean of some payoffs for each class: payoffs × classes × rows."""
         prior = LeafPrior(self.concentration, self.concentration * self.classes)
-        wanted = list(product([payoff], range(first, self.classes)))
-        return self._average(x, wanted, prior, self._least(self._smallest))
+        wanted = list(product(payoffs, range(self.classes)))
+        subtracted = payoffs[0] == Payoff.PROBABILITY and self.concentration > SUBTRACTED_ABOVE * self.training_rows
+        averages = self._average(x, wanted[1:] if subtracted else wanted, prior, self._smallest)
+        if subtracted:
+            averages = torch.cat([1 - averages[: self.classes - 1].sum(0, keepdim=True), averages])
+        return averages.reshape(len(payoffs), self.classes, len(x)).clamp(min=0)
 
-    def log_probabilities(self, x: Tensor) -> Tensor:
+    def probabilities(self, x: Tensor) -> Tensor:
         """The prediction: rows × classes."""
-        if self.concentration > SUBTRACTED_ABOVE * self.training_rows:
-            others = self._by_class(x, Payoff.PROBABILITY, first=1)
-            probabilities = torch.cat([1 - others.sum(0, keepdim=True), others])
-        else:
-            probabilities = self._by_class(x, Payoff.PROBABILITY)
-        return probabilities.T.clamp(min=0).log()
+        return self._by_class(x, Payoff.PROBABILITY)[0].T
 
     def expected_entropy(self, x: Tensor) -> Tensor:
         """The posterior mean of the entropy of each row's leaf."""
-        return self._by_class(x, Payoff.ENTROPY).sum(0)
+        return self._by_class(x, Payoff.ENTROPY)[0].sum(0)
 
-    def log_ratios_without(self, x: Tensor, y: Tensor) -> Tensor:
-        """log (Z without each training label in turn / Z)."""
-        return self._by_class(x, Payoff.INVERSE_WITHOUT_ROW).gather(0, y[None])[0].log()
+    def probabilities_and_entropy(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The last two, from one pass."""
+        probabilities, entropies = self._by_class(x, Payoff.PROBABILITY, Payoff.ENTROPY)
+        return probabilities.T, entropies.sum(0)
+
+    def ratios_without(self, x: Tensor, y: Tensor) -> Tensor:
+        """Z without each training label in turn / Z."""
+        return self._by_class(x, Payoff.INVERSE_WITHOUT_ROW)[0].gather(0, y[None])[0]
 
     def log_ratios_relabelled(self, x: Tensor, y: Tensor) -> Tensor:
         """log (Z if a training row had each class in turn / Z): rows × classes."""
@@ -157,5 +196,5 @@ class ClassQueries(RowQueries):
             prior = LeafPrior(self.concentration, self.concentration * self.classes, own)
             wanted = list(product([Payoff.RELABELLED], others))
             rows = (y == own).nonzero()
-            ratios[rows, others] = self._average(x[rows[:, 0]], wanted, prior, self._least(self._smallest)).T
+            ratios[rows, others] = self._average(x[rows[:, 0]], wanted, prior, self._smallest).T
         return ratios.clamp(min=0).log()

@@ -27,7 +27,7 @@ from .kernels.layout import GAMMA, NORMAL, POISSON
 from .kernels.leaves import new_leaves
 from .kernels.routes import Arrivals, Shares
 from .predictions import RowQueries, by_row
-from .routing import Visit, in_logs, routed_visits, separate_visits, training_visits
+from .routing import QueryRows, Visit, in_logs, routed_visits, separate_visits, training_visits
 from .sums import Workspace
 from .training import summed_statistics
 
@@ -66,22 +66,27 @@ class NumberQueries(RowQueries):
     def _moments(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         # A light leaf counts for more if it can predict a large label.
         largest = self._largest
-        least = min(self._least(TREE_MOMENT / largest / largest) / self.weight, TREE_MOMENT)
-        return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), least, largest > WILD_LABEL)
+        smallest = TREE_MOMENT / largest / largest
+        return self._average(x, [(payoff, 0) for payoff in payoffs], LeafPrior(), smallest, largest > WILD_LABEL)
 
-    def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The moments of the prediction, which is a mixture of the leaves'.
+    def mean(self, x: Tensor) -> Tensor:
+        """The prediction's, which alone takes less than `moments`."""
+        return self._units.location + self._units.scale * self._moments(x, Payoff.MEAN)[0]
 
-        As in `mixture_moments`, its variance is the mean of theirs plus the variance of their means. The leaves are
-        never listed, so the second comes from the mean of the squares, and rounding can take it below zero.
+    def moments(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean and the variance of the prediction, and the posterior mean of the variance of the row's leaf.
+
+        As in `mixture_moments`, the variance is the mean of the leaves' plus the variance of their means. The leaves
+        are never listed, so the second comes from the mean of the squares, and rounding can take it below zero.
         """
         mean, squared_mean, within = self._moments(x, Payoff.MEAN, Payoff.SQUARED_MEAN, Payoff.VARIANCE)
         between = (squared_mean - mean**2).clamp(min=0)
-        return self._units.location + self._units.scale * mean, self._units.scale**2 * (within + between)
+        location, scale = self._units.location, self._units.scale
+        return location + scale * mean, scale**2 * (within + between), scale**2 * within
 
-    def expected_variance(self, x: Tensor) -> Tensor:
-        """The posterior mean of the variance that each row's leaf predicts."""
-        return self._units.scale**2 * self._moments(x, Payoff.VARIANCE)[0]
+    def mean_and_variance(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The first two `moments`."""
+        return self.moments(x)[:2]
 
     def _log_bases(self, y: Tensor) -> tuple[Tensor, Tensor]:
         """`log_base`, as the part that is in a label's ratio and the part that is not."""
@@ -180,12 +185,12 @@ class NumberQueries(RowQueries):
         """The log ratios of adding labels. Those above `log_usual` are exact, and the others may be too low."""
         log_greatest = self._log_greatest_added
         log_least = self._log_least(log_usual)
-        least_route = math.exp(log_least - log_greatest)
-        cost = self._cost(self._heavy_cells(least_route), len(x), densities=True)
+        smallest = math.exp(log_usual - log_greatest)
+        cost = self._cost(self._heavy_cells(smallest, len(x)), len(x), densities=True)
         log_ratios = np.empty(len(x))
         for batch in self._batches(len(x), cost):
             outcomes = self.tests.outcomes(x[batch])
-            visits = map(in_logs, routed_visits(self.sums, outcomes, least_route))
+            visits = map(in_logs, routed_visits(self.sums, QueryRows(outcomes), smallest))
             log_ratios[batch] = self._log_ratios(visits, outcomes, self._adding(y[batch], log_least))
         return log_ratios
 

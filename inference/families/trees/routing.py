@@ -3,16 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from epicurus.inference.algorithms.cutoffs import TREE_LEVEL, tree_route
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.data.questions import PASSES, UNKNOWN
 
+from .backward import without_lightest
 from .costs import ROUTES_A_CHUNK
 from .kernels.routes import Arrivals, Edges, follow_edges
 from .sums import Sums
+
+POSITION_BITS = 32
 
 
 class Visit(NamedTuple):
@@ -24,22 +28,57 @@ class Visit(NamedTuple):
     """The rows at a slice of the cells. They are listed chunk by chunk, as all together could fill the memory."""
 
 
-class Routes:
-    """The edges into some cells, and the query rows that stand at their other ends. `outcomes` is tests × rows."""
+class Travellers(Protocol):
+    """What is sent down through the cells: some query rows, or a polynomial that stands for any row."""
 
-    def __init__(self, edges: Edges, above: Arrivals, outcomes: np.ndarray) -> None:
+    @property
+    def any_unknown(self) -> bool:
+        """Whether the edges need their `unsure_chances`."""
+
+    def at_root(self) -> Arrivals:
+        """All of them, with a mass of 1."""
+
+    def follow(self, edges: Edges, above: Arrivals, offered: np.ndarray, least: float) -> Arrivals:
+        """What arrives by some edges. `offered` is as in `Routes`, and a mass under `least` may be dropped."""
+
+    def heaviest(self, masses: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """For the cells whose entries start at these places, a mass that no row has more of."""
+
+
+class QueryRows:
+    """Those `Travellers` that are rows. `outcomes` is tests × rows."""
+
+    def __init__(self, outcomes: np.ndarray) -> None:
+        self.rows = outcomes.shape[1]
+        self.outcomes = np.vstack([outcomes, np.full(self.rows, PASSES, np.uint8)])
+        self.any_unknown = bool((outcomes == UNKNOWN).any())
+
+    def at_root(self) -> Arrivals:
+        return Arrivals(np.array([0, self.rows]), np.arange(self.rows, dtype=np.uint32), np.ones(self.rows))
+
+    def follow(self, edges: Edges, above: Arrivals, offered: np.ndarray, least: float) -> Arrivals:
+        room = np.minimum(offered, self.rows).sum()
+        return Arrivals(*follow_edges(edges, above, self.outcomes, least, room))
+
+    def heaviest(self, masses: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        return np.maximum.reduceat(masses, starts)
+
+
+class Routes:
+    """The edges into some cells, and the travellers that stand at their other ends."""
+
+    def __init__(self, edges: Edges, above: Arrivals, travellers: Travellers) -> None:
         self.edges = edges
         self.above = above
-        self.outcomes = outcomes
+        self.travellers = travellers
         by_edge = np.diff(above.starts)[edges.parents]
         self.offered = np.diff(np.append(0, by_edge.cumsum())[edges.starts])
-        """By cell: the rows at the other ends of its edges, each as often as it stands there."""
+        """By cell: the entries at the other ends of its edges, each as often as it stands there."""
 
     def arrivals(self, some: slice, least: float = 0.0) -> Arrivals:
-        """The rows that reach a slice of the cells with a mass over `least`."""
+        """What reaches a slice of the cells with a mass over `least`."""
         edges = self.edges._replace(starts=self.edges.starts[some.start : some.stop + 1])
-        room = np.minimum(self.offered[some], self.outcomes.shape[1]).sum()
-        return Arrivals(*follow_edges(edges, self.above, self.outcomes, least, room))
+        return self.travellers.follow(edges, self.above, self.offered[some], least)
 
     def all_arrivals(self, least: float, resources: Resources) -> Arrivals:
         """The same for all the cells, in threads."""
@@ -52,49 +91,55 @@ class Routes:
         return Arrivals(np.append(0, counts.cumsum()), rows, masses)
 
 
-def routed_visits(sums: Sums, outcomes: np.ndarray, least: float) -> Iterator[Visit]:
-    """Every leaf above the fringe and every cell on it that holds a query row. `outcomes` is tests × rows.
+def routed_visits(sums: Sums, travellers: Travellers, smallest: float) -> Iterator[Visit]:
+    """Every leaf above the fringe and every cell on it that the travellers come to.
 
-    A route is dropped as soon as it weighs under `least`.
+    Routes and cells are dropped if they are too light to change a sum of masses that is at least `smallest`.
     """
     recurrence = sums.recurrence
-    tests, rows = outcomes.shape
-    # With one more test, which every row passes, stopping at a cell is an edge like any other.
-    outcomes = np.vstack([outcomes, np.full(rows, PASSES, np.uint8)])
-    any_unknown = (outcomes == UNKNOWN).any()
+    least = tree_route(smallest, recurrence.tests, recurrence.depth)
 
     def staying(parents: np.ndarray, chances: np.ndarray, above: Arrivals) -> Routes:
-        edges = Edges(np.arange(len(parents) + 1), parents, np.full(len(parents), 2 * tests), chances, chances)
-        return Routes(edges, above, outcomes)
+        """With one more test, which every row passes, stopping at a cell is an edge like any other."""
+        branches = np.full(len(parents), 2 * recurrence.tests)
+        return Routes(Edges(np.arange(len(parents) + 1), parents, branches, chances, chances), above, travellers)
 
     cells = np.zeros(1, np.int64)
-    every_row = Arrivals(np.array([0, rows]), np.arange(rows, dtype=np.uint32), np.ones(rows))
-    routes = staying(cells, np.ones(1), every_row)
+    routes = staying(cells, np.ones(1), travellers.at_root())
     for depth in range(recurrence.fringe):
         arrivals = routes.all_arrivals(least, recurrence.resources)
         occupied = np.flatnonzero(np.diff(arrivals.starts))
         cells = cells[occupied]
-        heaviest = np.maximum.reduceat(arrivals.masses, arrivals.starts[occupied])
         chances = np.exp(sums.log_chances(depth, cells))
-        heavy = heaviest[:, None] * chances > least
+        flows = travellers.heaviest(arrivals.masses, arrivals.starts[occupied])[:, None] * chances
 
-        stops = np.flatnonzero(heavy[:, 0])
+        stops = np.flatnonzero(flows[:, 0] > least)
         yield Visit(depth, cells[stops], staying(occupied[stops], chances[stops, 0], arrivals).arrivals)
 
-        parents, branches = np.nonzero(heavy[:, 1:].repeat(2, axis=1))
-        if not len(parents):
+        parents, tests = np.nonzero(flows[:, 1:] > least)
+        children = recurrence.cells.children[depth][cells[parents], tests].ravel()
+        order = _into_heavy_cells(children, flows[parents, 1 + tests].repeat(2), TREE_LEVEL * smallest)
+        if not len(order):
             return
-        children = recurrence.cells.children[depth][cells[parents], branches >> 1, branches & 1]
-        order = _stable_order(children)
-        parents, branches, children = (each[order] for each in (parents, branches, children))
+        parents, tests, children = parents[order >> 1], tests[order >> 1], children[order]
         firsts = np.flatnonzero(np.diff(children, prepend=-1))
-        starts = np.append(firsts, len(children))
-        by_edge = chances[parents, 1 + (branches >> 1)]
-        unsure = by_edge * recurrence.cells.shares(depth, cells[parents], children) if any_unknown else by_edge
-        edges = Edges(starts, occupied[parents], branches, by_edge, unsure)
+        by_edge = unsure = chances[parents, 1 + tests]
+        if travellers.any_unknown:
+            unsure = by_edge * recurrence.cells.shares(depth, cells[parents], children)
+        edges = Edges(np.append(firsts, len(children)), occupied[parents], 2 * tests + (order & 1), by_edge, unsure)
         cells = children[firsts].astype(np.int64)
-        routes = Routes(edges, arrivals, outcomes)
+        routes = Routes(edges, arrivals, travellers)
     yield Visit(recurrence.fringe, cells, routes.arrivals)
+
+
+def _into_heavy_cells(children: np.ndarray, flows: np.ndarray, least: float) -> np.ndarray:
+    """The positions of some edges, sorted by their children, without those into cells that get under `least` in all."""
+    into = np.bincount(children, flows)
+    is_heavy = np.zeros(len(into), bool)
+    is_heavy[without_lightest(into, least)] = True
+    kept = np.flatnonzero(is_heavy[children])
+    # With each position as the low bits of its cell's number, numpy's quicker sort is stable.
+    return np.sort(children[kept].astype(np.int64) << POSITION_BITS | kept) & (1 << POSITION_BITS) - 1
 
 
 def training_visits(sums: Sums, endings: list[np.ndarray], rows: np.ndarray) -> Iterator[Visit]:
@@ -142,8 +187,3 @@ def in_logs(visit: Visit) -> Visit:
 def _listed(positions: np.ndarray, cells: int, rows: np.ndarray, masses: np.ndarray) -> Arrivals:
     """The arrivals at so many cells, from entries that are sorted by their cell's position."""
     return Arrivals(np.searchsorted(positions, np.arange(cells + 1)), rows.astype(np.uint32), masses)
-
-
-def _stable_order(numbers: np.ndarray) -> np.ndarray:
-    """A stable argsort of 32-bit numbers. With each one's position as its low bits, numpy's quicker sort will do."""
-    return np.argsort(numbers.astype(np.int64) << 32 | np.arange(len(numbers)))

@@ -20,31 +20,33 @@ from epicurus.models.data.cells import python_values
 from epicurus.models.data.frames import Data, with_columns
 from epicurus.models.data.labels import Numbers, Trials
 from epicurus.models.data.units import AS_NUMBERS, Units
-from epicurus.models.distributions import Prediction, uncertainty_of
+from epicurus.models.distributions import Prediction
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.likelihoods.conjugate import Conjugate
 from epicurus.models.runtime import once
 from epicurus.models.settings import check_count, check_range, narrow
 
-from ..engine import TreeEngine
 from .effects import effects_on
 from .explanation import Explanation
-from .paths import heaviest_of, listed, paths_of, rows_for
-from .rules import Condition, Rule, branches_of, in_words, rows_under
+from .forecasts import forecast
+from .paths import ListedPaths, Row, SummedPaths, heaviest_of, paths_of, rows_for
+from .rules import Condition, Rule, Rules, in_words, rows_under
 
 DRAWS = 1000
 """The trees from which the interval and the effects are estimated."""
 CANDIDATES_PER_RULE = 3
 FEWEST_CANDIDATES = 12
 """The search ranks rules by a part of their weight, so more are weighed in full than are shown."""
+LIGHTEST_SOUGHT = 1e-7
+SOUGHT_SHARE = 1e-3
+"""It follows no way that is less probable than the first, or than this share of the last rule that it could show."""
 
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """A posterior's solution, its `components` that have one prior and one likelihood each, and draws from it."""
+    """A posterior's `components`, which have one prior and one likelihood each, and draws from it."""
 
     problem: BoundModel
-    engine: Engine
     components: Sequence[tuple[float, Engine]]
     draws: Draws
 
@@ -53,8 +55,8 @@ class Explainer:
         return narrow(self.problem.hypotheses, TreeSet)
 
     @once
-    def _branches(self) -> list[Condition]:
-        return branches_of(self._trees.tests)
+    def _all_rules(self) -> Rules:
+        return Rules(self._trees.tests)
 
     def explain(self, rows: Data, x: Tensor, rules: int, level: float, label: Hashable) -> list[Explanation]:
         """One for each row, where x has them encoded. A pass over the trees costs little more for many than for one."""
@@ -62,25 +64,22 @@ class Explainer:
         check_range("level", level, 0, 1)
         classes = self.problem.labels.classes
         chosen = None if label is None else class_position(label, classes)
-        predictive = self.engine.predict(x)
-        uncertainties = uncertainty_of(predictive)
-        if isinstance(predictive, Tensor):
-            given_tree = self.engine.expected_entropy(x)
-        else:
-            given_tree = torch.stack([self._variance(share, engine, x) for share, engine in self.components]).sum(0)
+        predictions, uncertainties, given_tree = forecast(self._trees, self.components, x)
 
+        heaviest_first = sorted(self.components, key=lambda component: -component[0])
+        paths = [paths_of(self._trees, self._all_rules, engine, share) for share, engine in heaviest_first]
         names = self._trees.attributes.names
         table = with_columns(rows, names)
         explanations = []
         for number in range(len(x)):
             row = table.iloc[number : number + 1]
             encoded = x[number : number + 1]
-            if isinstance(predictive, Tensor):
-                position = int(predictive[number].argmax()) if chosen is None else chosen
-                prediction = predictive[number].softmax(-1)[position]
-            else:
+            if classes is None:
                 position = None
-                prediction = predictive.mean[number]
+                prediction = predictions[number]
+            else:
+                position = int(predictions[number].argmax()) if chosen is None else chosen
+                prediction = predictions[number, position]
             own_label = None if classes is None or position is None else classes[position]
             explanation = Explanation(
                 label=own_label,
@@ -89,7 +88,7 @@ class Explainer:
                 level=level,
                 base_rate=self._base_rate(position),
                 columns=self._columns(row, encoded, position),
-                rules=self._rules(rules, encoded),
+                rules=self._rules(paths, rules, encoded),
                 uncertainty=uncertainties[number].item(),
                 from_tree=max((uncertainties[number] - given_tree[number]).item(), 0.0),
                 unknown=tuple(names[j] for j in np.flatnonzero(self._trees.tests.unknown(encoded))),
@@ -137,20 +136,28 @@ class Explainer:
         table.index = pd.Index(names, name="column")
         return table.sort_values("effect", key=abs, ascending=False, kind="stable")
 
-    def _rules(self, count: int, x: Tensor) -> pd.DataFrame:
-        """A rule that any component puts forward is weighed under them all."""
-        paths = [(share, paths_of(self._trees, self._branches, engine, x)) for share, engine in self.components]
-        tried = max(CANDIDATES_PER_RULE * count, FEWEST_CANDIDATES) if count else 0
+    def _rules(self, paths: Sequence[SummedPaths | ListedPaths], count: int, x: Tensor) -> pd.DataFrame:
+        """A rule that any component puts forward is weighed under them all. The heaviest component comes first."""
+        shown = self._all_rules.shown(x)
+        rows = [Row(rows_for(self._trees, own.engine, x), shown) for own in paths]
+        tried = max(CANDIDATES_PER_RULE * count, FEWEST_CANDIDATES)
         found: dict[Rule, float] = defaultdict(float)
-        for share, own in paths:
-            for rule, weight in own.likely_rules(tried, share).items():
+        least = LIGHTEST_SOUGHT
+        for own, row in zip(paths, rows) if count else []:
+            for rule, weight in own.likely_rules(row, tried, least).items():
                 found[rule] += weight
-        weights = {rule: sum(own.weight(rule, share) for share, own in paths) for rule in heaviest_of(found, tried)}
-        heaviest = heaviest_of(weights, count)
-        table = [(in_words(rule, self._trees.tests, x), weights[rule], self._says(rule)) for rule in heaviest]
+            if len(found) >= count:
+                least = max(least, SOUGHT_SHARE * found[heaviest_of(found, count)[-1]])
+        candidates = heaviest_of(found, tried)
+        totals = np.sum([own.weights(row, candidates) for own, row in zip(paths, rows)], 0)
+        weights = dict(zip(candidates, totals.tolist()))
+        table = []
+        for rule in heaviest_of(weights, count):
+            conditions = self._all_rules.conditions(rule, x)
+            table.append((in_words(conditions, self._trees.tests, x), weights[rule], self._says(conditions)))
         return pd.DataFrame(table, columns=["rule", "weight", "says"])
 
-    def _says(self, rule: Rule) -> str:
+    def _says(self, rule: Sequence[Condition]) -> str:
         """What a leaf with this rule predicts, if the likelihood learns that from its rows."""
         _, likeliest = max(self.components, key=lambda component: component[0])
         leaves = narrow(likeliest.problem, BoundModel).bound_likelihood
@@ -158,13 +165,3 @@ class Explainer:
             return ""
         is_inside = torch.from_numpy(rows_under(rule, self.problem.x))
         return str(leaves.describe(leaves.totals(is_inside.long(), self.problem.y, 2)[1]))
-
-    def _variance(self, share: float, engine: Engine, x: Tensor) -> Tensor:
-        """A component's term in the posterior mean of the variance that each row's leaf predicts."""
-        x = rows_for(self._trees, engine, x)
-        if isinstance(engine, TreeEngine):
-            return share * engine.numbers(share).expected_variance(x)
-        trees = listed(engine)
-        blocks = trees.weighted(trees.floor, trees.problem.cells, "Variances")
-        terms = [log_weights.exp() @ trees.problem.uncertainty(trees.codes(index), x) for index, log_weights in blocks]
-        return share * torch.stack(terms).sum(0)

@@ -8,47 +8,50 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache, reduce
+from operator import or_
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from epicurus.inference.engine import Engine
 from epicurus.inference.enumeration import Enumeration
-from epicurus.models.data.questions import UNKNOWN
 from epicurus.models.families.trees import TreeSet
 from epicurus.models.families.trees.resolutions import NestedTrees
 from epicurus.models.hypotheses import Code
 from epicurus.models.settings import narrow
 
 from ..engine import TreeEngine
-from .rules import ALWAYS, Condition, Rule, as_shown, idle_levels, narrowed
+from .rules import ALWAYS, Rule, Rules
 
-if TYPE_CHECKING:
-    from ..choices import Node
+Key = TypeVar("Key")
 
-BRANCHES_TRIED = 30
-"""The search goes on from a node by this many of its most probable branches."""
 BEAM_PER_RULE = 10
-"""It keeps this many unfinished rules at each depth, for each rule that is wanted."""
-LIGHTEST_SOUGHT = 1e-7
-"""It does not follow a way that is less probable than this."""
+"""The search keeps this many unfinished rules at each depth, for each rule that is wanted."""
+WAYS_PER_BEAM = 8
+"""To find them it merges so many times as many of the most probable ways."""
 LIGHTEST = 1e-13
 """A rule's weight leaves out any way to it that is less probable than this."""
 
 
-def paths_of(trees: TreeSet, branches: Sequence[Condition], engine: Engine, x: Tensor) -> SummedPaths | ListedPaths:
-    """The paths of the one row in x, under one of the `components` of a posterior over some trees."""
-    idle = idle_levels(trees.tests, x)
+def paths_of(trees: TreeSet, rules: Rules, engine: Engine, share: float) -> SummedPaths | ListedPaths:
+    """The paths under one of the `components` of a posterior over some trees."""
+    branches = rules.branches
     if engine.hypotheses is not trees:
         nested = narrow(trees, NestedTrees)
         tests = (nested.whole_choices(_part_of(nested, engine))[1:] - 1).tolist()
         branches = [branches[2 * test + fails] for test in tests for fails in (0, 1)]
-    x = rows_for(trees, engine, x)
     if isinstance(engine, TreeEngine):
-        return SummedPaths(engine, branches, idle, x)
-    return ListedPaths(listed(engine), branches, idle, x)
+        return SummedPaths(engine, share, branches, rules.columns)
+    return ListedPaths(listed(engine), share, branches)
+
+
+class Row(NamedTuple):
+    """One row as a component encodes it, and the bits of a rule that are `shown` for it."""
+
+    x: Tensor
+    shown: int
 
 
 def rows_for(trees: TreeSet, engine: Engine, x: Tensor) -> Tensor:
@@ -74,119 +77,131 @@ def _branches_to(code: Code, node: int) -> Iterable[int]:
         yield 2 * (code[node] - 1) + fails
 
 
-class ListedPaths:
-    """One row's way through the trees, found by sending it down each of them."""
-
-    def __init__(
-        self, engine: Enumeration[Tensor], branches: Sequence[Condition], idle: Sequence[int], x: Tensor
-    ) -> None:
-        trees = narrow(engine.hypotheses, TreeSet)
-        by_path: dict[frozenset[int], float] = defaultdict(float)
-        for index, log_posterior in engine.weighted(engine.floor, engine.problem.cells, "Rules"):
-            codes = engine.codes(index).cpu()
-            leaves, chances = trees.reach(codes, x)
-            weights = log_posterior.exp().cpu()[:, None] * chances[..., 0]
-            tree, place = weights.nonzero(as_tuple=True)
-            reached = zip(codes[tree].tolist(), leaves[tree, place].tolist(), weights[tree, place].tolist())
-            for code, leaf, weight in reached:
-                by_path[frozenset(_branches_to(code, leaf))] += weight
-        self._weights: dict[Rule, float] = defaultdict(float)
-        for path, weight in by_path.items():
-            rule = reduce(narrowed, (branches[branch] for branch in path), ALWAYS)
-            self._weights[as_shown(rule, idle)] += weight
-
-    def weight(self, rule: Rule, share: float) -> float:
-        """The probability that the row's leaf has this rule, times the `share` that this solution has."""
-        return share * self._weights.get(rule, 0.0)
-
-    def likely_rules(self, count: int, share: float) -> dict[Rule, float]:
-        """So many of the heaviest rules, each with its `weight`."""
-        return {rule: self.weight(rule, share) for rule in heaviest_of(self._weights, count)}
-
-
-def heaviest_of(weights: dict[Rule, float], count: int) -> list[Rule]:
+def heaviest_of(weights: dict[Key, float], count: int) -> list[Key]:
     return heapq.nlargest(count, weights, key=weights.__getitem__)
 
 
-class _Chances(NamedTuple):
-    """The posterior probability that a row which comes to a node stops there, and that it takes each branch."""
+class ListedPaths:
+    """A row's way through the trees, found by sending it down each of them. `share` is the component's."""
 
-    stop: float
-    by_branch: np.ndarray
+    def __init__(self, engine: Enumeration[Tensor], share: float, branches: Sequence[Rule]) -> None:
+        self.engine = engine
+        self.share = share
+        self.branches = branches
+        self._all_rules = lru_cache(1)(self._list_rules)
+
+    def _list_rules(self, row: Row) -> dict[Rule, float]:
+        engine = self.engine
+        trees = narrow(engine.hypotheses, TreeSet)
+        by_rule: dict[Rule, float] = defaultdict(float)
+        for index, log_posterior in engine.weighted(engine.floor, engine.problem.cells, "Rules"):
+            codes = engine.codes(index).cpu()
+            leaves, chances = trees.reach(codes, row.x)
+            weights = self.share * log_posterior.exp().cpu()[:, None] * chances[..., 0]
+            tree, place = weights.nonzero(as_tuple=True)
+            reached = zip(codes[tree].tolist(), leaves[tree, place].tolist(), weights[tree, place].tolist())
+            for code, leaf, weight in reached:
+                rule = reduce(or_, (self.branches[branch] for branch in _branches_to(code, leaf)), ALWAYS)
+                by_rule[rule & row.shown] += weight
+        return by_rule
+
+    def weights(self, row: Row, rules: Sequence[Rule]) -> list[float]:
+        """The probability of this component, and that the row's leaf has each rule."""
+        return [self._all_rules(row).get(rule, 0.0) for rule in rules]
+
+    def likely_rules(self, row: Row, count: int, least: float) -> dict[Rule, float]:
+        """So many of the heaviest rules, each with its weight."""
+        weights = self._all_rules(row)
+        return {rule: weights[rule] for rule in heaviest_of(weights, count)}
+
+
+Way = tuple[int, Rule]
+"""The number of one of several searches that go down together, and a rule that it has come to."""
 
 
 class SummedPaths:
-    """The same from the tree engine's sums. A node of None is one that can only be a leaf."""
+    """The same from the tree engine's sums. A rule and a depth fix a node, so paths merge."""
 
-    def __init__(self, engine: TreeEngine, branches: Sequence[Condition], idle: Sequence[int], x: Tensor) -> None:
-        self.idle = idle
+    def __init__(self, engine: TreeEngine, share: float, branches: Sequence[Rule], columns: Sequence[int]) -> None:
+        from .nodes import Nodes  # It loads numba, which is slow.
+
         self.engine = engine
+        self.share = share
         self.branches = branches
-        self.choices = engine.choices()
-        self.outcomes = engine.hypotheses.tests.outcomes(x)[:, 0]
-        self._chances: dict[Node | None, _Chances] = {None: _Chances(1.0, np.zeros(len(branches)))}
-
-    def _chances_at(self, node: Node | None) -> _Chances:
-        if node is not None and node not in self._chances:
-            scores = self.choices.scores(node)
-            chances = np.exp(scores - np.logaddexp.reduce(scores))
-            unknown = self.outcomes == UNKNOWN
-            passing = (
-                np.where(unknown, self.choices.passing_shares(node), self.outcomes) if unknown.any() else self.outcomes
-            )
-            by_branch = chances[1:, None] * np.column_stack([passing, 1 - passing])
-            self._chances[node] = _Chances(float(chances[0]), by_branch.ravel())
-        return self._chances[node]
-
-    def _after(self, node: Node | None, branch: int) -> Node | None:
-        """Where a branch leads."""
-        test, fails = divmod(branch, 2)
-        children = [] if node is None else self.choices.below(node, 1 + test)
-        return children[fails] if children else None
+        self.columns = columns
+        self.nodes = Nodes(engine.sums)
 
     def _descend(
-        self, tried: Callable[[np.ndarray], np.ndarray], kept: Callable[[dict[Rule, float], int], Iterable[Rule]]
-    ) -> dict[Rule, float]:
-        """The weight with which the row stops under each rule. A rule and a depth fix the node, so paths merge.
+        self,
+        row: Row,
+        searches: int,
+        tried: Callable[[np.ndarray, list[Way]], np.ndarray],
+        kept: Callable[[dict[Way, float], int], list[Way]],
+    ) -> dict[Way, float]:
+        """The weight with which each search stops under each rule, as it is shown.
 
-        `tried` picks branches by their chances. `kept` picks the rules to go on from, given the levels still to come.
+        `tried` marks the branches to take, from their weights, ways × branches. `kept` picks the ways to go on from,
+        given the levels still to come.
         """
-        stopped: dict[Rule, float] = defaultdict(float)
-        reached: dict[Rule, tuple[Node | None, float]] = {ALWAYS: (self.choices.root, 1.0)}
-        levels = self.engine.hypotheses.depth
-        while reached:
-            levels -= 1
-            weights: dict[Rule, float] = defaultdict(float)
-            last_steps: dict[Rule, tuple[Node | None, int]] = {}
-            for rule, (node, weight) in reached.items():
-                stop, by_branch = self._chances_at(node)
-                stopped[as_shown(rule, self.idle)] += weight * stop
-                branches = tried(by_branch)
-                for branch in branches[by_branch[branches] > 0].tolist():
-                    longer = narrowed(rule, self.branches[branch])
-                    weights[longer] += weight * by_branch[branch]
-                    last_steps[longer] = node, branch
-            reached = {rule: (self._after(*last_steps[rule]), weights[rule]) for rule in kept(weights, levels)}
+        outcomes = self.engine.hypotheses.tests.outcomes(row.x)[:, 0]
+        deepest = self.engine.hypotheses.depth
+        stopped: dict[Way, float] = defaultdict(float)
+        ways = [(search, ALWAYS) for search in range(searches)]
+        weights = np.full(searches, self.share)
+        nodes = self.nodes.roots(searches)
+        for depth in range(deepest + 1):
+            stops, by_branch = self.nodes.chances(depth, nodes, outcomes)
+            for (search, rule), weight in zip(ways, (weights * stops).tolist()):
+                stopped[search, rule & row.shown] += weight
+            flows = weights[:, None] * by_branch
+            places, branches = np.nonzero(tried(flows, ways))
+            taken = zip(places.tolist(), branches.tolist(), flows[places, branches].tolist())
+            reached: dict[Way, float] = defaultdict(float)
+            last_steps = {}
+            for step, (place, branch, flow) in enumerate(taken):
+                search, rule = ways[place]
+                longer = search, rule | self.branches[branch]
+                reached[longer] += flow
+                last_steps[longer] = step
+            ways = kept(reached, deepest - depth - 1)
+            if not ways:
+                break
+            steps = [last_steps[way] for way in ways]
+            weights = np.array([reached[way] for way in ways])
+            nodes = self.nodes.after(depth, nodes[places[steps]], branches[steps])
         return stopped
 
-    def weight(self, rule: Rule, share: float) -> float:
-        """The probability that the row's leaf has this rule, times the `share` that this solution has."""
-        wanted = dict(rule)
-        is_implied = [column in wanted and not wanted[column] & ~levels for column, levels in self.branches]
-        implied = np.flatnonzero(is_implied)
+    def weights(self, row: Row, rules: Sequence[Rule]) -> list[float]:
+        """The probability of this component, and that the row's leaf has each rule."""
+        if self.share <= LIGHTEST or not rules:
+            return [0.0] * len(rules)
+        shown = [branch & row.shown for branch in self.branches]
+        is_implied = np.array([[branch | rule == rule for branch in shown] for rule in rules], bool)
+        tested = [[bits & row.shown for bits in self.columns if bits & rule] for rule in rules]
 
-        def within_reach(weights: dict[Rule, float], levels: int) -> Iterable[Rule]:
-            heavy = (each for each, weight in weights.items() if share * weight > LIGHTEST)
-            return (each for each in heavy if len(set(rule) - set(as_shown(each, self.idle))) <= levels)
+        def implied(flows: np.ndarray, ways: list[Way]) -> np.ndarray:
+            return is_implied[[search for search, _ in ways]] & (flows > LIGHTEST)
 
-        return share * float(self._descend(lambda _: implied, within_reach)[rule])
+        def within_reach(reached: dict[Way, float], levels: int) -> list[Way]:
+            def unfinished(search: int, rule: Rule) -> int:
+                lacking = rules[search] & ~rule
+                return sum(lacking & bits > 0 for bits in tested[search])
 
-    def likely_rules(self, count: int, share: float) -> dict[Rule, float]:
-        """So many heavy rules, by a beam search, each with the part of its `weight` that the search came upon."""
+            return [way for way in reached if unfinished(*way) <= levels]
 
-        def in_beam(weights: dict[Rule, float], levels: int) -> Iterable[Rule]:
-            heaviest = heaviest_of(weights, BEAM_PER_RULE * count)
-            return (each for each in heaviest if share * weights[each] > LIGHTEST_SOUGHT)
+        stopped = self._descend(row, len(rules), implied, within_reach)
+        return [stopped[way] for way in enumerate(rules)]
 
-        stopped = self._descend(lambda by_branch: np.argsort(-by_branch, kind="stable")[:BRANCHES_TRIED], in_beam)
-        return {rule: share * stopped[rule] for rule in heaviest_of(stopped, count)}
+    def likely_rules(self, row: Row, count: int, least: float) -> dict[Rule, float]:
+        """So many heavy rules, each with the part of its weight that a beam search finds by ways above `least`."""
+        if self.share <= least:
+            return {}
+        beam = BEAM_PER_RULE * count
+
+        def heaviest(flows: np.ndarray, ways: list[Way]) -> np.ndarray:
+            heavy = flows[flows > least]
+            most = WAYS_PER_BEAM * beam
+            return flows > least if len(heavy) <= most else flows >= np.partition(heavy, -most)[-most]
+
+        stopped = self._descend(row, 1, heaviest, lambda reached, _: heaviest_of(reached, beam))
+        return {rule: stopped[search, rule] for search, rule in heaviest_of(stopped, count)}

@@ -6,6 +6,7 @@ Paths that differ only in their order, or in tests that others imply, have the s
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,30 +23,41 @@ class Condition(NamedTuple):
     levels: int
 
 
-Rule = tuple[Condition, ...]
-"""In the order of the columns."""
+Rule = int
+"""The levels that are ruled out, as bits, one column after another. Each column has one more bit, for being tested at
+all. So `|` joins two rules."""
 
-ALWAYS: Rule = ()
-
-
-def branches_of(tests: Tests) -> list[Condition]:
-    """The condition of each *branch*. That is 2 · test, plus 1 for the rows that fail the test."""
-    possible = [_bits(tests.familiar_levels(column)) for column in range(len(tests.attributes))]
-    branches = []
-    for column, (low, high, or_missing) in zip(tests.columns.tolist(), tests.questions):
-        passing = (2 << high) - (1 << low) | or_missing << tests.attributes[column].known
-        branches += [Condition(column, possible[column] & passing), Condition(column, possible[column] & ~passing)]
-    return branches
+ALWAYS: Rule = 0
 
 
-def as_shown(rule: Rule, idle: Sequence[int]) -> Rule:
-    """A rule less some levels of each column."""
-    return tuple(Condition(column, levels & ~idle[column]) for column, levels in rule)
+class Rules:
+    """The rules that some tests can make. A *branch* is 2 · test, plus 1 for the rows that fail the test."""
 
+    def __init__(self, tests: Tests) -> None:
+        self.tests = tests
+        attributes = tests.attributes
+        self._possible = [_bits(tests.familiar_levels(column)) for column in range(len(attributes))]
+        # A column's bits are for its levels, for a category that training lacked, and for being tested.
+        self._starts = [0, *accumulate(each.levels + 2 for each in attributes)]
+        self.columns = [(1 << stop) - (1 << start) for start, stop in pairwise(self._starts)]
+        """All the bits of each column."""
+        self.branches: list[Rule] = []
+        for column, (low, high, or_missing) in zip(tests.columns.tolist(), tests.questions):
+            passing = (2 << high) - (1 << low) | or_missing << attributes[column].known
+            tested = 1 << self._starts[column + 1] - 1
+            for ruled_out in (~passing, passing):
+                self.branches.append(tested | (self._possible[column] & ruled_out) << self._starts[column])
 
-def idle_levels(tests: Tests, x: Tensor) -> list[int]:
-    """By column, as bits: "missing", unless the one row in x is. Where those go is nothing to a row with a value."""
-    return [(level != each.known) << each.known for level, each in zip(x[0].tolist(), tests.attributes)]
+    def shown(self, x: Tensor) -> int:
+        """The bits that matter to the one row in x. Where missing values go is nothing to a row with a value."""
+        columns = zip(x[0].tolist(), self.tests.attributes, self._starts)
+        return ~sum((level != each.known) << start + each.known for level, each, start in columns)
+
+    def conditions(self, rule: Rule, x: Tensor) -> list[Condition]:
+        """The levels that a rule leaves in each column that it tests, as they are `shown`."""
+        left = ~rule & self.shown(x)
+        columns = enumerate(zip(self.columns, self._starts, self._possible))
+        return [Condition(j, left >> start & possible) for j, (bits, start, possible) in columns if rule & bits]
 
 
 def _bits(levels: np.ndarray) -> int:
@@ -56,14 +68,7 @@ def _levels(bits: int) -> list[int]:
     return [level for level in range(bits.bit_length()) if bits >> level & 1]
 
 
-def narrowed(rule: Rule, branch: Condition) -> Rule:
-    """A rule with one more condition."""
-    by_column = dict(rule)
-    by_column[branch.column] = by_column.get(branch.column, branch.levels) & branch.levels
-    return tuple(Condition(*each) for each in sorted(by_column.items()))
-
-
-def rows_under(rule: Rule, x: Tensor) -> np.ndarray:
+def rows_under(rule: Sequence[Condition], x: Tensor) -> np.ndarray:
     """Whether each encoded training row meets a rule."""
     inside = np.ones(len(x), bool)
     for column, levels in rule:
@@ -71,7 +76,7 @@ def rows_under(rule: Rule, x: Tensor) -> np.ndarray:
     return inside
 
 
-def in_words(rule: Rule, tests: Tests, x: Tensor) -> str:
+def in_words(rule: Sequence[Condition], tests: Tests, x: Tensor) -> str:
     """A rule of the one row in x. A condition that the row may or may not meet starts with "perhaps"."""
     is_unknown = tests.unknown(x)[:, 0]
     conditions = []

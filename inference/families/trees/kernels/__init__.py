@@ -11,7 +11,8 @@ totals      each side's sum over its splits
 fringe      the recurrence over those leaves
 leaves      the posterior probability of each of those leaves
 routes      how query rows come down to the cells
-averages    a query row's mean over its leaves
+averages    a query row's mean over its leaves, as a quadratic
+payoffs     that mean, summed over the cells
 densities   the same for the density of a numeric label
 expectations  the posterior means of the splits, the entropy and the credits of importance
 

@@ -11,17 +11,17 @@ for the first test. The second divides the rows of a side, in another proportion
 """
 
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine import fast_log, inline, step
 
-from .batches import Moments, fill_moments, new_moments, quarter_moments, quarters_at
-from .layout import BATCH, WHOLE, Scratch, Statistics, Training, padded, quarters
-from .leaves import Chances, fill_chances, quarter_chances
-from .routes import Arrivals, Shares, find_shares, find_unknown, passing_within, shift_within
-from .scoring import open_cell
+from .batches import QUARTERS, Moments, add_quarters, quarter_moments, quarters_at
+from .layout import WHOLE, Scratch, Statistics, padded
+from .leaves import Chances, quarter_chances
+from .routes import Shares, passing_within, shift_within
 
 BLOCK = 4
 """The cross terms are evaluated 4 × 4 at a time, so that each share that is loaded serves four of them."""
@@ -56,7 +56,20 @@ class Request(NamedTuple):
     classes: np.ndarray  # By average: 0 for numeric labels.
     prior: LeafPrior
     least: float  # Terms that add less than this to every row are skipped.
-    wild: bool = False  # Whether the leaves' payoffs differ so much that only `sum_wild_payoffs` keeps their digits.
+
+
+class Quadratics(NamedTuple):
+    """The open cell's, by average."""
+
+    constants: np.ndarray
+    linear: np.ndarray  # By group.
+    cross: np.ndarray  # groups × groups, and zero but below the diagonal.
+
+
+def new_quadratics(averages: int, scratch: Scratch) -> Quadratics:
+    paired = len(scratch.pairs.rows)
+    linear = np.zeros((averages, len(scratch.groups.members)))
+    return Quadratics(np.zeros(averages), linear, np.zeros((averages, paired, paired)))
 
 
 @inline
@@ -71,100 +84,86 @@ def leaf_payoff(payoff: int, prior: LeafPrior, rows: float, total: float, second
         return (rows - 1 + prior.all_classes) / (total - 1 + prior.per_class) if total > 0 else 0.0
     if payoff < Payoff.MEAN:
         probability = (total + prior.per_class) / (rows + prior.all_classes)
-        return probability if payoff == Payoff.PROBABILITY else -probability * np.log(probability)
+        return probability if payoff == Payoff.PROBABILITY else -probability * fast_log(probability)
     if payoff == Payoff.VARIANCE:
         return second
     return total if payoff == Payoff.MEAN else total * total
 
 
 @step
-def _find_coefficients(
-    groups: int,
-    payoff: int,
-    k: int,
-    prior: LeafPrior,
-    chances: Chances,
-    sides: Statistics,
-    pairs: Statistics,
-    moments: Moments,
-    linear: np.ndarray,
-    cross: np.ndarray,
-) -> float:
-    """Fill `linear` and `cross` for one payoff and class k, and return the constant."""
-    constant = 0.0
-    for side in range(WHOLE, 2 * groups):
-        total = moments.of_sides[0, side - WHOLE] if payoff >= Payoff.MEAN else sides.counts[k, side]
-        second = moments.of_sides[1, side - WHOLE] if payoff >= Payoff.MEAN else sides.counts[prior.relabelled, side]
-        value = chances.leaf[side] * leaf_payoff(payoff, prior, sides.rows[side], total, second)
-        if side == WHOLE:
-            constant += value
-        elif side < groups:  # value · s
-            linear[side] = value
-        else:  # value · (1 - s)
-            constant += value
-            linear[side - groups] -= value
-    if not len(cross):
-        return constant
-    # The last block reaches past the groups, into what a larger cell left there.
-    for a in range(groups, (groups + BLOCK - 1) // BLOCK * BLOCK):
-        for b in range(a):
-            cross[a, b] = 0.0
-    if payoff == Payoff.PROBABILITY:
-        # A constant argument gives the usual case code of its own, with no branches.
-        usual = np.int64(Payoff.PROBABILITY.value)
-        return constant + _add_quarters(groups, usual, k, prior, chances.splits, sides, pairs, moments, linear, cross)
-    return constant + _add_quarters(groups, payoff, k, prior, chances.splits, sides, pairs, moments, linear, cross)
+def _fill_payoffs(
+    payoff: int, prior: LeafPrior, count: int, rows: np.ndarray, total: np.ndarray, second: np.ndarray, out: np.ndarray
+) -> None:
+    """`leaf_payoff` for so many leaves. The compiler makes a loop of vector instructions for each payoff."""
+    for i in range(count):
+        out[i] = leaf_payoff(payoff, prior, rows[i], total[i], second[i])
 
 
-@inline
-def _add_quarters(
-    groups: int,
-    payoff: int,
-    of_class: int,
-    prior: LeafPrior,
-    splits: np.ndarray,
-    sides: Statistics,
-    pairs: Statistics,
-    moments: Moments,
-    linear: np.ndarray,
-    cross: np.ndarray,
+@step
+def fill_quadratics(
+    groups: int, request: Request, scratch: Scratch, chances: Chances, moments: Moments, quadratics: Quadratics
+) -> None:
+    """Find the coefficients of the open cell, once its `chances` and any `moments` are known."""
+    sides, pairs, batch = scratch.sides, scratch.pairs, scratch.batch
+    prior = request.prior
+    afresh = np.bool_(True)
+    for j in range(len(request.payoffs)):
+        payoff = request.payoffs[j]
+        k = request.classes[j]
+        numeric = payoff >= Payoff.MEAN
+        linear = quadratics.linear[j]
+        cross = quadratics.cross[j]
+        constant = 0.0
+        for side in range(WHOLE, 2 * groups):
+            total = moments.of_sides[0, side - WHOLE] if numeric else sides.counts[k, side]
+            second = moments.of_sides[1, side - WHOLE] if numeric else sides.counts[prior.relabelled, side]
+            value = chances.leaf[side] * leaf_payoff(payoff, prior, sides.rows[side], total, second)
+            if side == WHOLE:
+                constant += value
+            elif side < groups:  # value · s
+                linear[side] = value
+            else:  # value · (1 - s)
+                constant += value
+                linear[side - groups] -= value
+
+        for a in range(np.uint64(1), np.uint64(groups if len(cross) else 0)):
+            totals, seconds = batch.total, batch.second
+            if numeric:
+                totals, seconds = moments.of_quarters[0, a], moments.of_quarters[1, a]
+            else:
+                add_quarters(a, sides.rows, pairs.rows, afresh, batch.rows)
+                add_quarters(a, sides.counts[k], pairs.counts[k], afresh, totals)
+                if payoff == Payoff.RELABELLED:
+                    add_quarters(a, sides.counts[prior.relabelled], pairs.counts[prior.relabelled], afresh, seconds)
+            _fill_payoffs(payoff, prior, np.int64(QUARTERS * a), batch.rows, totals, seconds, batch.score)
+            constant += _multiply_out(np.uint64(groups), a, chances.splits, batch.score, linear, cross[a])
+        # The last block reaches past the groups, into what a larger cell left there.
+        for a in range(groups, min((groups + BLOCK - 1) // BLOCK * BLOCK, len(cross))):
+            for b in range(a):
+                cross[a, b] = 0.0
+        quadratics.constants[j] = constant
+
+
+@partial(step, fastmath={"contract", "reassoc"})  # Its sums may be in any order, so it can use vector instructions.
+def _multiply_out(
+    groups: np.uint64, a: np.uint64, splits: np.ndarray, payoffs: np.ndarray, linear: np.ndarray, cross: np.ndarray
 ) -> float:
-    """Add the four leaves of each pair of groups, and return their part of the constant. It multiplies out
+    """Add the four leaves that group a makes with each earlier b, and return their part of the constant. They give
 
     both · s_a s_b + only_a · s_a (1 - s_b) + only_b · (1 - s_a) s_b + neither · (1 - s_a) (1 - s_b).
     """
-    size = np.uint64(groups)
-    whole = np.uint64(len(sides.rows) - 1)
-    k = np.uint64(of_class)
-    all_rows = float(sides.rows[whole])
-    all_of_class = float(sides.counts[k, whole])
-    constant = 0.0
-    for a in range(size):
-        rows_in_a = float(sides.rows[a])
-        class_in_a = float(sides.counts[k, a])
-        slope = 0.0
-        for b in range(a):
-            chance = quarter_chances(splits, size, a, b)
-            rows = quarters(float(pairs.rows[a, b]), rows_in_a, float(sides.rows[b]), all_rows)
-            if payoff >= Payoff.MEAN:
-                total = quarters_at(moments.of_quarters[0, a], b)
-                second = quarters_at(moments.of_quarters[1, a], b)
-            else:
-                total = quarters(float(pairs.counts[k, a, b]), class_in_a, float(sides.counts[k, b]), all_of_class)
-                second = total
-                if payoff == Payoff.RELABELLED:
-                    own = sides.counts[prior.relabelled]
-                    in_both = float(pairs.counts[prior.relabelled, a, b])
-                    second = quarters(in_both, float(own[a]), float(own[b]), float(own[whole]))
-            both = chance.both * leaf_payoff(payoff, prior, rows.both, total.both, second.both)
-            only_a = chance.only_a * leaf_payoff(payoff, prior, rows.only_a, total.only_a, second.only_a)
-            only_b = chance.only_b * leaf_payoff(payoff, prior, rows.only_b, total.only_b, second.only_b)
-            neither = chance.neither * leaf_payoff(payoff, prior, rows.neither, total.neither, second.neither)
-            constant += neither
-            slope += only_a - neither
-            linear[b] += only_b - neither
-            cross[a, b] = both - only_a - only_b + neither
-        linear[a] += slope
+    constant = slope = 0.0
+    for b in range(a):
+        chance = quarter_chances(splits, groups, a, b)
+        payoff = quarters_at(payoffs, b)
+        only_a = chance.only_a * payoff.only_a
+        only_b = chance.only_b * payoff.only_b
+        neither = chance.neither * payoff.neither
+        constant += neither
+        slope += only_a - neither
+        linear[b] += only_b - neither
+        cross[b] = chance.both * payoff.both - only_a - only_b + neither
+    linear[a] += slope
     return constant
 
 
@@ -259,74 +258,28 @@ def _correct_unknown(
                 out[i] += unknown[i] * (constant + slope * of_side[i])
 
 
-@kernel
-def sum_payoffs(
-    cells: np.ndarray,
-    arrivals: Arrivals,
-    training: Training,
-    levels: int,
-    prior: np.ndarray,
+@step
+def add_quadratics(
+    groups: int,
+    request: Request,
+    least: float,
+    quadratics: Quadratics,
     scratch: Scratch,
     chances: Chances,
+    moments: Moments,
     shares: Shares,
-    queries: np.ndarray,
-    request: Request,
-) -> np.ndarray:
-    """Σ_cells mass(cell, row) · (the cell's quadratic at the row), as averages × rows. `queries` is rows × tests."""
-    averages = len(request.payoffs)
-    paired = len(chances.splits)
-    sums = np.zeros((averages, len(queries)))
-    constants = np.empty(averages)
-    linear = np.empty((averages, len(shares.words)))
-    cross = np.zeros((averages, paired, paired))
-    values = np.zeros(BATCH)
-    sides = scratch.sides
-    pairs = scratch.pairs
-    moments = new_moments(len(sides.rows), paired if training.numeric else 0)
-    for cell in range(len(cells)):
-        rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
-        masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
-        if not len(rows):
-            continue
-        heaviest = 0.0
-        for mass in masses:
-            heaviest = max(heaviest, mass)
-        least = request.least / heaviest
-        groups = open_cell(cells[cell], training, levels, scratch)
-        fill_chances(groups, levels, prior, training.logs, scratch, chances)
-        if training.numeric:
-            fill_moments(training.leaves, groups, levels, sides, pairs, scratch.batch, moments)
-        for j in range(averages):
-            payoff = request.payoffs[j]
-            k = request.classes[j]
-            constants[j] = _find_coefficients(
-                groups, payoff, k, request.prior, chances, sides, pairs, moments, linear[j], cross[j]
+    unsure: bool,
+    rows: int,
+    out: np.ndarray,
+) -> None:
+    """Add each row's value of each quadratic to `out`, which is averages × rows."""
+    sides, pairs = scratch.sides, scratch.pairs
+    for j in range(len(out)):
+        for i in range(rows):
+            out[j, i] += quadratics.constants[j]
+        _add_terms(groups, least, quadratics.linear[j], quadratics.cross[j], shares.by_group, padded(rows), out[j])
+        if unsure and len(chances.splits):
+            payoff, k, prior = request.payoffs[j], request.classes[j], request.prior
+            _correct_unknown(
+                groups, payoff, k, prior, least, chances.splits, sides, pairs, moments, shares, rows, out[j]
             )
-        for start in range(0, len(rows), BATCH):
-            batch = rows[start : start + BATCH]
-            find_shares(queries, batch, groups, scratch.groups, shares)
-            unsure = find_unknown(queries, batch, groups, scratch.groups, sides, pairs, shares)
-            for j in range(averages):
-                for i in range(BATCH):
-                    values[i] = constants[j]
-                _add_terms(groups, least, linear[j], cross[j], shares.by_group, padded(len(batch)), values)
-                if unsure and levels > 1:
-                    payoff = request.payoffs[j]
-                    k = request.classes[j]
-                    _correct_unknown(
-                        groups,
-                        payoff,
-                        k,
-                        request.prior,
-                        least,
-                        chances.splits,
-                        sides,
-                        pairs,
-                        moments,
-                        shares,
-                        len(batch),
-                        values,
-                    )
-                for i in range(len(batch)):
-                    sums[j, batch[i]] += masses[start + i] * values[i]
-    return sums

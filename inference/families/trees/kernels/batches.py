@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine import inline, step
 
-from .layout import WHOLE, Batch, NumberLeaves, Quarters, Statistics, quarters
+from .layout import WHOLE, Batch, NumberLeaves, Quarters, Scratch, Statistics, Training, quarters
 from .numbers import predict_leaves
 
 QUARTERS = np.uint64(len(Quarters._fields))
@@ -42,7 +42,7 @@ def quarters_at(values: np.ndarray, b: np.uint64) -> Quarters[float]:
 
 
 @inline
-def _add_quarters(a: np.uint64, by_side: np.ndarray, by_pair: np.ndarray, afresh: bool, out: np.ndarray) -> None:
+def add_quarters(a: np.uint64, by_side: np.ndarray, by_pair: np.ndarray, afresh: bool, out: np.ndarray) -> None:
     in_a = float(by_side[a])
     whole = float(by_side[WHOLE])
     for b in range(a):
@@ -58,10 +58,10 @@ def _add_quarters(a: np.uint64, by_side: np.ndarray, by_pair: np.ndarray, afresh
 @step
 def put_quarters(a: np.uint64, sides: Statistics, pairs: Statistics, batch: Batch) -> int:
     """Fill the batch with the four quarters that group a makes with each earlier group, and count them."""
-    _add_quarters(a, sides.rows, pairs.rows, np.bool_(True), batch.rows)
+    add_quarters(a, sides.rows, pairs.rows, np.bool_(True), batch.rows)
     for part in range(len(sides.total)):
-        _add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total)
-        _add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second)
+        add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total)
+        add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second)
     return int(np.int64(QUARTERS * a))
 
 
@@ -72,10 +72,10 @@ class Moments(NamedTuple):
     of_quarters: np.ndarray  # By group, and then as `put_quarters` lays the batch.
 
 
-@kernel
-def new_moments(sides: int, groups: int) -> Moments:
-    """Room for so many sides, and for the quarters of so many groups."""
-    return Moments(np.zeros((2, sides)), np.empty((2, groups, np.int64(QUARTERS) * groups)))
+def new_moments(training: Training, scratch: Scratch) -> Moments:
+    """Room for them, which is next to none unless the labels are numbers."""
+    groups = len(scratch.pairs.rows) if training.numeric else 0
+    return Moments(np.zeros((2, len(scratch.sides.rows))), np.empty((2, groups, int(QUARTERS) * groups)))
 
 
 @step

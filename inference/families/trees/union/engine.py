@@ -24,7 +24,7 @@ from epicurus.inference.unions.mixture import ENTROPY_TOLERANCE, QUICKLY_LISTED
 from epicurus.inference.unions.parts import Solved
 from epicurus.inference.unions.weighted import Weighted, WeightedSum
 from epicurus.models.bound import BoundModel, ModelParts
-from epicurus.models.distributions import Prediction, Predictive, mixture_moments
+from epicurus.models.distributions import Prediction, Predictive, Shortcuts, mixture_moments
 from epicurus.models.distributions.cumulative import Cdf
 from epicurus.models.distributions.integrals import TOLERANCE
 from epicurus.models.families.trees import TreeSet
@@ -41,6 +41,8 @@ from ..node_prior import flat_prior
 from .parts import names_of, nested, parts_of
 
 if TYPE_CHECKING:
+    from ..predictions import ClassQueries
+    from ..regression import NumberQueries
     from ..sums import Sums
     from .search import Search, Term
 
@@ -98,9 +100,14 @@ class TreeUnionEngine(WeightedSum[Tensor]):
 
     @property
     def _by_need(self) -> bool:
-        """Whether the labels are numbers and the parts can be asked for no more precision than their weights need."""
-        summed = all(isinstance(engine, TreeEngine) for engine in self.engines)
-        return self.problem.labels.classes is None and summed and not self.tracking
+        """Whether the parts can be asked for no more precision than their weights need."""
+        return all(isinstance(engine, TreeEngine) for engine in self.engines) and not self.tracking
+
+    def _classes(self, each: Weighted) -> ClassQueries:
+        return self._engine(each.part).classes(each.weight)
+
+    def _numbers(self, each: Weighted) -> NumberQueries:
+        return self._engine(each.part).numbers(each.weight)
 
     def _heaviest_first(self) -> list[Weighted]:
         return sorted(self.alive, key=lambda each: -each.log_weight)
@@ -108,14 +115,26 @@ class TreeUnionEngine(WeightedSum[Tensor]):
     def predict(self, inputs: Tensor) -> Predictive:
         if not self._by_need:
             return super().predict(inputs)
+        if self.problem.labels.classes is not None:
+            return self.mean(lambda each: self._classes(each).probabilities(self.part_inputs(each.part, inputs))).log()
         moments = partial(self._mean_and_variance, inputs)
         log_prob = partial(self._log_densities, inputs)
-        return Prediction(len(inputs), moments, log_prob, partial(self._draws, inputs), self._cdf(inputs))
+        draw = partial(self._draws, inputs)
+        shortcuts = Shortcuts(partial(self._mean_label, inputs), partial(self._ranked_labels, inputs))
+        return Prediction(len(inputs), moments, log_prob, draw, self._cdf(inputs), shortcuts=shortcuts)
+
+    def expected_entropy(self, inputs: Tensor) -> Tensor:
+        if not self._by_need:
+            return super().expected_entropy(inputs)
+        return self.mean(lambda each: self._classes(each).expected_entropy(self.part_inputs(each.part, inputs)))
+
+    def _mean_label(self, inputs: Tensor) -> Tensor:
+        return self.mean(lambda each: self._numbers(each).mean(self.part_inputs(each.part, inputs)))
 
     def _cdf(self, inputs: Tensor) -> Cdf:
         @cache
         def of_part(each: Weighted) -> Cdf:
-            return self._engine(each.part).numbers(each.weight).cdf(self.part_inputs(each.part, inputs))
+            return self._numbers(each).cdf(self.part_inputs(each.part, inputs))
 
         # A part that is lighter than the error of the others' integrals is left out.
         heavy = self.heavy(math.log(TOLERANCE / len(self.parts)))
@@ -124,10 +143,7 @@ class TreeUnionEngine(WeightedSum[Tensor]):
 
     def _mean_and_variance(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         heavy = self.heavy()
-        moments = [
-            self._engine(each.part).numbers(each.weight).mean_and_variance(self.part_inputs(each.part, inputs))
-            for each in heavy
-        ]
+        moments = [self._numbers(each).mean_and_variance(self.part_inputs(each.part, inputs)) for each in heavy]
         means, variances = map(torch.stack, zip(*moments))
         return mixture_moments(double([[each.weight] for each in heavy]), means, variances)
 
@@ -147,6 +163,13 @@ class TreeUnionEngine(WeightedSum[Tensor]):
             draws[drawn] = self.engines[part].draw_labels(self.part_inputs(part, inputs), int(drawn.sum()))
         return draws
 
+    def _ranked_labels(self, inputs: Tensor, draws: int, rank: int) -> tuple[Tensor, Tensor]:
+        from ..many_rows.tails import Part, ranked_labels
+
+        counts = torch.multinomial(self.log_weights.exp(), draws, replacement=True).bincount().tolist()
+        parts = [Part(self.engines[part], self.part_inputs(part, inputs), n) for part, n in enumerate(counts) if n]
+        return ranked_labels(parts, rank)
+
     def _log_ratios_without(self) -> Tensor:
         total = torch.full((self.problem.rows,), -math.inf, dtype=torch.float64)
         for part, log_weight, _ in self._heaviest_first():
@@ -157,12 +180,16 @@ class TreeUnionEngine(WeightedSum[Tensor]):
 
     def relative_without(self) -> Tensor:
         """Leaving out a class raises a part's evidence by at most 1 / that probability. A number has no such bound."""
-        if self._by_need:
-            return self.relative_evidence + self._log_ratios_without()
-        if self.problem.labels.classes is None:
+        if not self._by_need:
             return super().relative_without()
-        terms = [self.log_shares[each.part] + self.parts[each.part].log_evidence_without() for each in self.heavy()]
-        return torch.stack(terms).logsumexp(0)
+        if self.problem.labels.classes is None:
+            return self.relative_evidence + self._log_ratios_without()
+
+        def ratios(each: Weighted) -> Tensor:
+            problem = self.tree_parts[each.part].problem
+            return self._classes(each).ratios_without(problem.x, problem.y)
+
+        return self.relative_evidence + self.mean(ratios).log()
 
     @once
     def size(self) -> int:

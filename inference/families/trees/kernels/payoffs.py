@@ -1,4 +1,4 @@
-"""The moments of a prediction where some labels are wild, as a sum over the leaves in which nothing is subtracted.
+"""Each query row's mean payoff over the leaves below some cells, by a quadratic or, if labels are wild, leaf by leaf.
 
 The quadratic of `averages` gives every row the payoff of some leaves, and takes it away again from the rows that are
 not in them. That is several times as quick, but the rounding of a wild leaf's variance would swamp the others'.
@@ -8,9 +8,9 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel, step
 
-from .averages import Request, leaf_payoff
-from .batches import Moments, fill_moments, new_moments, quarter_moments
-from .layout import BATCH, WHOLE, Scratch, Training
+from .averages import Quadratics, Request, add_quadratics, fill_quadratics, leaf_payoff
+from .batches import Moments, fill_moments, quarter_moments
+from .layout import BATCH, WHOLE, Scratch, Training, padded
 from .leaves import Chances, fill_chances
 from .routes import Arrivals, Shares, find_shares, find_unknown, shift_within
 from .scoring import open_cell
@@ -83,7 +83,7 @@ def _add_quarters(
 
 
 @kernel
-def sum_wild_payoffs(
+def add_payoffs(
     cells: np.ndarray,
     arrivals: Arrivals,
     training: Training,
@@ -94,31 +94,52 @@ def sum_wild_payoffs(
     shares: Shares,
     queries: np.ndarray,
     request: Request,
-) -> np.ndarray:
-    """What `sum_payoffs` gives, for numeric labels."""
-    sums = np.zeros((len(request.payoffs), len(queries)))
-    moments = new_moments(len(scratch.sides.rows), len(chances.splits))
+    moments: Moments,
+    quadratics: Quadratics | None,
+    wild: bool | None,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add Σ_cells mass(cell, row) · (the row's mean payoff below the cell) to `sums`, which is averages × rows.
+
+    `queries` is rows × tests, and `values` is room for averages × BATCH. One of `quadratics` and `wild` is None,
+    which keeps numba from compiling the way that is not taken.
+    """
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         if not len(rows):
             continue
-        least = request.least / masses.max()
+        heaviest = 0.0
+        for mass in masses:
+            heaviest = max(heaviest, mass)
+        least = request.least / heaviest
         groups = open_cell(cells[cell], training, levels, scratch)
         fill_chances(groups, levels, prior, training.logs, scratch, chances)
-        fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+        if training.numeric:
+            fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+        if quadratics is not None:
+            fill_quadratics(groups, request, scratch, chances, moments, quadratics)
+
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
+            count = len(batch)
             find_shares(queries, batch, groups, scratch.groups, shares)
             unsure = find_unknown(queries, batch, groups, scratch.groups, scratch.sides, scratch.pairs, shares)
-            _round_shares(groups, len(batch), shares.by_group)
-            values = np.zeros((len(sums), len(batch)))
-            _add_sides(groups, request, chances, moments, shares, len(batch), values)
-            if levels > 1:
-                _add_quarters(
-                    groups, request, least, chances.splits, scratch, moments, shares, unsure, len(batch), values
+            for j in range(len(sums)):
+                for i in range(padded(count)):
+                    values[j, i] = 0.0
+            if wild is not None:
+                _round_shares(groups, count, shares.by_group)
+                _add_sides(groups, request, chances, moments, shares, count, values)
+                if levels > 1:
+                    _add_quarters(
+                        groups, request, least, chances.splits, scratch, moments, shares, unsure, count, values
+                    )
+            if quadratics is not None:
+                add_quadratics(
+                    groups, request, least, quadratics, scratch, chances, moments, shares, unsure, count, values
                 )
             for j in range(len(sums)):
-                for i in range(len(batch)):
+                for i in range(count):
                     sums[j, batch[i]] += masses[start + i] * values[j, i]
-    return sums
