@@ -242,8 +242,11 @@ class Engine(ABC, Generic[Inputs]):
     def log_evidence_without(self) -> Tensor:
         """The log evidence without each label in turn."""
 
-    def log_ratios_relabelled(self) -> Tensor | None:
-        """log (the evidence if one row had each class in turn / the evidence), rows × classes, if that is quick."""
+    def log_ratios_relabelled(self, weight: float) -> Tensor | None:
+        """log (the evidence if one row had each class in turn / the evidence), rows × classes, if that is quick.
+
+        It need only be as precise as its `weight` among the `components` of a posterior calls for.
+        """
         return None
 
     def draw_labels(self, inputs: Inputs, n: int) -> Tensor:

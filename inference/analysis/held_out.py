@@ -80,7 +80,7 @@ class HeldOut:
             return torch.where(problem.y[:, None] == torch.arange(2), log_own.exp(), -log_own.expm1())
         terms = []
         for weight, engine in self.engine.components():
-            log_ratios = engine.log_ratios_relabelled()
+            log_ratios = engine.log_ratios_relabelled(weight)
             if log_ratios is None:
                 return None
             terms.append(double(weight).log() + log_ratios)

@@ -6,6 +6,7 @@ The modules that use kernels load numba, which is slow, so they are imported onl
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,10 +16,10 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.engine import SMALLEST_FOOTPRINT, Engine
-from epicurus.inference.resources import Resources, spans
+from epicurus.inference.resources import BUDGET, Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction, Predictive, Shortcuts
-from epicurus.models.families.trees import Cart, TreeSet
+from epicurus.models.families.trees import Cart, Trees, TreeSet
 from epicurus.models.hypotheses import Code
 from epicurus.models.likelihoods.classes import Dirichlet
 from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, EventRates, MeanAndVariance
@@ -181,6 +182,15 @@ class TreeEngine(Engine[Tensor]):
         splits = self.expected(weight).splits
         return torch.from_numpy(np.stack([splits[0], splits.sum(0)], -1))
 
+    @property
+    def _is_routine(self) -> bool:
+        """Whether the library might itself have chosen trees this large, and the user has not lowered the budget."""
+        recurrence = self.recurrence
+        cells = replace(recurrence.cells, priced_rows=min(recurrence.cells.priced_rows, recurrence.cells.examples))
+        work = narrow(self.problem.model.space, Trees).work
+        is_small = recurrence.depth <= 1 or fit_cost(cells, recurrence.depth).operations <= work
+        return is_small and self.resources.budget >= BUDGET
+
     def classes(self, weight: float = 1.0) -> ClassQueries:
         """The queries of rows with classes, as precise as a part of a union with this weight needs them."""
         from .predictions import ClassQueries
@@ -188,13 +198,15 @@ class TreeEngine(Engine[Tensor]):
         shares = narrow(self.leaves, ClassShares)
         concentration = double(shares.concentration).item()
         classes = len(shares.labels.classes)
-        return ClassQueries(self.sums, self.hypotheses.tests, weight, classes, concentration, self.problem.examples)
+        return ClassQueries(
+            self.sums, self.hypotheses.tests, weight, self._is_routine, classes, concentration, self.problem.examples
+        )
 
     def numbers(self, weight: float = 1.0) -> NumberQueries:
         """The queries of rows with numeric labels, as precise as a part of a union with this weight needs them."""
         from .regression import NumberQueries
 
-        return NumberQueries(self.sums, self.hypotheses.tests, weight, self.leaves)
+        return NumberQueries(self.sums, self.hypotheses.tests, weight, self._is_routine, self.leaves)
 
     def predict(self, inputs: Tensor) -> Predictive:
         if not self.recurrence.training.numeric:
@@ -220,8 +232,8 @@ class TreeEngine(Engine[Tensor]):
             return self.log_evidence + self.numbers().log_ratios_without(x, y)
         return self.log_evidence + self.classes().ratios_without(x, y).log()
 
-    def log_ratios_relabelled(self) -> Tensor:
-        return self.classes().log_ratios_relabelled(self.problem.x, self.problem.y)
+    def log_ratios_relabelled(self, weight: float) -> Tensor:
+        return self.classes(weight).log_ratios_relabelled(self.problem.x, self.problem.y)
 
 
 def _prior_gradients(prior_sums: Sums) -> list[np.ndarray]:

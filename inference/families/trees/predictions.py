@@ -32,6 +32,10 @@ SUBTRACTED_ABOVE = 1e-5
 POLYNOMIAL_ABOVE = 1e-7
 """A polynomial's terms cancel, and leave an error of about 1e-15 of the largest payoff. Smaller means do without it."""
 
+PREDICTION_BY_DRAWS = "posterior.draws().predict(x)"
+LOO_BY_DRAWS = "posterior.draws().loo()"
+INTERVAL_BY_DRAWS = "interval(draws=1999)"
+
 OnChunk = Callable[[np.ndarray, Arrivals, Workspace, Shares], np.ndarray]
 """A kernel's result, from the bits of some cells and the rows that reach them."""
 
@@ -41,11 +45,13 @@ class RowQueries:
     """Sums over the leaves that hold each of some encoded rows.
 
     Where the trees are one part of a union, less precision will do, and the averages go by the part's `weight`.
+    `is_routine` says that no query is refused for its cost.
     """
 
     sums: Sums
     tests: Tests
     weight: float
+    is_routine: bool
 
     def _least(self, smallest: float) -> float:
         """The weight under which a route is dropped from a sum that is at least `smallest`."""
@@ -65,13 +71,15 @@ class RowQueries:
             return stored  # Finding the heavy ones would take as long as the query.
         return [len(level.cells) for level in reached_cells(self.sums, TREE_LEVEL * smallest)]
 
-    def _afford(self, rows: int, operations: float) -> None:
-        job = f"averaging over the leaves for {rows:,} rows"
-        self.sums.recurrence.resources.check(job, "use a smaller max_depth", operations)
+    def _afford(self, rows: int, operations: float, estimate: str) -> None:
+        """Refuse a query that is over the budget, and say how draws would `estimate` it."""
+        if not self.is_routine:
+            job = f"averaging over the leaves for {rows:,} rows"
+            self.sums.recurrence.resources.check(job, f"estimate it by {estimate}, use a smaller max_depth", operations)
 
-    def _batches(self, rows: int, cost: costs.Cost) -> Iterable[slice]:
+    def _batches(self, rows: int, cost: costs.Cost, estimate: str = PREDICTION_BY_DRAWS) -> Iterable[slice]:
         """As many query rows at once as there is room for, unless they are over the budget."""
-        self._afford(rows, cost.operations)
+        self._afford(rows, cost.operations, estimate)
         resources = self.sums.recurrence.resources
         room = resources.memory / 2  # The other half is the solution's.
         length = int(np.clip(room / cost.memory, FEWEST_ROWS, MOST_ROWS))
@@ -110,18 +118,21 @@ class RowQueries:
         if needed > POLYNOMIAL_ABOVE and not wild and self._suits_polynomial(cells, int(known.sum()), len(wanted)):
             averages[:, known] = polynomial_averages(self.sums, self.tests, rows[known], request, needed)
             routed = routed[~known]
-        for batch in self._batches(len(routed), self._cost(cells, len(routed), densities=False)) if len(routed) else []:
-            outcomes = self.tests.outcomes(rows[routed[batch]])
-            averages[:, routed[batch]] = self._average_batch(outcomes, request, needed, wild)
+        if len(routed):
+            estimate = LOO_BY_DRAWS if Payoff.INVERSE_WITHOUT_ROW in payoffs else PREDICTION_BY_DRAWS
+            for batch in self._batches(len(routed), self._cost(cells, len(routed), densities=False), estimate):
+                outcomes = self.tests.outcomes(rows[routed[batch]])
+                averages[:, routed[batch]] = self._average_batch(outcomes, request, needed, wild)
         return torch.from_numpy(averages[:, row_of])
 
     def _suits_polynomial(self, cells: Sequence[int], rows: int, averages: int) -> bool:
         """Whether one polynomial is quicker than sending so many rows through the cells, and within the limits."""
-        cost = polynomial_cost(self.sums, self.tests, cells, rows, averages)
-        by_routes = self._cost(cells, rows, densities=False).operations
-        resources = self.sums.recurrence.resources
-        is_quicker = polynomial_cost(self.sums, self.tests, cells, rows, 1).operations < by_routes
-        return is_quicker and resources.allows(cost.operations, 2 * cost.memory)
+        for_one = polynomial_cost(self.sums, self.tests, cells, rows, 1)
+        if not rows or for_one.operations >= self._cost(cells, rows, densities=False).operations:
+            return False
+        for_all = polynomial_cost(self.sums, self.tests, cells, rows, averages)
+        # Half of the memory is the solution's. The routes are priced for one average too.
+        return self.sums.recurrence.resources.allows(0 if self.is_routine else for_one.operations, 2 * for_all.memory)
 
     def _average_batch(self, outcomes: np.ndarray, request: Request, smallest: float, wild: bool) -> np.ndarray:
         queries = by_row(outcomes)

@@ -7,7 +7,7 @@ a gamma label's is a density of log y, and a Normal label's is in standard units
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ from .kernels.densities import ADD, REMOVE, Change, log_evidence_ratios, removal
 from .kernels.layout import GAMMA, NORMAL, POISSON
 from .kernels.leaves import new_leaves
 from .kernels.routes import Arrivals, Shares
-from .predictions import RowQueries, by_row
+from .predictions import INTERVAL_BY_DRAWS, LOO_BY_DRAWS, PREDICTION_BY_DRAWS, RowQueries, by_row
 from .routing import QueryRows, Visit, in_logs, routed_visits, separate_visits, training_visits
 from .sums import Workspace
 from .training import summed_statistics
@@ -165,8 +165,11 @@ class NumberQueries(RowQueries):
         if self.sums.recurrence.training.leaves.kind == NORMAL:  # A wild leaf spreads its probability thinly.
             log_usual -= math.log(max(self._largest / WILD_LABEL, 1.0))
 
+        refusable = replace(self, is_routine=False)  # An integral takes hundreds of labels for each row.
+
         def log_densities(rows: Tensor, y: Tensor) -> Tensor:
-            return torch.from_numpy(self._added_by_heavy_routes(rows, y, log_usual)) + self._log_bases(y)[1]
+            log_ratios = refusable._added_by_heavy_routes(rows, y, log_usual, INTERVAL_BY_DRAWS)
+            return torch.from_numpy(log_ratios) + self._log_bases(y)[1]
 
         moments = partial(self.mean_and_variance, x)
         return FromDensity(self.leaves.labels, x, log_densities, moments, tolerance)
@@ -174,21 +177,21 @@ class NumberQueries(RowQueries):
     def _added(self, x: Tensor, y: Tensor, floors: np.ndarray) -> np.ndarray:
         """The log ratios of adding labels. One that is under its floor is only as precise as that."""
         log_usual = max(floors.max(), 0.0) - RARE_LABEL
-        log_ratios = self._added_by_heavy_routes(x, y, log_usual)
+        log_ratios = self._added_by_heavy_routes(x, y, log_usual, PREDICTION_BY_DRAWS)
         at_least = np.maximum(log_ratios, floors)
         rare = np.flatnonzero(at_least < log_usual)
         if len(rare):
             log_ratios[rare] = self._added_in_full(x[rare], y[rare], at_least[rare])
         return log_ratios
 
-    def _added_by_heavy_routes(self, x: Tensor, y: Tensor, log_usual: float) -> np.ndarray:
+    def _added_by_heavy_routes(self, x: Tensor, y: Tensor, log_usual: float, estimate: str) -> np.ndarray:
         """The log ratios of adding labels. Those above `log_usual` are exact, and the others may be too low."""
         log_greatest = self._log_greatest_added
         log_least = self._log_least(log_usual)
         smallest = math.exp(log_usual - log_greatest)
         cost = self._cost(self._heavy_cells(smallest, len(x)), len(x), densities=True)
         log_ratios = np.empty(len(x))
-        for batch in self._batches(len(x), cost):
+        for batch in self._batches(len(x), cost, estimate):
             outcomes = self.tests.outcomes(x[batch])
             visits = map(in_logs, routed_visits(self.sums, QueryRows(outcomes), smallest))
             log_ratios[batch] = self._log_ratios(visits, outcomes, self._adding(y[batch], log_least))
@@ -249,7 +252,7 @@ class NumberQueries(RowQueries):
         # Cells that are left and too light for a float must be opened, but then nearly all their leaves are ruled out.
         heavy = [int(np.count_nonzero(each > -UNDERFLOW)) for each in endings]
         opening = costs.BACKWARD_PASS * recurrence.cell_cost * (int(np.count_nonzero(fringe > -math.inf)) - heavy[-1])
-        self._afford(len(x), self._cost(heavy, len(x), densities=True).operations + opening)
+        self._afford(len(x), self._cost(heavy, len(x), densities=True).operations + opening, LOO_BY_DRAWS)
 
         visits = training_visits(self.sums, endings, order)
         log_ratios = self._log_ratios(visits, self.tests.outcomes(x), change._replace(log_greatest=log_greatest))

@@ -185,9 +185,9 @@ class SummedPaths:
         def within_reach(reached: dict[Way, float], levels: int) -> list[Way]:
             def unfinished(search: int, rule: Rule) -> int:
                 lacking = rules[search] & ~rule
-                return sum(lacking & bits > 0 for bits in tested[search])
+                return len([bits for bits in tested[search] if lacking & bits])
 
-            return [way for way in reached if unfinished(*way) <= levels]
+            return [way for way in reached if len(tested[way[0]]) <= levels or unfinished(*way) <= levels]
 
         stopped = self._descend(row, len(rules), implied, within_reach)
         return [stopped[way] for way in enumerate(rules)]

@@ -5,6 +5,7 @@ out into monomials with no more tests than its depth: "a and not b" is a - a · 
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +78,8 @@ class Monomials:
 
         # Each monomial of the degree at hand is its `rest` times its `last` test.
         rest = last = np.zeros(0, np.int64)
-        for start, stop in zip([ONE, *ends], ends[:-1]):
-            first_later = column_ends[last] if start > ONE else np.zeros(1, np.int64)
+        for own_degree, (start, stop) in enumerate(pairwise([ONE, *ends[:-1]])):
+            first_later = column_ends[last] if own_degree else np.zeros(1, np.int64)
             children = count - first_later
             offsets[start:stop] = stop + children.cumsum() - children - first_later
             times[start:stop, :count] = offsets[start:stop, None] + np.arange(count)
@@ -89,7 +90,7 @@ class Monomials:
                 later = np.flatnonzero(last >= own.stop)
                 with_test = times[rest[later], own]
                 times[start + later, own] = np.where(with_test == ZERO, ZERO, offsets[with_test] + last[later, None])
-            if stop < len(times):
+            if own_degree + 1 < degree:
                 rest = np.arange(start, stop).repeat(children)
                 last = stop + np.arange(len(rest)) - offsets[rest]
         return cls(columns, ends, times, offsets)
