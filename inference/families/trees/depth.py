@@ -33,8 +33,12 @@ DEEPEST_BY_DEFAULT = 10
 WORK_SHARES = dict(zip(AVERAGED_THRESHOLDS, (0.22, 0.35, 0.08, 0.04), strict=True))
 """Depth usually predicts better than fine thresholds, so the coarse grids get the most. The shares were chosen by the
 held-out loss and the time in experiments/benchmarks/tree_defaults.py."""
+MOST_DEEPER = 2
+LEAST_TO_CAP = 4
+"""A grid goes at most this much deeper than a finer one that has reached depth 4. Deeper cells cost time, and in that
+benchmark add no accuracy."""
 USUAL_ROWS = 2000
-"""The length of table that those shares are for."""
+"""The length of table that the shares are for."""
 MOST_FOR_FINEST = 0.8
 FINEST_DISCOUNT = 10
 """With a depth given, a grid of over 63 thresholds moves cuts by under 1% of the rows, and gets a tenth of the work."""
@@ -51,7 +55,7 @@ class _Prices(Protocol):
         """Whether these trees are within a limit."""
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
-        """The greatest depth on this grid that is within a limit and adds any tree."""
+        """The greatest depth, up to that of these trees, that is within a limit and adds any tree."""
 
 
 def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundModel:
@@ -132,7 +136,8 @@ def _staircase(choices: OpenTrees, prices: _Prices, limit: Cost) -> list[tuple[i
     resolutions = []
     deepest = 0
     for thresholds, own_limit in reversed(_shared_out(choices, limit).items()):
-        trees = choices.at(thresholds, 0)
+        most = min(deepest + MOST_DEEPER, DEEPEST_BY_DEFAULT) if deepest >= LEAST_TO_CAP else DEEPEST_BY_DEFAULT
+        trees = choices.at(thresholds, most)
         depth = prices.deepest(trees, own_limit) if _can_start(trees, own_limit) else 0
         if depth > deepest:
             resolutions.append((thresholds, depth))
@@ -153,14 +158,14 @@ class _Listing:
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
         count = 0
-        for depth in range(1, DEEPEST_BY_DEFAULT + 1):
+        for depth in range(1, trees.depth + 1):
             deeper = trees.with_depth(depth)
             most = self._most(deeper, limit)
             shallower = count
             count = deeper.count_up_to(most)
             if count > most or count == shallower:
                 return depth - 1
-        return DEEPEST_BY_DEFAULT
+        return trees.depth
 
 
 def _labelled_first(trees: TreeSet, problem: BoundModel) -> tuple[Tensor, RowCounts]:
@@ -242,21 +247,21 @@ class _Summing:
 
     def deepest(self, trees: TreeSet, limit: Cost) -> int:
         def search() -> int:
-            depth, cells = self._deepest(self._root_to_choose(trees), limit)
+            depth, cells = self._deepest(self._root_to_choose(trees), trees.depth, limit)
             self._keep(trees.with_depth(depth), cells)
             return depth
 
         return self.resources.cache.get(Key[int](("deepest", self._key(trees), self.pair_price, limit)), search)
 
-    def _deepest(self, cells: Cells, limit: Cost) -> tuple[int, Cells]:
+    def _deepest(self, cells: Cells, most: int, limit: Cost) -> tuple[int, Cells]:
         """The greatest depth within the limit that adds any tree, but at least 1; and cells that reach its fringe."""
-        for depth in range(2, DEEPEST_BY_DEFAULT + 1):
+        for depth in range(2, most + 1):
             cells = self._built_towards(cells, depth, limit)
             if not self._reaches(cells, depth, limit):
                 return depth - 1, cells
             if not len(cells.bits[-1]):  # Nothing in the level above can split, so that is where the leaves end.
                 return max(cells.depth - 1, 1), cells
-        return DEEPEST_BY_DEFAULT, cells
+        return most, cells
 
     def cells(self, trees: TreeSet) -> Cells:
         """The cells down to the fringe of some trees, unless summing over them is over a limit."""
