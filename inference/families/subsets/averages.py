@@ -12,7 +12,7 @@ from epicurus.models.bound import BoundModel
 from epicurus.models.families.subsets.regression import MATRICES_A_FIT, SubsetRegression, Sums
 from epicurus.models.settings import narrow
 
-from .moments import OPERATIONS_A_FIT, Moments, Weighted, moments_by_listing, noise_variance, pooled
+from .moments import OPERATIONS_A_FIT, Moments, Weighted, moments_by_listing, noise_variance, pooled, root_of
 from .walk import Walk
 
 if TYPE_CHECKING:
@@ -71,16 +71,8 @@ def walked_moments(engine: Enumeration[Tensor], walk: Walk) -> Moments:
     weight, noise = totals.scalars
     mean = totals.means / (weight or 1.0)
     covariance = totals.squares[: len(terms), : len(terms)] - weight * np.outer(mean, mean)
-    walked = Moments(weight, mean, _root(covariance), noise).among(terms, len(walk.design.terms))
+    walked = Moments(weight, mean, root_of(covariance), noise).among(terms, len(walk.design.terms))
     return pooled([walked, *moments_by_listing(engine, lambda: [awkward])])
-
-
-def _root(covariance: np.ndarray) -> np.ndarray:
-    """F with FᵀF the covariance, from its upper triangle. Scaling first keeps the digits of the improbable terms."""
-    sds = np.sqrt(covariance.diagonal().clip(min=0))
-    units = np.where(sds > 0, sds, 1.0)
-    values, vectors = np.linalg.eigh(covariance / units / units[:, None], "U")
-    return np.sqrt(values.clip(min=0))[:, None] * vectors.T * sds
 
 
 def walked_gains(engine: Enumeration[Tensor], walk: Walk) -> np.ndarray:

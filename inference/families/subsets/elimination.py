@@ -5,7 +5,6 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from epicurus.inference.algorithms.subset_tables import sizes
 from epicurus.models.families.subsets.design import SubsetSet
 from epicurus.models.runtime import once
 
@@ -79,31 +78,34 @@ class Elimination(Layout):
         return Block(self, start)
 
     @once
-    def _inner_sizes(self) -> np.ndarray:
-        return sizes(self.inner).long().numpy()
+    def _halves(self) -> tuple[np.ndarray, np.ndarray]:
+        """A block is a table of high inner columns × low ones. These are the subsets of each: subsets × columns."""
+        counts = (self.inner - self.inner // 2, self.inner // 2)
+        high, low = (np.arange(1 << count)[:, None] >> np.arange(count) & 1 for count in counts)
+        return high, low
+
+    @once
+    def _sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The size of each high subset; and for each of those sizes, that with each low subset."""
+        high, low = self._halves
+        return high.sum(1), np.arange(high.shape[1] + 1)[:, None] + low.sum(1)
 
     def by_size(self, start: int, table: ByLane) -> ByLane:
-        return table[start.bit_count() :][self._inner_sizes]
+        of_high, with_low = self._sizes
+        return table[start.bit_count() + with_low][of_high].reshape(-1)
 
     def size_counts(self, start: int) -> np.ndarray:
         counts = np.zeros(self.subsets.max_size + 1)
         counts[start.bit_count() :][: self.inner + 1] = [math.comb(self.inner, size) for size in range(self.inner + 1)]
         return counts
 
-    @once
-    def _flags(self) -> np.ndarray:
-        """The subsets of half the inner columns, rounded up: subsets × columns."""
-        half = (self.inner + 1) // 2
-        return (np.arange(1 << half)[:, None] >> np.arange(half) & 1).astype(float)
-
     def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
-        """From the margins of the block's table of high inner columns × low ones."""
-        low = self.inner // 2
-        table = weights.reshape(-1, 1 << low)
-        of_high = table.sum(1)
+        """From the margins of the block's table."""
+        high, low = self._halves
+        table = weights.reshape(len(high), len(low))
+        of_high = table @ np.ones(len(low))
         tally = of_high.sum() * (start >> np.arange(self.subsets.width) & 1)
-        tally[:low] = table.sum(0) @ self._flags[: 1 << low, :low]
-        tally[low : self.inner] = of_high @ self._flags
+        tally[: self.inner] = np.concatenate([np.ones(len(high)) @ table @ low, of_high @ high])
         return tally
 
     def always_in(self, start: int) -> list[int]:
@@ -133,9 +135,7 @@ class Block(Fits):
         from . import kernels
 
         layout = self.layout
-        factor = np.zeros((len(self.order) + 1,) * 2)  # A wide table has too few rows to fill it.
-        factor[: len(rows)] = np.linalg.qr(rows[:, [*self.order, LABEL]], "r")
-        kernels.load(factor, self.cells, layout.at)
+        kernels.load(factor_in_order(rows, self.order), self.cells, layout.at)
         if independent:
             kernels.sweep(self.cells, layout.at, self.bounds, self.turns)
         else:
@@ -164,18 +164,26 @@ class Block(Fits):
         return 2 * self._add_up(self.layout.pivots, logs=True)
 
     def moments(self, rows: np.ndarray, weights: np.ndarray, noises: np.ndarray) -> Moments:
-        """After `fit` of these rows, those of the subsets in which every term adds something, given each mean σ²."""
+        """After `fit` of these rows, those of the subsets in which every term adds something, given each mean σ².
+
+        `weights` and `noises` are overwritten.
+        """
         from . import kernels
 
         layout = self.layout
-        if layout.design.independent:
-            weights = weights.copy()
-        else:
-            weights = weights * (self.ranks() == self.widths())
+        if not layout.design.independent:
+            weights *= self.ranks() == self.widths()
             self._sweep(rows, independent=True)  # Only that keeps every row as it was taken in.
-        noises = noises * weights
+        noises *= weights
         kernels.average(self.cells, layout.at, layout.flipped, self.bounds, self.turns, weights, noises, self.pooled)
         top = self.bounds[0]
-        by_term = np.zeros((len(layout.design.terms), len(self.order) + 1))
-        by_term[self.order] = np.triu(self.pooled[layout.at[top:LABEL, top:]])
-        return Moments(weights[0], by_term[:, LABEL], by_term[:, :LABEL].T, noises[0])
+        found = np.triu(self.pooled[layout.at[top:LABEL, top:]])
+        of_block = Moments(weights[0], found[:, LABEL], found[:, :LABEL].T, noises[0])
+        return of_block.among(np.array(self.order, np.int64), len(layout.design.terms))
+
+
+def factor_in_order(rows: np.ndarray, terms: list[int]) -> np.ndarray:
+    """The square factor of these terms and the label."""
+    factor = np.zeros((len(terms) + 1,) * 2)  # A wide table has too few rows to fill it.
+    factor[: len(rows)] = np.linalg.qr(rows[:, [*terms, LABEL]], "r")
+    return factor

@@ -27,9 +27,10 @@ from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
 from .averages import walked_moments
+from .descent import Descent, Part, whole_of
 from .elimination import Block, Elimination
 from .layout import Fits
-from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, moments_by_listing, noise_variance, pooled
+from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, differ_well, moments_by_listing, noise_variance, pooled
 from .sizes import goes_by_size, log_weights_by_size
 from .walk import Walk
 
@@ -67,8 +68,15 @@ class SubsetEngine(Enumeration[Tensor]):
         self.prior_rows = self.regression.prior_rows(problem.x.device).numpy(force=True)
         self.has_all_rows = torch.equal(problem.x, self.design.x) and problem.examples == self.design.rows
         self.is_by_size = goes_by_size(problem.model.prior)
+        self.descent = self._descent()
         self._tallies: np.ndarray | None = None  # Within each block, if scoring found them on its way.
         super().__init__(problem, resources)
+
+    def _descent(self) -> Descent | None:
+        """It finds no determinants, so it needs all the rows."""
+        layout = self.layout
+        is_suited = self.has_all_rows and isinstance(layout, Elimination) and Descent.suits(layout)
+        return Descent(narrow(layout, Elimination), self.regression, self.stacked) if is_suited else None
 
     def plan(self) -> list[tuple[int, int]]:
         return spans(self.size, self.layout.lanes)
@@ -93,25 +101,31 @@ class SubsetEngine(Enumeration[Tensor]):
 
     def _fit(self, block: Fits) -> tuple[np.ndarray, np.ndarray]:
         """Each subset's residual and its log likelihood."""
+        rows = self.problem.examples
         if self.has_all_rows:
             # The posterior's precision is then 1 + g times the prior's, so the determinants follow from the rank.
             residuals = block.fit(self.stacked)
-            log_shrinkage = block.ranks() * -math.log1p(self.g.item())
-        else:
-            of_prior = self._log_prior_volumes(block)
-            residuals = block.fit(self.stacked)
-            log_shrinkage = of_prior - block.log_determinants()
-        return residuals, self._log_marginal(self.problem.examples, log_shrinkage, residuals)
+            return residuals, self._log_marginals(rows, residuals, block.ranks(), -math.log1p(self.g.item()))
+        of_prior = self._log_prior_volumes(block)
+        residuals = block.fit(self.stacked)
+        return residuals, self._log_marginals(rows, residuals, of_prior - block.log_determinants())
 
-    def _log_marginal(self, rows: int, log_shrinkage: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):  # With under two rows there is no residual.
-            return self.regression.log_marginal(rows, log_shrinkage, np.log(residuals))
+    def _log_marginals(self, rows: int, residuals: np.ndarray, log_shrinkage: np.ndarray, by: float = 1) -> np.ndarray:
+        """The regression's `log_marginal`, with the log shrinkage multiplied `by` a number."""
+        from . import kernels
+
+        if rows < 2:  # There is no residual.
+            return np.zeros(len(residuals))
+        constant = self.regression.log_marginal(rows, np.zeros(1), np.zeros(1)).item()
+        log_marginals = np.empty(len(residuals))
+        kernels.log_marginals(residuals, log_shrinkage, ((1 - rows) / 2, by / 2), constant, log_marginals)
+        return log_marginals
 
     def _log_likelihoods(self, start: int) -> np.ndarray:
         """Those of a block."""
 
         def fit() -> np.ndarray:
-            return self._fit(self.layout.block(start))[1]
+            return self.descent.log_likelihoods(start) if self.descent else self._fit(self.layout.block(start))[1]
 
         if self.size > MOST_KEPT:
             return fit()
@@ -135,10 +149,15 @@ class SubsetEngine(Enumeration[Tensor]):
         return log_weights_by_size(self.hypotheses, self.log_prior_weights)
 
     def _log_weights(self, start: int) -> np.ndarray:
-        """The prior's in a block, with no gradient."""
+        """The prior's in a block, in a new array with no gradient."""
         if self.is_by_size:
             return self.layout.by_size(start, self._log_weights_by_size.numpy(force=True))
         return self._listed_weights(start).numpy(force=True)
+
+    def _joint(self, start: int, log_likelihoods: np.ndarray) -> np.ndarray:
+        joint = self._log_weights(start)
+        joint += log_likelihoods
+        return joint
 
     def _listed_weights(self, start: int) -> Tensor:
         index = torch.arange(start, min(start + self.layout.lanes, self.size))
@@ -162,7 +181,7 @@ class SubsetEngine(Enumeration[Tensor]):
 
         def summary(start: int) -> list[float]:
             log_likelihoods = self._log_likelihoods(start)
-            joint = self._log_weights(start) + log_likelihoods
+            joint = self._joint(start, log_likelihoods)
             if self.scores is not None:
                 self.scores.numpy()[start : start + len(joint)] = joint
             best, scaled = _below_peak(joint)
@@ -185,9 +204,7 @@ class SubsetEngine(Enumeration[Tensor]):
 
     def _chances(self, start: int, log_likelihoods: np.ndarray) -> np.ndarray:
         """The posterior probabilities of a block."""
-        log_posterior = self._log_weights(start) + log_likelihoods
-        log_posterior -= self.log_total
-        return np.exp(log_posterior, out=log_posterior)
+        return _shares(self._joint(start, log_likelihoods), self.log_total)
 
     def _with_dependent_terms(self, elimination: Elimination) -> Iterator[Weighted]:
         """The subsets that matter and have such terms. Each needs a fit of its own for the shortest coefficients."""
@@ -203,6 +220,9 @@ class SubsetEngine(Enumeration[Tensor]):
         layout = self.layout
         if isinstance(layout, Walk):
             return walked_moments(self, layout)
+        blocks = self.heavy_blocks("")
+        if self.descent and differ_well(self.stacked[:, :-1][:, self.design.varies.numpy()]):
+            return whole_of(self._each_block(partial(self._part, self.descent), blocks, "Averaging coefficients"))
         dependent = partial(self._with_dependent_terms, layout)
         listed = [] if self.design.independent else moments_by_listing(self, dependent)
 
@@ -212,8 +232,12 @@ class SubsetEngine(Enumeration[Tensor]):
             noises = noise_variance(residuals, self.problem.examples)
             return block.moments(self.stacked, self._chances(start, log_likelihoods), noises)
 
-        parts = self._each_block(of_block, self.heavy_blocks(""), "Averaging coefficients")
+        parts = self._each_block(of_block, blocks, "Averaging coefficients")
         return reduce(lambda total, part: pooled([total, part]), chain(listed, parts))
+
+    def _part(self, descent: Descent, start: int) -> Part:
+        log_weights = self._log_weights_by_size.numpy(force=True) if self.is_by_size else self._log_weights(start)
+        return descent.part(start, log_weights - self.log_total, self.is_by_size)
 
     def predict(self, inputs: Tensor) -> Distribution:
         by_listing = narrow(super().predict(inputs), Distribution)
@@ -258,7 +282,7 @@ class SubsetEngine(Enumeration[Tensor]):
         masses = np.empty(len(data_sets))
         for position, stacked in enumerate(data_sets):
             residuals = block.fit(stacked)
-            log_likelihoods = self._log_marginal(rows, of_prior - block.log_determinants(), residuals)
+            log_likelihoods = self._log_marginals(rows, residuals, of_prior - block.log_determinants())
             peak, scaled = _below_peak(log_weights + log_likelihoods)
             masses[position] = peak + math.log(scaled.sum())
         return masses
@@ -294,5 +318,12 @@ def _below_peak(log_terms: np.ndarray) -> tuple[float, np.ndarray]:
     peak = log_terms.max()
     if not math.isfinite(peak):
         return peak, np.ones_like(log_terms)
-    log_terms -= peak
-    return peak, np.exp(log_terms, out=log_terms)
+    return peak, _shares(log_terms, peak)
+
+
+def _shares(log_terms: np.ndarray, log_whole: float) -> np.ndarray:
+    """In place of each logarithm, its term's share of a whole."""
+    from . import kernels
+
+    kernels.exponentiate(log_terms, log_whole)
+    return log_terms

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import step
+from epicurus.inference.algorithms.machine import fast_exp, fast_log, step
 
 NOTHING = 1e-280
 """A sum of squares below this has lost digits to underflow. Such entries are rounding, and need no rotation."""
@@ -264,3 +264,20 @@ def average(
             substitute(cells, at, term, half, weights, noises, moments)
         if stage:
             pool(moments, flipped, len(at) - 1 - bounds[stage], half, weights, noises, turns)
+
+
+@step
+def log_marginals(
+    residuals: np.ndarray, volumes: np.ndarray, slopes: tuple[float, float], constant: float, out: np.ndarray
+) -> None:
+    """out = slopes · (log residual, volume) + constant."""
+    for i in range(len(out)):
+        log_residual = fast_log(residuals[i]) if residuals[i] > 0 else -np.inf
+        out[i] = slopes[0] * log_residual + (slopes[1] * volumes[i] + constant)
+
+
+@step
+def exponentiate(log_terms: np.ndarray, log_whole: float) -> None:
+    """Replace each logarithm by its term's share of a whole."""
+    for i in range(len(log_terms)):
+        log_terms[i] = fast_exp(log_terms[i] - log_whole)

@@ -11,7 +11,7 @@ from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.resources import spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.subsets.design import Chosen
-from epicurus.models.families.subsets.factors import shortened
+from epicurus.models.families.subsets.factors import factor_of, inverse, shortened
 from epicurus.models.families.subsets.regression import MATRICES_A_FIT, Fit, SubsetRegression
 from epicurus.models.logspace import double
 from epicurus.models.settings import narrow
@@ -21,6 +21,8 @@ Weighted = tuple[Tensor, Tensor]
 
 FEWEST_FOR_VARIANCE = 4
 """With fewer labels, the posterior mean of the noise variance is infinite."""
+MILD_INFLATION = 1e4
+"""If no term's variance is raised this much by the others, one that is read from a covariance has 12 good digits."""
 OPERATIONS_A_FIT = 5000
 OPERATIONS_AN_ENTRY = 60
 """Fitting one subset by itself takes a few factorisations: their fixed cost, and that for each entry of the matrix."""
@@ -57,6 +59,24 @@ class Moments(NamedTuple):
 def noise_variance(residuals: np.ndarray, rows: int) -> np.ndarray:
     """The posterior mean of σ² within a subset. Where that is infinite, a finite number that must not be shown."""
     return residuals / max(rows - FEWEST_FOR_VARIANCE + 1, 1)
+
+
+def differ_well(terms: np.ndarray) -> bool:
+    """Whether a covariance itself keeps the digits, for every subset of these independent columns.
+
+    A coefficient's variance is raised the most in the subset that has all the others.
+    """
+    factor = factor_of(double(terms))
+    inflations = inverse(factor).square().sum(1) * factor.square().sum(0)
+    return bool((inflations < MILD_INFLATION).all())
+
+
+def root_of(covariance: np.ndarray) -> np.ndarray:
+    """F with FᵀF the covariance, from its upper triangle. Scaling first keeps the digits of the improbable terms."""
+    sds = np.sqrt(covariance.diagonal().clip(min=0))
+    units = np.where(sds > 0, sds, 1.0)
+    values, vectors = np.linalg.eigh(covariance / units / units[:, None], "U")
+    return np.sqrt(values.clip(min=0))[:, None] * vectors.T * sds
 
 
 def _mixed(weights: np.ndarray, means: np.ndarray, factors: np.ndarray, noise: float) -> Moments:
