@@ -224,7 +224,8 @@ class Enumeration(Engine[Inputs]):
                 break
             start, stop = self.blocks[block]
             new = scores_of(start, stop)
-            floor = max(floor, new.topk(min(k, len(new))).values[-1].item() - step)
+            last_wanted = new.max() if k == 1 else new.topk(min(k, len(new))).values[-1]
+            floor = max(floor, last_wanted.item() - step)
             kept = (new > floor).nonzero()[:, 0]
             index = np.append(index, kept.numpy() + start)
             scores = np.append(scores, new[kept].numpy())

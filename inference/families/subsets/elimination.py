@@ -8,7 +8,7 @@ import numpy as np
 from epicurus.models.families.subsets.design import SubsetSet
 from epicurus.models.runtime import once
 
-from .layout import ByLane, Fits, Layout
+from .layout import ByLane, Fits, Layout, Summary
 from .moments import Moments
 
 INNER = 17
@@ -99,14 +99,34 @@ class Elimination(Layout):
         counts[start.bit_count() :][: self.inner + 1] = [math.comb(self.inner, size) for size in range(self.inner + 1)]
         return counts
 
-    def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
+    def _tally_of(self, start: int, by_high: np.ndarray, by_low: np.ndarray) -> np.ndarray:
         """From the margins of the block's table."""
         high, low = self._halves
-        table = weights.reshape(len(high), len(low))
-        of_high = table @ np.ones(len(low))
-        tally = of_high.sum() * (start >> np.arange(self.subsets.width) & 1)
-        tally[: self.inner] = np.concatenate([np.ones(len(high)) @ table @ low, of_high @ high])
+        tally = by_high.sum() * (start >> np.arange(self.subsets.width) & 1)
+        tally[: self.inner] = np.concatenate([by_low @ low, by_high @ high])
         return tally
+
+    def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
+        table = weights.reshape(len(self._halves[0]), -1)
+        return self._tally_of(start, table.sum(1), table.sum(0))
+
+    def summary(self, start: int, log_likelihoods: np.ndarray, by_size: np.ndarray) -> Summary:
+        """A full block is read twice, and no array of its size is written."""
+        if self.inner < INNER:
+            return super().summary(start, log_likelihoods, by_size)
+        from . import kernels
+
+        of_high, with_low = self._sizes
+        table = log_likelihoods.reshape(len(of_high), -1)
+        log_weights = by_size[start.bit_count() + with_low]
+        peaks = np.full((2, table.shape[1]), -math.inf)
+        kernels.peaks(table, log_weights, of_high, peaks)
+        best, likeliest = peaks.max(1)
+        if not math.isfinite(best):
+            return super().summary(start, log_likelihoods, by_size)
+        by_high, by_low = map(np.zeros, table.shape)
+        kernels.margins(table, log_weights - best, of_high, by_high, by_low)
+        return Summary(best, likeliest, by_high.sum(), self._tally_of(start, by_high, by_low))
 
     def always_in(self, start: int) -> list[int]:
         """The terms that every subset has in the block whose first has this number."""

@@ -29,7 +29,7 @@ from epicurus.models.settings import narrow
 from .averages import walked_moments
 from .descent import Descent, Part, whole_of
 from .elimination import Block, Elimination
-from .layout import Fits
+from .layout import Fits, below_peak
 from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, differ_well, moments_by_listing, noise_variance, pooled
 from .sizes import goes_by_size, log_weights_by_size
 from .walk import Walk
@@ -69,6 +69,8 @@ class SubsetEngine(Enumeration[Tensor]):
         self.has_all_rows = torch.equal(problem.x, self.design.x) and problem.examples == self.design.rows
         self.is_by_size = goes_by_size(problem.model.prior)
         self.descent = self._descent()
+        # The cache has the likelihoods, and such a prior is added again in no time.
+        self.keeps_scores = not (self.descent and self.is_by_size)
         self._tallies: np.ndarray | None = None  # Within each block, if scoring found them on its way.
         super().__init__(problem, resources)
 
@@ -101,25 +103,19 @@ class SubsetEngine(Enumeration[Tensor]):
 
     def _fit(self, block: Fits) -> tuple[np.ndarray, np.ndarray]:
         """Each subset's residual and its log likelihood."""
-        rows = self.problem.examples
         if self.has_all_rows:
             # The posterior's precision is then 1 + g times the prior's, so the determinants follow from the rank.
             residuals = block.fit(self.stacked)
-            return residuals, self._log_marginals(rows, residuals, block.ranks(), -math.log1p(self.g.item()))
-        of_prior = self._log_prior_volumes(block)
-        residuals = block.fit(self.stacked)
-        return residuals, self._log_marginals(rows, residuals, of_prior - block.log_determinants())
+            log_shrinkage = block.ranks() * -math.log1p(self.g.item())
+        else:
+            of_prior = self._log_prior_volumes(block)
+            residuals = block.fit(self.stacked)
+            log_shrinkage = of_prior - block.log_determinants()
+        return residuals, self._log_marginal(self.problem.examples, log_shrinkage, residuals)
 
-    def _log_marginals(self, rows: int, residuals: np.ndarray, log_shrinkage: np.ndarray, by: float = 1) -> np.ndarray:
-        """The regression's `log_marginal`, with the log shrinkage multiplied `by` a number."""
-        from . import kernels
-
-        if rows < 2:  # There is no residual.
-            return np.zeros(len(residuals))
-        constant = self.regression.log_marginal(rows, np.zeros(1), np.zeros(1)).item()
-        log_marginals = np.empty(len(residuals))
-        kernels.log_marginals(residuals, log_shrinkage, ((1 - rows) / 2, by / 2), constant, log_marginals)
-        return log_marginals
+    def _log_marginal(self, rows: int, log_shrinkage: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):  # With under two rows there is no residual.
+            return self.regression.log_marginal(rows, log_shrinkage, np.log(residuals))
 
     def _log_likelihoods(self, start: int) -> np.ndarray:
         """Those of a block."""
@@ -149,15 +145,10 @@ class SubsetEngine(Enumeration[Tensor]):
         return log_weights_by_size(self.hypotheses, self.log_prior_weights)
 
     def _log_weights(self, start: int) -> np.ndarray:
-        """The prior's in a block, in a new array with no gradient."""
+        """The prior's in a block, with no gradient."""
         if self.is_by_size:
             return self.layout.by_size(start, self._log_weights_by_size.numpy(force=True))
         return self._listed_weights(start).numpy(force=True)
-
-    def _joint(self, start: int, log_likelihoods: np.ndarray) -> np.ndarray:
-        joint = self._log_weights(start)
-        joint += log_likelihoods
-        return joint
 
     def _listed_weights(self, start: int) -> Tensor:
         index = torch.arange(start, min(start + self.layout.lanes, self.size))
@@ -181,15 +172,14 @@ class SubsetEngine(Enumeration[Tensor]):
 
         def summary(start: int) -> list[float]:
             log_likelihoods = self._log_likelihoods(start)
-            joint = self._joint(start, log_likelihoods)
             if self.scores is not None:
-                self.scores.numpy()[start : start + len(joint)] = joint
-            best, scaled = _below_peak(joint)
-            total = scaled.sum()
-            tallies[start // self.layout.lanes] = self.layout.tally(start, scaled) / total
+                kept = self.scores.numpy()[start : start + len(log_likelihoods)]
+                np.add(self._log_weights(start), log_likelihoods, out=kept)
+            best, likeliest, total, tally = self.layout.summary(start, log_likelihoods, by_size)
+            tallies[start // self.layout.lanes] = tally / total
             counts = self.layout.size_counts(start)
             prior_mass = np.logaddexp.reduce(by_size[counts > 0] + np.log(counts[counts > 0]))
-            return [best + math.log(total), prior_mass, best, log_likelihoods.max()]
+            return [best + math.log(total), prior_mass, best, likeliest]
 
         summaries = self._each_block(summary, self.blocks, "Scoring hypotheses")
         self._tallies = tallies
@@ -204,7 +194,9 @@ class SubsetEngine(Enumeration[Tensor]):
 
     def _chances(self, start: int, log_likelihoods: np.ndarray) -> np.ndarray:
         """The posterior probabilities of a block."""
-        return _shares(self._joint(start, log_likelihoods), self.log_total)
+        log_posterior = self._log_weights(start) + log_likelihoods
+        log_posterior -= self.log_total
+        return np.exp(log_posterior, out=log_posterior)
 
     def _with_dependent_terms(self, elimination: Elimination) -> Iterator[Weighted]:
         """The subsets that matter and have such terms. Each needs a fit of its own for the shortest coefficients."""
@@ -282,8 +274,8 @@ class SubsetEngine(Enumeration[Tensor]):
         masses = np.empty(len(data_sets))
         for position, stacked in enumerate(data_sets):
             residuals = block.fit(stacked)
-            log_likelihoods = self._log_marginals(rows, residuals, of_prior - block.log_determinants())
-            peak, scaled = _below_peak(log_weights + log_likelihoods)
+            log_likelihoods = self._log_marginal(rows, of_prior - block.log_determinants(), residuals)
+            peak, scaled = below_peak(log_weights + log_likelihoods)
             masses[position] = peak + math.log(scaled.sum())
         return masses
 
@@ -311,19 +303,3 @@ def _layout_within(subsets: SubsetSet, resources: Resources) -> Elimination | Wa
     layout = Walk(subsets) if subsets.is_limited else Elimination(subsets)
     resources.check(job, _advice(subsets), subsets.count * math.ceil(layout.operations), layout.memory)
     return layout
-
-
-def _below_peak(log_terms: np.ndarray) -> tuple[float, np.ndarray]:
-    """The largest term, and in place of each its ratio to that. If all are zero, the ratios are 1."""
-    peak = log_terms.max()
-    if not math.isfinite(peak):
-        return peak, np.ones_like(log_terms)
-    return peak, _shares(log_terms, peak)
-
-
-def _shares(log_terms: np.ndarray, log_whole: float) -> np.ndarray:
-    """In place of each logarithm, its term's share of a whole."""
-    from . import kernels
-
-    kernels.exponentiate(log_terms, log_whole)
-    return log_terms

@@ -11,10 +11,11 @@ column, which the upper half of its lanes have and the lower half lack.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, fast_log, step
+from epicurus.inference.algorithms.machine import fast_exp, step
 
 NOTHING = 1e-280
 """A sum of squares below this has lost digits to underflow. Such entries are rounding, and need no rotation."""
@@ -267,17 +268,27 @@ def average(
 
 
 @step
-def log_marginals(
-    residuals: np.ndarray, volumes: np.ndarray, slopes: tuple[float, float], constant: float, out: np.ndarray
+def peaks(log_likelihoods: np.ndarray, log_weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Raise `out` to the best joint and the best likelihood in each column. Row i has the weights of row `rows[i]`."""
+    best, likeliest = out[0], out[1]
+    for i in range(len(rows)):
+        fits, weights = log_likelihoods[i], log_weights[rows[i]]
+        for j in range(len(fits)):
+            best[j] = max(best[j], fits[j] + weights[j])
+        for j in range(len(fits)):
+            likeliest[j] = max(likeliest[j], fits[j])
+
+
+@partial(step, fastmath={"contract", "reassoc"})  # The terms are positive, so they may be added in any order.
+def margins(
+    log_likelihoods: np.ndarray, log_weights: np.ndarray, rows: np.ndarray, by_row: np.ndarray, by_column: np.ndarray
 ) -> None:
-    """out = slopes · (log residual, volume) + constant."""
-    for i in range(len(out)):
-        log_residual = fast_log(residuals[i]) if residuals[i] > 0 else -np.inf
-        out[i] = slopes[0] * log_residual + (slopes[1] * volumes[i] + constant)
-
-
-@step
-def exponentiate(log_terms: np.ndarray, log_whole: float) -> None:
-    """Replace each logarithm by its term's share of a whole."""
-    for i in range(len(log_terms)):
-        log_terms[i] = fast_exp(log_terms[i] - log_whole)
+    """Add up the joint of such a table both ways."""
+    for i in range(len(rows)):
+        fits, weights = log_likelihoods[i], log_weights[rows[i]]
+        total = 0.0
+        for j in range(len(fits)):
+            joint = fast_exp(fits[j] + weights[j])
+            by_column[j] += joint
+            total += joint
+        by_row[i] = total

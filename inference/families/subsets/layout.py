@@ -1,7 +1,8 @@
 """What the engine needs of a way to fit many subsets together. `elimination` and `walk` each have one."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +10,15 @@ from torch import Tensor
 from epicurus.models.families.subsets.design import FORCED, SubsetSet
 
 ByLane = TypeVar("ByLane", np.ndarray, Tensor)
+
+
+class Summary(NamedTuple):
+    """Of a block: the best log joint and log likelihood, and the total and tally of the joint over its best."""
+
+    best: float
+    likeliest: float
+    total: float
+    tally: np.ndarray
 
 
 class Fits(ABC):
@@ -62,6 +72,20 @@ class Layout(ABC):
     @abstractmethod
     def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
         """For each free column, the total weight of the block's subsets that have it."""
+
+    def summary(self, start: int, log_likelihoods: np.ndarray, by_size: np.ndarray) -> Summary:
+        """That of a block, given the prior's log weight for each size."""
+        best, scaled = below_peak(self.by_size(start, by_size) + log_likelihoods)
+        return Summary(best, log_likelihoods.max(), scaled.sum(), self.tally(start, scaled))
+
+
+def below_peak(log_terms: np.ndarray) -> tuple[float, np.ndarray]:
+    """The largest term, and in place of each its ratio to that. If all are zero, the ratios are 1."""
+    peak = log_terms.max()
+    if not math.isfinite(peak):
+        return peak, np.ones_like(log_terms)
+    log_terms -= peak
+    return peak, np.exp(log_terms, out=log_terms)
 
 
 def varying_terms(subsets: SubsetSet) -> tuple[list[int], list[list[int]]]:

@@ -40,6 +40,8 @@ class SubsetPosterior(Posterior):
         return narrow(self._problem.bound_likelihood, SubsetRegression)
 
     def _sums(self) -> Sums:
+        if isinstance(self._engine, SubsetEngine):
+            return self._engine.sums
         return self._regression.sums(self._problem.x, self._problem.y)
 
     @property

@@ -56,12 +56,11 @@ class Design:
     """
 
     def __init__(self, frame: pd.DataFrame, counts: RowCounts = None) -> None:
-        scales = {name: scale_of(column) for name, column in frame.items()}
-        self._name_terms({name: scale or read_attribute(frame[name], bins=2) for name, scale in scales.items()})
-        dtype_of = dict(zip(self.names, frame.dtypes))
-        dtypes = [dtype_of[name] for name in self.column_of]
+        columns = dict(frame.items())
+        self._name_terms({name: scale_of(each) or read_attribute(each, bins=2) for name, each in columns.items()})
+        dtypes = [columns[name].dtype for name in self.column_of]
 
-        numbers = self._numbers(frame)
+        numbers = self._numbers(columns, len(frame))
         centres, spreads = _centres_and_spreads(numbers, counts)
         stored = list(map(stored_rounding, numbers.T, dtypes)) / spreads
         self.centres = double(centres)
@@ -132,10 +131,10 @@ class Design:
         factors = factor_of(columns_of(self.factor, terms)).numpy()
         return double(spanning(factors, self.rounding[terms.numpy()], chosen.has.cpu().numpy() > 0), chosen.has.device)
 
-    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
+    def _numbers(self, columns: Mapping[Hashable, pd.Series], rows: int) -> np.ndarray:
         """Rows × terms, as their scales encode them."""
-        parts = [np.zeros((len(frame), 0))]
-        for name, column in frame.items():
+        parts = [np.zeros((rows, 0))]
+        for name, column in columns.items():
             if name in self.categories:
                 parts.append(_indicators(self.categories[name], column))
             else:
@@ -150,7 +149,8 @@ class Design:
 
     def encode(self, x: Data) -> Tensor:
         """New rows × terms, in standard units."""
-        return self._standardised(self._numbers(with_columns(x, self.names)))
+        frame = with_columns(x, self.names)
+        return self._standardised(self._numbers(dict(frame.items()), len(frame)))
 
     @property
     def zero(self) -> Tensor:

@@ -114,11 +114,14 @@ DEPENDENT = ["start, end and length", "a copy beside start and end", "a constant
 MODEL = ep.Model(ep.Subsets(), priors.Uniform(), like.GPrior(G))
 
 
-@pytest.fixture(params=["enumerate", "one block", "many blocks"])
+@pytest.fixture(params=["enumerate", "one block", "many blocks", "blocks depth first"])
 def infer(request, monkeypatch):
     monkeypatch.setattr("epicurus.inference.families.subsets.engine.FEW_FITS", 0)
     if request.param == "many blocks":
         monkeypatch.setattr("epicurus.inference.families.subsets.elimination.INNER", 2)
+    if request.param == "blocks depth first":
+        monkeypatch.setattr("epicurus.inference.families.subsets.descent.LANE_COLUMNS", 1)
+        monkeypatch.setattr("epicurus.inference.families.subsets.descent.FEWEST_TERMS", 2)
     return lambda x, y, model=MODEL: ep.infer(model, x, y, engine="auto" if "block" in request.param else "enumerate")
 
 
