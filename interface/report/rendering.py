@@ -14,7 +14,9 @@ from epicurus.plots.wrapping import JOINTS
 
 from .blocks import Section
 
-DASHES = re.compile(r"(--|->)")
+SPACES = re.compile(r"(\s+)")
+LONGEST_KEPT_WHOLE = 30
+"""A longer word would leave too much of the line before it empty."""
 MOST_COLUMNS = 8
 COLUMNS_ON_A_PHONE = 4
 LETTERS_ON_A_PHONE = 42
@@ -39,11 +41,16 @@ def render(title: str, lead: Sequence[str], sections: Sequence[Section]) -> str:
 
 
 def _foldable(text: str) -> Markup:
-    """Escaped text, in which a line may end between the parts of a name, and may not end inside an arrow."""
-    first, *rest = (Markup("<wbr>").join(JOINTS.split(part)) for part in DASHES.split(text))
-    for dashes, after in zip(rest[::2], rest[1::2]):
-        first += Markup('<span class="whole">{}</span>').format(dashes) + after
-    return first
+    """Escaped text, in which a name or an arrow stays on one line if it can, and else folds between its parts."""
+    return Markup().join(map(_foldable_word, SPACES.split(text)))
+
+
+def _foldable_word(word: str) -> Markup:
+    parts = JOINTS.split(word)
+    folding = Markup("<wbr>").join(parts)
+    if (len(parts) > 1 or "-" in word) and cell_len(word) <= LONGEST_KEPT_WHOLE:
+        return Markup('<span class="whole">{}</span>').format(folding)
+    return folding
 
 
 def _layout(table: Table) -> str:

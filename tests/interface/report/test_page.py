@@ -184,7 +184,8 @@ def test_a_formula_is_not_repeated_in_another_order(page):
 
 def test_a_line_may_end_between_the_parts_of_a_name_but_not_inside_an_arrow():
     html = render("", ["bill_length_mm -> bodyMass"], [])
-    assert 'bill_<wbr>length_<wbr>mm <span class="whole">-&gt;</span> body<wbr>Mass' in html
+    kept_whole = re.findall(r'<span class="whole">(.*?)</span>', html)
+    assert kept_whole == ["bill_<wbr>length_<wbr>mm", "-&gt;", "body<wbr>Mass"]
 
 
 def test_every_kind_of_block_is_escaped():
