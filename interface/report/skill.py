@@ -160,6 +160,7 @@ def of_classes(held: HeldOutRows, seen: np.ndarray, classes: Sequence[Hashable],
         Bars(bars),
         *_method(held, total),
         Table(["true class", f"{noun}s", "guessed right"], rows),
+        *([Aside("Where classes tie, the guess is shared among them.")] if (is_guess.sum(1) > 1).any() else []),
         calibration.section,
     ]
     return Skill(

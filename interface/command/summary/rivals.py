@@ -132,7 +132,7 @@ def _of_formulas(posterior: FormulaPosterior, top: Sequence[Hypothesis], most: i
         for formula, probability in functions.itertuples(index=False)
     ]
     rows[0] = replace(rows[0], remark="")
-    grouping = "Formulas that come to the same thing on such rows are one answer, which is shown by the shortest."
+    grouping = "Formulas that give the same labels are one answer, which is shown by the shortest of them."
     return Rivals(rows, grouping, "beside the first")
 
 
