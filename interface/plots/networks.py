@@ -20,7 +20,7 @@ INCHES_A_LINE = 0.2
 INCHES_BETWEEN_NAMES = 0.5
 NAME_WIDTH = 18
 NAME_LINES = 6
-NEAREST_THE_MIDDLE = 0.55
+NEAREST_THE_MIDDLE = 0.75
 """The share of the ring's half width that its top and bottom keep, so that the names there do not meet."""
 ABOVE_THE_LINES = 4
 SHADES = LinearSegmentedColormap.from_list("probability", ["white", BLUE])

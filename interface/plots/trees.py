@@ -21,7 +21,8 @@ INCHES_A_LETTER = 0.075
 INCHES_BETWEEN_LEVELS = 0.3
 MARGIN = 1
 INCHES_A_LEAF = 0.75
-INCHES_A_BAR = 0.3
+INCHES_A_BAR = 0.38
+MARGIN_OF_THE_BARS = 1.6
 MOST_BARS = 10
 LEAST_WIDTH = 6.5
 IMPORTANCE_PLACES = 3
@@ -65,11 +66,11 @@ def _above_importance(posterior: TreePosterior, places: dict[Hashable, Place], t
     depth, leaves = _extent(places)
     letters = max(cell_len(line) for text in texts for line in text.splitlines())
     width = max((INCHES_A_LETTER * letters + INCHES_BETWEEN_LEVELS) * (depth + 1), LEAST_WIDTH)
-    heights = [MARGIN + INCHES_A_LEAF * leaves, MARGIN + INCHES_A_BAR * len(importance)]
+    heights = [MARGIN + INCHES_A_LEAF * leaves, MARGIN_OF_THE_BARS + INCHES_A_BAR * len(importance)]
     figure = pyplot.figure(figsize=(width, sum(heights)), layout="constrained")
     # Each has a grid of its own, so that the bars' names take no width from the tree.
     above, below = (cell.subgridspec(1, 1).subplots() for cell in figure.add_gridspec(2, height_ratios=heights))
-    label = "importance: the share of the labels' variation that the column explains"
+    label = "importance: the share of the labels'\nvariation that the column explains"
     leader = importance.idxmax() if importance.max() > 0 else "no column"
     bars(below, importance.index, importance, label, f"Over all the trees,\n{leader} matters most").set_xlim(0, 1)
     return above

@@ -98,6 +98,15 @@ def test_each_direction_names_its_input():
     assert found.rows[0].difference == "increasing in dose and decreasing in age"
 
 
+def test_counting_equivalent_graphs_gives_no_direction():
+    """Of the 12 graphs of a star, 11 point from the hub to a given leaf, whatever the data."""
+    edges = pd.DataFrame(np.zeros((14, 14)))
+    edges.iloc[0, 1:12] = 11 / 12
+    edges.iloc[1:12, 0] = 1 / 12
+    edges.iloc[12, 13], edges.iloc[13, 12] = 11 / 12, 1 / 12  # A pair on its own has 1/2 from counting.
+    assert [str(link) for link in links_of(edges, 0.05) if link.is_directed] == ["12 -> 13"]
+
+
 def test_a_required_direction_is_an_arrow():
     posterior = ep.infer(ep.Model(ep.Networks(), priors.Edges(forbidden=[("a", "b")])), CHAIN[["a", "b"]])
     assert [str(link) for link in links_of(posterior.marginals(), 0.05)] == ["b -> a"]
