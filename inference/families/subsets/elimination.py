@@ -128,6 +128,10 @@ class Elimination(Layout):
         kernels.margins(table, log_weights - best, of_high, by_high, by_low)
         return Summary(best, likeliest, by_high.sum(), self._tally_of(start, by_high, by_low))
 
+    def members(self, start: int, lanes: np.ndarray) -> np.ndarray:
+        columns = np.arange(len(self.terms_of))[::-1]
+        return np.where((start + lanes)[:, None] >> columns & 1, columns, -1)
+
     def always_in(self, start: int) -> list[int]:
         """The terms that every subset has in the block whose first has this number."""
         outer = (self.terms_of[column] for column in range(self.inner, len(self.terms_of)) if start >> column & 1)

@@ -19,7 +19,7 @@ from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction
 from epicurus.models.errors import OverBudget, amount
 from epicurus.models.families.subsets.design import SubsetSet
-from epicurus.models.families.subsets.factors import about_means, factors_without, with_ones
+from epicurus.models.families.subsets.factors import about_means, factors_without, shortened, with_ones
 from epicurus.models.families.subsets.logistic import Logistic, LogisticRegression
 from epicurus.models.families.subsets.regression import GPrior, SubsetRegression
 from epicurus.models.logspace import double
@@ -31,15 +31,16 @@ from .descent import Descent, Part, whole_of
 from .elimination import Block, Elimination
 from .layout import Fits, below_peak
 from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, differ_well, moments_by_listing, noise_variance, pooled
+from .rows.ratios import Ratios
 from .sizes import goes_by_size, log_weights_by_size
 from .walk import Walk
 
 Answer = TypeVar("Answer")
 
 PASSES_A_ROW = 2
-"""With a row added or removed, a pass needs determinants too, and takes as long as this many."""
+"""With a row removed, a pass needs determinants too, and takes as long as this many."""
 FEW_FITS = 3000
-"""Below this many subsets × columns, fitting each subset once is quicker than one pass over them for each row."""
+"""Below this many subsets × columns, fitting each subset once by itself is quicker than compiling a kernel for the rows."""
 MOST_NUMBERED = 2**60
 """Subsets are numbered by one int64."""
 MOST_FLAGS = 1 << 23
@@ -85,7 +86,7 @@ class SubsetEngine(Enumeration[Tensor]):
 
     def afford(self, job: str, hypotheses: int, operations_each: float) -> None:
         job = f"{job} {amount(hypotheses)} hypotheses"
-        self.resources.check(job, _advice(self.hypotheses), hypotheses * math.ceil(operations_each))
+        self.resources.check(job, "estimate it with posterior.draws()", hypotheses * math.ceil(operations_each))
 
     def _each_block(
         self, work: Callable[[int], Answer], blocks: Iterable[tuple[int, int]], what: str
@@ -244,51 +245,64 @@ class SubsetEngine(Enumeration[Tensor]):
             return labels.location + labels.scale * (self.sums.means[-1] + shift), labels.scale**2 * variance
 
         def log_prob(y: Tensor) -> Tensor:
-            # A new row need not keep to the training terms' dependence; and listing skips what does not matter.
-            passes = PASSES_A_ROW * self.layout.operations * len(inputs) * self.size
-            if not (self.design.independent and self.resources.allows(passes)):
+            # A new row need not keep to the training terms' dependence.
+            if self._is_small or not self.design.independent:
                 return by_listing.log_prob(y)
-            # A new row moves the means too, which is the same as adding this multiple of its deviation from them.
-            deviations = (self.regression.joined(inputs, y) - self.sums.means).numpy() * math.sqrt(rows / (rows + 1))
-            with_each = (np.vstack([self.stacked, deviation]) for deviation in deviations)
-            return self._log_evidences(with_each, len(inputs), rows + 1) - self.log_evidence
+            return self._ratios(self.regression.joined(inputs, y), 1).with_each()
 
         return Prediction(len(inputs), moments, log_prob, lambda n: self.draw_labels(inputs, n), by_listing.cdf)
 
-    def _log_evidences(self, data_sets: Iterable[np.ndarray], count: int, rows: int) -> Tensor:
-        """The log evidence of each of `count` sets of so many rows, given as `Sums.stacked` would have them."""
-        operations = PASSES_A_ROW * self.layout.operations * count
-        self.afford(f"one pass for each of {count:,} rows over", self.size, operations)
-        remaining = iter(data_sets)
+    @property
+    def _is_small(self) -> bool:
+        return self.size * self.hypotheses.width < FEW_FITS
+
+    def _ratios(self, rows: Tensor, sign: int) -> Ratios:
+        return Ratios(self, self.layout, self.regression, self.sums, rows, sign)
+
+    def log_evidence_without(self) -> Tensor:
+        if self._is_small:
+            return super().log_evidence_without()
+        rows = self.regression.joined(self.problem.x, self.problem.y)
+        without = torch.full((len(rows),), math.nan, dtype=torch.float64)
+        # Which terms add something is for all the training inputs to say.
+        if self.problem.examples >= FEWEST_FOR_VARIANCE and (self.has_all_rows or self.design.independent):
+            without = self.log_evidence + self._ratios(rows, -1).without_each()
+        is_unsound = without.isnan()
+        if is_unsound.any():
+            without[is_unsound] = self._refitted_without(rows, is_unsound)
+        return without
+
+    def _refitted_without(self, rows: Tensor, chosen: Tensor) -> Tensor:
+        """The log evidence without each chosen row, by a pass over the subsets that subtracts nothing."""
+        count = int(chosen.sum())
+        job = f"one pass for each of {count:,} rows over {amount(self.size)} hypotheses"
+        operations = PASSES_A_ROW * self.layout.operations * count * self.size
+        self.resources.check(job, "estimate it with posterior.draws().loo()", operations)
+        counts = self.problem.counts
+        weighted = with_ones(rows, counts)
+        factors = factors_without(weighted[chosen], shortened(weighted[~chosen]))
+        if counts is not None:  # Each row's other copies go back in.
+            factors = map(torch.vstack, zip(factors, with_ones(rows, counts - 1)[chosen]))
+        data_sets = (np.vstack([about_means(factor), self.prior_rows]) for factor in factors)
         totals = []
-        while batch := list(islice(remaining, ROWS_AT_ONCE)):
-            masses = self._each_block(partial(self._log_masses, batch, rows), self.blocks, "Rows")
-            totals.append(reduce(np.logaddexp, masses))
+        while batch := list(islice(data_sets, ROWS_AT_ONCE)):
+            totals.append(reduce(np.logaddexp, self._each_block(partial(self._log_masses, batch), self.blocks, "Rows")))
         return double(np.concatenate(totals)) - self.log_normaliser
 
-    def _log_masses(self, data_sets: Sequence[np.ndarray], rows: int, start: int) -> np.ndarray:
-        """For each set of rows, the log total of the joint in a block."""
+    def _log_masses(self, data_sets: Sequence[np.ndarray], start: int) -> np.ndarray:
+        """For each set of one row fewer, as `Sums.stacked` would have it, the log total of the joint in a block."""
         block = self.layout.block(start)
         log_weights = self._log_weights(start)
         of_prior = self._log_prior_volumes(block)
         masses = np.empty(len(data_sets))
         for position, stacked in enumerate(data_sets):
             residuals = block.fit(stacked)
-            log_likelihoods = self._log_marginal(rows, of_prior - block.log_determinants(), residuals)
-            peak, scaled = below_peak(log_weights + log_likelihoods)
+            log_shrinkage = of_prior - block.log_determinants()
+            peak, scaled = below_peak(
+                log_weights + self._log_marginal(self.problem.examples - 1, log_shrinkage, residuals)
+            )
             masses[position] = peak + math.log(scaled.sum())
         return masses
-
-    def log_evidence_without(self) -> Tensor:
-        if self.size * self.hypotheses.width < FEW_FITS:
-            return super().log_evidence_without()
-        rows = self.regression.joined(self.problem.x, self.problem.y)
-        counts = self.problem.counts
-        factors = factors_without(with_ones(rows, counts))
-        if counts is not None:  # Each row's other copies go back in.
-            factors = map(torch.vstack, zip(factors, with_ones(rows, counts - 1)))
-        without_each = (np.vstack([about_means(factor), self.prior_rows]) for factor in factors)
-        return self._log_evidences(without_each, len(rows), self.problem.examples - 1)
 
 
 def _advice(subsets: SubsetSet) -> str:

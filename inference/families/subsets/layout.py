@@ -73,6 +73,10 @@ class Layout(ABC):
     def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
         """For each free column, the total weight of the block's subsets that have it."""
 
+    @abstractmethod
+    def members(self, start: int, lanes: np.ndarray) -> np.ndarray:
+        """The columns of some of a block's subsets, with -1 in unused places. Neighbours start with the same ones."""
+
     def summary(self, start: int, log_likelihoods: np.ndarray, by_size: np.ndarray) -> Summary:
         """That of a block, given the prior's log weight for each size."""
         best, scaled = below_peak(self.by_size(start, by_size) + log_likelihoods)

@@ -67,6 +67,16 @@ class Walk(Layout):
     def size_counts(self, start: int) -> np.ndarray:
         return np.bincount(self._sizes(start), minlength=self.subsets.max_size + 1)
 
+    def members(self, start: int, lanes: np.ndarray) -> np.ndarray:
+        route, leading = self.route(start)
+        nodes = leading + lanes
+        members = np.full((len(lanes), self.subsets.max_size), -1)
+        for size in range(1, route.sizes[nodes].max() + 1):
+            of_size = np.flatnonzero(route.sizes == size)
+            latest = of_size[of_size.searchsorted(nodes, "right") - 1]
+            members[:, size - 1] = np.where(route.sizes[nodes] >= size, route.lasts[latest], -1)
+        return members
+
     def tally(self, start: int, weights: np.ndarray) -> np.ndarray:
         from . import walk_kernels as kernels
 

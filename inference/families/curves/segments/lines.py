@@ -26,7 +26,6 @@ from .sequence import Block, Charge, LabelSequence, Moments
 
 if TYPE_CHECKING:  # Importing the kernels loads numba.
     from .line_kernels import KnotScatters, LinePrior
-    from .ratio_kernels import LogSums
 
 OPERATIONS_A_TERM = 5
 OPERATIONS_A_SEGMENT = 100
@@ -159,6 +158,8 @@ class LineSequence(LabelSequence):
         return Moments(weight, labels.location + labels.scale * mean, variance)
 
     def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
+        from epicurus.inference.algorithms.machine.log_sums import logarithms, no_terms
+
         from .ratio_kernels import add_with_labels
 
         is_finite = y.isfinite()
@@ -168,33 +169,25 @@ class LineSequence(LabelSequence):
         none = torch.zeros_like(new.z)
         points = _table(new.points(none, none))
         labels_before = _rows_before(new.knots, self.knots)
-        sums = _no_terms(len(y))
+        sums = no_terms(len(y))
         for block in blocks:
             terms = (labels_before[block.stop.numpy()] - labels_before[block.start.numpy()]).sum()
             charge(OPERATIONS_A_TERM * terms, block)
             add_with_labels(self.rows.forward, self._prior, _segments(block), points, labels_before, sums)
-        log_densities = _logarithms(sums)[new.order.argsort()] + self.likelihood.labels.log_base(y)
+        log_densities = double(logarithms(sums))[new.order.argsort()] + self.likelihood.labels.log_base(y)
         return log_densities.where(is_finite, -y.abs())
 
     def log_ratios_without(self, blocks: Iterable[Block], floor: float, charge: Charge) -> Tensor:
+        from epicurus.inference.algorithms.machine.log_sums import logarithms, no_terms
+
         from .ratio_kernels import RowPoints, add_without_labels
 
         series = self.rows.series
         rows = RowPoints(*self.rows.points_for_removal())
         log_base = self.likelihood.labels.log_base(series.z)
         own_floor = floor - math.log(2 * math.pi) / 2  # The kernel's terms lack the `log_base` of standard units.
-        sums = _no_terms(len(series.z))
+        sums = no_terms(len(series.z))
         for block in blocks:
             terms = add_without_labels(self.rows.forward, self._prior, _segments(block), rows, own_floor, sums)
             charge(OPERATIONS_A_TERM * terms + OPERATIONS_A_SEGMENT * len(block.start), block)
-        return _logarithms(sums)[series.order.argsort()] - log_base
-
-
-def _no_terms(labels: int) -> LogSums:
-    from .ratio_kernels import LogSums
-
-    return LogSums(np.full(labels, -math.inf), np.zeros(labels))
-
-
-def _logarithms(sums: LogSums) -> Tensor:
-    return torch.from_numpy(sums.peaks) + torch.from_numpy(sums.totals).log()
+        return double(logarithms(sums))[series.order.argsort()] - log_base

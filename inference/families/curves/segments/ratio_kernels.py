@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, fast_log, inline, kernel, step
+from epicurus.inference.algorithms.machine import fast_log, inline, kernel, step
+from epicurus.inference.algorithms.machine.log_sums import LogSums, add_terms
 from epicurus.models.families.curves import scatter
 from epicurus.models.families.curves.lines import LEAST_LEFT
 from epicurus.models.families.curves.scatter import Line, Scatter
@@ -29,13 +30,6 @@ from .line_kernels import (
 _with_point = inline(scatter.with_point)
 
 
-class LogSums(NamedTuple):
-    """A sum for each label, as its largest term's logarithm and the sum over that term."""
-
-    peaks: np.ndarray
-    totals: np.ndarray
-
-
 class RowPoints(NamedTuple):
     """Tables of the training rows' points, by which of their neighbours they are given."""
 
@@ -45,16 +39,6 @@ class RowPoints(NamedTuple):
     given_both: np.ndarray
     bridges: np.ndarray  # Given the row before the one before.
     copies: np.ndarray  # By row. A table has the point of one copy.
-
-
-@step
-def _add_terms(terms: np.ndarray, peaks: np.ndarray, totals: np.ndarray) -> None:
-    """Add exp(term) to each of as many sums."""
-    for i in range(len(terms)):
-        is_peak = terms[i] > peaks[i]
-        smaller = fast_exp(-abs(terms[i] - peaks[i]))
-        totals[i] = totals[i] * smaller + 1 if is_peak else totals[i] + smaller
-        peaks[i] = terms[i] if is_peak else peaks[i]
 
 
 @inline
@@ -105,7 +89,7 @@ def add_with_labels(
         terms = scratch[: last - first]
         _fill_changed(line, prior.shape, 1, points, first, terms)
         terms += _log_rest(line, log_chances[i], 1, prior)
-        _add_terms(terms, sums.peaks[first:], sums.totals[first:])
+        add_terms(terms, sums.peaks[first:], sums.totals[first:])
 
 
 @step
@@ -172,7 +156,7 @@ def _add_without(
                 terms[i] = rest.log_stretch - line.log_stretch - np.log(rest.narrowing) / 2 + fit
     for i in range(len(terms)):
         terms[i] += log_rest
-    _add_terms(terms, sums.peaks[first:], sums.totals[first:])
+    add_terms(terms, sums.peaks[first:], sums.totals[first:])
 
 
 @kernel
