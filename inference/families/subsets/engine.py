@@ -40,7 +40,7 @@ Answer = TypeVar("Answer")
 PASSES_A_ROW = 2
 """With a row removed, a pass needs determinants too, and takes as long as this many."""
 FEW_FITS = 3000
-"""Below this many subsets × columns, fitting each subset once by itself is quicker than compiling a kernel for the rows."""
+"""Below this many subsets × columns, fitting each subset by itself is quicker than compiling a kernel."""
 MOST_NUMBERED = 2**60
 """Subsets are numbered by one int64."""
 MOST_FLAGS = 1 << 23
