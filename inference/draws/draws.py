@@ -52,6 +52,8 @@ class Draws:
         How many sweeps each of `sample`'s chains took, warm-up included.
     converged : bool or None
         Whether `sample`'s checks of its chains passed. It is None if there were no checks.
+    verdict : str
+        What the checks found, in words. It is empty if there were none.
 
     Examples
     --------
@@ -79,6 +81,7 @@ class Draws:
         self.chains = run.chains
         self.sweeps = run.sweeps
         self.converged = run.converged
+        self.verdict = run.verdict
 
     @classmethod
     def _of(
@@ -392,6 +395,24 @@ class Draws:
         return diagnostic_table(self._watched() | self._samples(x), self.chains)
 
     @computing()
+    def checks(self) -> pd.DataFrame:
+        """The rows of `diagnostics` by which `sample` judged its chains.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> draws = ep.sample(ep.Model(ep.Networks()), ep.example("enjoysport")[0], seed=0)
+        >>> bool(draws.checks()["r_hat"].max() < 1.1)
+        True
+        """
+        if not self._run.watched:
+            raise EpicurusError("these draws had no checks, which only the chains of sample have: use diagnostics")
+        return diagnostic_table(self._watched(), self.chains)
+
+    @computing()
     def to_arviz(self, x: Data | None = None, *, log_likelihood: bool = False) -> InferenceData:
         """The draws for ArviZ's plots and summaries.
 
@@ -473,8 +494,8 @@ class Draws:
         if problem is not None and problem.left_out is not None:
             counts = None if problem.table is None else problem.table.counts
             lines.append(left_out_note(problem.left_out, problem.examples, counts))
-        if self._run.verdict:
-            lines.append(self._run.verdict)
+        if self.verdict:
+            lines.append(self.verdict)
         elif self.chains is not None:
             table = self.diagnostics()
             lines.append(f"least effective size {table['ess_bulk'].min():,.0f}; worst r_hat {table['r_hat'].max():.2f}")

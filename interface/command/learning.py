@@ -8,7 +8,6 @@ from typing import TypeVar
 import click
 import pandas as pd
 
-from epicurus.inference.draws.export import diagnostic_table
 from epicurus.inference.posterior import ties_if_countable
 from epicurus.inference.storage.archive import check_destination
 from epicurus.models.data.attributes import kind_of
@@ -130,8 +129,8 @@ def _describe_draws(recipe: SampledRecipe[Drawn], draws: Drawn) -> Sampled:
         model=repr(problem.model),
         rows=problem.examples,
         notes=[*recipe.examples.notes, *_notes_on_kinds(recipe.examples.x)],
-        verdict=recipe.wording.of_text(draws._run.verdict),
-        checks=diagnostic_table(draws._watched(), draws.chains),
+        verdict=recipe.wording.of_text(draws.verdict),
+        checks=draws.checks(),
         marginals=recipe.marginals(draws),
         details=recipe.details(draws),
     )
@@ -164,7 +163,7 @@ def _write_files(result: Result, recipe: Setup[Answer]) -> Result:
             texts[options.report] = _report(result, recipe)
     if options.save is not None:
         with recipe.wording.restating():
-            note = save(recipe, result.posterior if isinstance(result, Learned) else result.draws, options.save)
+            note = save(recipe, result.answer, options.save)
         notes.append(note)
     for name, text in texts.items():
         write(name, text)

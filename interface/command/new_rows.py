@@ -22,12 +22,12 @@ def predict_new_rows(recipe: Setup[Answer], posterior: Answer, new: FileTable) -
     with recipe.wording.for_new_rows(usable).restating():
         made = recipe.predict(posterior, usable) if len(usable) else []
     by_line = {prediction.line: prediction for prediction in made}
-    ids = new.frame[_id_columns(recipe, new.frame)].to_dict("index")
+    classes = posterior.classes
     has_map = not isinstance(posterior, Draws)
-    predictions = []
-    for line in new.frame.index:
-        prediction = by_line[line] if line in by_line else no_prediction(line, posterior.classes, has_map)
-        predictions.append(replace(prediction, ids=ids[line]))
+    predictions = [by_line.get(line) or no_prediction(line, classes, has_map) for line in new.frame.index.tolist()]
+    if id_columns := _id_columns(recipe, new.frame):
+        ids = new.frame[id_columns].to_dict("records")
+        predictions = [replace(prediction, ids=cells) for prediction, cells in zip(predictions, ids)]
     notes = [*new.notes, *_notes_on_unseen(recipe.examples.x, new.frame), *notes_on_missing]
     if any(each.average.bounds and not each.average.bounds.is_exact for each in made):
         notes.append(f"The predictions' {INTERVAL_LEVEL:.0%} intervals are approximate: they come from seeded draws")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
@@ -17,7 +17,7 @@ INTERVAL_LEVEL = 0.95
 INTERVAL_DRAWS = 1999
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Estimate:
     """A number that JSON and CSV have in full, and that prints as finely as its spread calls for."""
 
@@ -26,7 +26,7 @@ class Estimate:
     units: Units = AS_NUMBERS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bounds:
     """The ends of an interval that a label lies in with the probability `INTERVAL_LEVEL`."""
 
@@ -40,7 +40,7 @@ class Bounds:
         return {f"{rule}_lower": self.lower, f"{rule}_upper": self.upper, f"{rule}_interval": method}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Guess:
     """One rule's answer for one row: the likeliest class with every class's probability, or an `Estimate` of a mean."""
 
@@ -51,13 +51,14 @@ class Guess:
     def fields(self, rule: str) -> dict[str, object]:
         """The guess under the names that it has in JSON."""
         if isinstance(self.value, Estimate):
-            sd = self.value.units.of_spreads.value(self.value.spread)
+            units, spread = self.value.units, self.value.spread
+            sd = spread if units.time is None else units.of_spreads.value(spread)
             bounds = {} if self.bounds is None else self.bounds.fields(rule)
             return {rule: self.value, f"{rule}_sd": sd, **bounds}
         return {rule: self.value, f"{rule}_probabilities": self.probabilities}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Prediction:
     """Everything that is said of one new row. `ids` has the cells by which the user knows it. Draws give no `map`."""
 
@@ -138,6 +139,6 @@ def with_bounds(plain: Sequence[Guess], lower: Iterable[float], upper: Iterable[
     bounded = []
     for guess, low, high in zip(plain, lower, upper):
         mean = narrow(guess.value, Estimate)
-        bounds = Bounds(replace(mean, number=low), replace(mean, number=high), is_exact)
-        bounded.append(replace(guess, bounds=bounds))
+        bounds = Bounds(Estimate(low, mean.spread, mean.units), Estimate(high, mean.spread, mean.units), is_exact)
+        bounded.append(Guess(mean, bounds=bounds))
     return bounded

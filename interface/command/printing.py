@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import rich.table
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from epicurus.inference.families.networks import NetworkPosterior
@@ -52,9 +53,11 @@ class Printer:
         self.console = Console(highlight=False)
 
     def _text(self, words: str, style: str = "") -> Text:
+        return Text(self._printable(words), style)
+
+    def _printable(self, words: str) -> str:
         encoding = self.console.encoding
-        printable = words.encode(encoding, "replace").decode(encoding)
-        return Text(CONTROL_CODES.sub("?", printable), style)
+        return CONTROL_CODES.sub("?", words.encode(encoding, "replace").decode(encoding))
 
     def say(self, words: str = "", style: str = "") -> None:
         """Print one or more lines."""
@@ -67,7 +70,7 @@ class Printer:
     def table(self, table: Table) -> None:
         """Print a table. On a terminal, long cells are folded to fit its width."""
         if len(table.rows) > MOST_LAID_OUT or not self.console.is_terminal:
-            self.say(aligned(table))
+            self.console.print(Segments([Segment(self._printable(aligned(table)) + "\n")]), crop=False)
             return
         layout = rich.table.Table(box=None, pad_edge=False)
         for j, name in enumerate(table.head):
@@ -134,7 +137,7 @@ def _print_predictions(out: Printer, predictions: Sequence[Prediction], output: 
 
 
 def _marginals(result: Learned | Sampled) -> Table:
-    answer = result.posterior if isinstance(result, Learned) else result.draws
+    answer = result.answer
     if isinstance(answer, NetworkPosterior | NetworkDraws) and len(result.marginals):
         return link_table(links_of(answer.marginals(), LEAST_SHOWN)[:MOST_MARGINALS])
     return marginal_table(result.marginals, MOST_MARGINALS, LEAST_SHOWN)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass, field
 
@@ -24,6 +25,8 @@ from .tables import Table, as_text
 
 LARGEST_JSON_COUNT = 10**1000
 """Readers of JSON, Python's among them, refuse a number with thousands of digits."""
+INDENT = "  "
+ON_ONE_LINE = json.JSONEncoder(allow_nan=False)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,11 @@ class Learned:
     details: Details
     predictions: Sequence[Prediction] | None = None
 
+    @property
+    def answer(self) -> Posterior:
+        """What was learnt, under the name that every result has for it."""
+        return self.posterior
+
     def fields(self) -> dict[str, object]:
         """The result under the names that it has in JSON."""
         posterior = self.posterior
@@ -117,6 +125,11 @@ class Sampled:
     marginals: pd.DataFrame
     details: Details
     predictions: Sequence[Prediction] | None = None
+
+    @property
+    def answer(self) -> Draws:
+        """What was learnt, under the name that every result has for it."""
+        return self.draws
 
     def fields(self) -> dict[str, object]:
         """The result under the names that it has in JSON."""
@@ -206,26 +219,34 @@ class Predicted:
 
 
 def as_json(result: Learned | Sampled | Compared | Predicted) -> str:
-    """A result as strict JSON."""
-    return json.dumps(strict(result.fields()), allow_nan=False, indent=2)
+    """A result as strict JSON. Each prediction takes one line, which is far quicker to write, and shorter to read."""
+    entries = []
+    for name, value in result.fields().items():
+        if name == "predictions" and isinstance(value, list) and value:
+            rows = ",\n".join(ON_ONE_LINE.encode(strict(row)) for row in value)
+            text = f"[\n{textwrap.indent(rows, INDENT)}\n]"
+        else:
+            text = json.dumps(strict(value), allow_nan=False, indent=INDENT)
+        entries.append(f"{json.dumps(name)}: {text}")
+    return "{\n" + textwrap.indent(",\n".join(entries), INDENT) + "\n}"
 
 
 def strict(value: object) -> object:
     """Data that strict JSON can hold. Keys, dates and times are text, and what is missing or infinite is None."""
-    if isinstance(value, dict):
-        return {str(strict(key)): strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if isinstance(value, frozenset):
-        return sorted(map(strict, value), key=str)
     if isinstance(value, Estimate):
         value = value.units.value(value.number)
     if isinstance(value, np.generic):
         value = python_value(value)
-    if isinstance(value, str | int):
-        return value
     if isinstance(value, float):
         return value + 0.0 if math.isfinite(value) else None  # Adding zero turns -0.0 into 0.0.
+    if isinstance(value, (str, int)):
+        return value
+    if isinstance(value, dict):
+        return {key if type(key) is str else str(strict(key)): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, frozenset):
+        return sorted(map(strict, value), key=str)
     if value is None or value is pd.NA or value is pd.NaT:
         return None
     return show_value(value)

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -149,6 +149,8 @@ def _label(label: object) -> str:
     """A class, which is never rounded. A network's class None is the state of being missing."""
     if label is None:
         return "missing"
+    if isinstance(label, str):
+        return label
     return UNKNOWN if pd.isna(label) else show_value(label)
 
 
@@ -159,15 +161,21 @@ def as_text(parts: Sequence[str | Table]) -> list[str]:
 
 def aligned(table: Table) -> str:
     """A table as lines of text. A cell may itself have several lines."""
-    rows = [[cell.splitlines() or [""] for cell in row] for row in [table.head, *table.rows]]
-    widths = [max(cell_len(line) for cell in column for line in cell) for column in zip(*rows)]
-    lines = []
-    for row in rows:
-        for parts in zip_longest(*row, fillvalue=""):
-            # A Japanese letter takes two columns.
-            spaces = (" " * (width - cell_len(part)) for part, width in zip(parts, widths))
-            padded = (
-                part + space if j in table.words else space + part for j, (part, space) in enumerate(zip(parts, spaces))
-            )
-            lines.append("  ".join(padded).rstrip())
-    return "\n".join(lines)
+    lines = [line for row in [table.head, *table.rows] for line in _lines_of(row)]
+    columns = [_padded(column, j in table.words) for j, column in enumerate(zip(*lines))]
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns))
+
+
+def _lines_of(row: Sequence[str]) -> Iterable[Sequence[str]]:
+    if "".join(row).isprintable():
+        return [row]
+    return zip_longest(*(cell.splitlines() or [""] for cell in row), fillvalue="")
+
+
+def _padded(cells: Sequence[str], is_left: bool) -> list[str]:
+    """Cells of one width. A Japanese letter takes two columns."""
+    text = "".join(cells)
+    lengths = list(map(len if text.isascii() and text.isprintable() else cell_len, cells))
+    width = max(lengths)
+    spaces = (" " * (width - length) for length in lengths)
+    return [cell + space if is_left else space + cell for cell, space in zip(cells, spaces)]

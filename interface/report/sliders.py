@@ -8,6 +8,7 @@ import numpy as np
 
 from epicurus.command.inputs import Examples
 from epicurus.command.summary.words import counted, percentage
+from epicurus.inference.analysis.totals import group_probabilities
 from epicurus.inference.concepts import ConceptPosterior
 from epicurus.inference.posterior import Posterior, ties_if_countable
 from epicurus.models.data.printing import show_number, show_value
@@ -137,7 +138,7 @@ def _best(posterior: Posterior) -> str:
 
 
 def _bars(posterior: Posterior, shown: Sequence[Hypothesis], noun: str) -> list[Bar]:
-    chances = [posterior.score(h).probability for h in shown]
+    chances = group_probabilities(posterior, [h.codes for h in shown])
     rest = 1 - sum(chances)
     names = [*(h.brief for h in shown), f"all other {noun}s together"]
     return [

@@ -123,10 +123,6 @@ class NetworkSetup(Setup[Answer]):
         copies = self.examples.copies[left_out.index]
         return {"rows": int(copies.sum()), "columns": left_out.mul(copies, axis=0).sum().to_dict(), "lines": lines}
 
-    def _drawn_predictions(self, draws: NetworkDraws, new: pd.DataFrame) -> list[Prediction]:
-        name = self._predicted(new)
-        return network_predictions(draws, new, draws.states(name), Units.of(self.examples.x[name]))
-
 
 class SampledNetworkRecipe(NetworkSetup[NetworkDraws], SampledRecipe[NetworkDraws]):
     """There is no MAP, and so no equivalence class."""
@@ -141,7 +137,8 @@ class SampledNetworkRecipe(NetworkSetup[NetworkDraws], SampledRecipe[NetworkDraw
         return Details({"left_out": self._left_out(left_out), **asked.fields}, [*notes, *asked.lines])
 
     def predict(self, posterior: NetworkDraws, new: pd.DataFrame) -> list[Prediction]:
-        return self._drawn_predictions(posterior, new)
+        name = self._predicted(new)
+        return network_predictions(posterior, new, posterior.states(name), Units.of(self.examples.x[name]))
 
 
 class NetworkRecipe(NetworkSetup[NetworkPosterior], Recipe[NetworkPosterior]):
@@ -149,6 +146,7 @@ class NetworkRecipe(NetworkSetup[NetworkPosterior], Recipe[NetworkPosterior]):
 
     posterior_type = NetworkPosterior
     title = "MAP graph:"
+    _samples: NetworkDraws | None = None
 
     def details(self, posterior: NetworkPosterior) -> Details:
         equivalent = posterior.equivalence_class()
@@ -162,24 +160,24 @@ class NetworkRecipe(NetworkSetup[NetworkPosterior], Recipe[NetworkPosterior]):
         states = posterior.states(self._predicted(new))
         units = Units.of(self.examples.x[self._predicted(new)])
         best = guesses(self._by_the_map(posterior, new), states, units)
-        if self.options.samples is None:
-            exact = posterior.predict(new)
-            try:
-                average = guesses_with_bounds(exact, states, units)
-            except EpicurusError:  # The interval is over the budget, and the exact prediction has no draws of its own.
-                average = guesses(exact, states, units)
-                with suppress(OverBudget):  # If draws are too, a note says so.
-                    average = with_drawn_bounds(average, self._draws(posterior), new)
-            return list(map(Prediction, new.index, best, average))
-        drawn = self._drawn_predictions(self._draws(posterior), new)
-        return [
-            Prediction(line, guess, each.average, each.monte_carlo_error)
-            for line, guess, each in zip(new.index, best, drawn)
-        ]
+        if self.options.samples is not None:
+            return network_predictions(self._draws(posterior), new, states, units, best)
+        exact = posterior.predict(new)
+        try:
+            average = guesses_with_bounds(exact, states, units)
+        except EpicurusError:  # The interval is over the budget, and the exact prediction has no draws of its own.
+            average = guesses(exact, states, units)
+            with suppress(OverBudget):  # If draws are too, a note says so.
+                average = with_drawn_bounds(average, self._draws(posterior), new)
+        return list(map(Prediction, new.index, best, average))
 
     def _draws(self, posterior: NetworkPosterior) -> NetworkDraws:
-        samples = self.options.samples
-        return posterior._usual_draws if samples is None else narrow(posterior.draws(samples, seed=0), NetworkDraws)
+        """The same for --query and for --predict."""
+        if self.options.samples is None:
+            return posterior._usual_draws
+        if self._samples is None:
+            self._samples = narrow(posterior.draws(self.options.samples, seed=0), NetworkDraws)
+        return self._samples
 
     def _by_the_map(self, posterior: NetworkPosterior, new: pd.DataFrame) -> Distribution:
         """With --samples, draws of its parameters stand in where a row lacks too much for the integral."""
@@ -196,13 +194,13 @@ def _sentences(notes: list[str]) -> list[str]:
 
 
 def network_predictions(
-    draws: Draws, new: pd.DataFrame, states: list[Hashable] | None, units: Units
+    draws: Draws, new: pd.DataFrame, states: list[Hashable] | None, units: Units, best: list[Guess] | None = None
 ) -> list[Prediction]:
     """The average over some drawn graphs for each new row, with its standard error, and for a number its interval."""
     averages = guesses(draws.predict(new), states, units)
     if states is None:
         averages = with_drawn_bounds(averages, narrow(draws, NetworkDraws), new)
-    return with_errors(draws, new, averages)
+    return with_errors(draws, new, averages, best)
 
 
 def with_drawn_bounds(plain: list[Guess], draws: NetworkDraws, new: pd.DataFrame) -> list[Guess]:

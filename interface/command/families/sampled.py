@@ -1,6 +1,7 @@
 """What the command needs to know of a family in order to sample it."""
 
 import warnings
+from itertools import repeat
 from typing import TypeVar
 
 import numpy as np
@@ -73,7 +74,9 @@ def drawn_predictions(draws: Draws, new: pd.DataFrame, classes: list | None, uni
     return with_errors(draws, new, guesses_with_bounds(draws.predict(new), classes, units, is_sampled=True))
 
 
-def with_errors(draws: Draws, new: pd.DataFrame, averages: list[Guess]) -> list[Prediction]:
-    """The draws' guesses for some new rows, each with its standard error."""
+def with_errors(
+    draws: Draws, new: pd.DataFrame, averages: list[Guess], best: list[Guess] | None = None
+) -> list[Prediction]:
+    """The draws' guesses for some new rows, each with its standard error, and beside them any `best` of a MAP."""
     errors = draws.standard_error(new).reshape(len(new), -1).amax(1).tolist()
-    return [Prediction(line, None, average, error) for line, average, error in zip(new.index, averages, errors)]
+    return list(map(Prediction, new.index, repeat(None) if best is None else best, averages, errors))
