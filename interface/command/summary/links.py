@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 SETTLED = 0.9
 """A link is given a direction only if that has at least this share of its probability."""
@@ -33,7 +33,7 @@ def _needed_shares(chances: np.ndarray) -> np.ndarray:
     A chain or a star of n columns is n graphs that no data tells apart, and all but one of them point into a given end.
     So a share of 1 - 1/n comes from counting alone, and the other direction must be twice as rare as that leaves it.
     """
-    _, groups = connected_components(chances + chances.T >= PROBABLY_LINKED, directed=False)
+    _, groups = scipy.sparse.csgraph.connected_components(chances + chances.T >= PROBABLY_LINKED, directed=False)
     sizes = np.bincount(groups)[groups]
     return np.maximum(SETTLED, 1 - 1 / (2 * sizes))
 
