@@ -28,7 +28,7 @@ def links_section(edges: pd.DataFrame) -> Section:
         picture(lambda: draw_links(edges, None), alt),
         Aside(
             "A link says that two columns depend on each other directly, and not just through the others. A -> B is a "
-            f"link that runs from A to B with at least {SETTLED:.0%} of its probability, or more where many columns are "
+            f"link that runs from A to B with at least {SETTLED:.0%} of its probability, or more if many columns are "
             "linked. A -- B is one whose direction the data leaves open: it may be certain all the same. An arrow "
             "means cause and effect only if no common cause is missing from the table. "
             f"Links under {FAINTEST_EDGE:.0%} are left out."
