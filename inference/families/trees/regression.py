@@ -22,7 +22,7 @@ from epicurus.models.likelihoods.conjugate import Conjugate
 from . import costs
 from .backward import log_endings
 from .kernels.averages import LeafPrior, Payoff
-from .kernels.densities import ADD, REMOVE, Change, log_evidence_ratios, removal_bounds
+from .kernels.densities import ADD, REMOVE, Change, add_ratios, new_ratios, removal_bounds
 from .kernels.layout import GAMMA, NORMAL, POISSON
 from .kernels.leaves import new_leaves
 from .kernels.routes import Arrivals, Shares
@@ -133,7 +133,9 @@ class NumberQueries(RowQueries):
 
         def on_chunk(bits: np.ndarray, arrivals: Arrivals, room: Workspace, shares: Shares) -> np.ndarray:
             leaves = new_leaves(room.scratch, room.levels)
-            return log_evidence_ratios(bits, arrivals, *room, shares, queries, leaves, change)
+            ratios = new_ratios(len(queries), room.scratch, leaves)
+            add_ratios(bits, arrivals, *room, shares, queries, leaves, change, ratios)
+            return ratios.logs()
 
         total = np.full(len(queries), -math.inf)
         for visit in visits:

@@ -14,13 +14,13 @@ import numpy as np
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.cutoffs import PRECISION
-from epicurus.inference.algorithms.machine import fast_exp, kernel, step
+from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, lowest_bit, popcount, step
 
 from .copies import looked_up
 from .layout import BATCH, NEVER, NORMAL, WHOLE, Batch, NumberLeaves, Scratch, Statistics, Training
 from .leaves import Chances, Leaves, fill_log_chances, list_leaves
 from .numbers import score_leaves
-from .routes import Arrivals, Shares, correct_quarter, find_shares, find_unknown
+from .routes import Arrivals, Shares, find_shares, find_unknown, quarter_shift, share_of_side
 from .scoring import open_cell
 
 ADD = 1
@@ -43,66 +43,183 @@ class Change(NamedTuple):
     log_greatest: float  # No leaf has a higher ratio for any of the labels.
 
 
+class Queue(NamedTuple):
+    """Pairs of a leaf and a row in it, which wait to be scored together. Their statistics are in a `Batch`."""
+
+    row: np.ndarray
+    place: np.ndarray  # The same in the batch of rows.
+    within: np.ndarray  # The probability that the row is in the leaf.
+    log_term: np.ndarray  # All of the pair's log term but its score.
+
+
+class Ratios(NamedTuple):
+    """Each row's sum, kept as a multiple of its largest term so far; and room to add to it."""
+
+    log_largest: np.ndarray
+    multiple: np.ndarray
+    queue: Queue
+    in_side: np.ndarray  # sides × words: the rows of the batch at hand that can be there.
+    is_shared: np.ndarray  # By side: whether any of those can be outside it too.
+    bounds: np.ndarray  # For a batch of leaves.
+    for_cell: np.ndarray  # The listed leaves that matter to any of the cell's rows.
+    for_batch: np.ndarray
+
+    def logs(self) -> np.ndarray:
+        """The logarithm of each sum."""
+        with np.errstate(divide="ignore"):
+            return self.log_largest + np.log(self.multiple.clip(min=0))
+
+
+def new_ratios(rows: int, scratch: Scratch, leaves: Leaves) -> Ratios:
+    """Sums of no terms."""
+    queue = Queue(*np.zeros((2, BATCH), np.uint32), *np.zeros((2, BATCH)))
+    in_side = np.zeros((len(scratch.sides.rows), BATCH // WORD_BITS), np.uint64)
+    listed = np.empty((2, len(leaves.weight)), np.int64)
+    return Ratios(
+        np.full(rows, NEVER), np.zeros(rows), queue, in_side, np.zeros(len(in_side), bool), np.zeros(BATCH), *listed
+    )
+
+
+@inline
+def _by_rows(training: Training, rows: float) -> float:
+    if len(training.copies):
+        return looked_up(training.by_rows, training.rows_tail, rows)
+    return training.by_rows[np.uint32(np.int32(rows))]
+
+
 @step
 def _score_changed(
-    training: Training,
-    listed: Statistics,
-    leaves: np.ndarray,
-    rows: np.ndarray,
-    change: Change,
-    sign: int,
-    batch: Batch,
+    training: Training, listed: Statistics, leaves: np.ndarray, change: Change, row: int, times: float, batch: Batch
 ) -> None:
-    """Fill `batch.score` with the log likelihood of listed leaves, each with a row's change unless `sign` is 0.
-
-    One of `leaves` and `rows` has a single entry, which goes with every entry of the other.
-    """
-    count = len(leaves) * len(rows)
-    one_leaf = len(leaves) == 1
-    changes = 1.0 if sign else 0.0
-    for i in range(count):
-        leaf = np.uint64(leaves[0 if one_leaf else i])
-        row = np.uint64(rows[i if one_leaf else 0])
+    """Fill `batch.score` with the log likelihood of some listed leaves, with a row's change made 0 times or once."""
+    for i in range(len(leaves)):
+        leaf = np.uint64(leaves[i])
         total = second = 0.0
         for part in range(len(listed.total)):
-            total += listed.total[part, leaf] + changes * change.total[part, row]
-            second += listed.second[part, leaf] + changes * change.second[part, row]
-        batch.rows[i] = max(listed.rows[leaf] + sign, 0)
+            total += listed.total[part, leaf] + times * change.total[part, row]
+            second += listed.second[part, leaf] + times * change.second[part, row]
+        batch.rows[i] = max(listed.rows[leaf] + times * change.sign, 0.0)
         batch.total[i] = total
         batch.second[i] = second
-    score_leaves(training.leaves, batch, count)
-    if len(training.copies):
-        for i in range(count):
-            row = np.uint64(rows[i if one_leaf else 0])
-            batch.score[i] += (
-                looked_up(training.by_rows, training.rows_tail, batch.rows[i]) + changes * change.log_base[row]
-            )
-        return
-    for i in range(count):
-        row = np.uint64(rows[i if one_leaf else 0])
-        batch.score[i] += training.by_rows[np.uint32(np.int32(batch.rows[i]))] + changes * change.log_base[row]
+    score_leaves(training.leaves, batch, len(leaves))
+    for i in range(len(leaves)):
+        batch.score[i] += _by_rows(training, batch.rows[i]) + times * change.log_base[row]
 
 
 @step
-def _find_members(
-    sides: np.ndarray, groups: int, shares: np.ndarray, rows: int, within: np.ndarray, members: np.ndarray
-) -> int:
-    """Fill `within`, each row's probability of being in both sides. List the rows that can be, and count them."""
-    for i in range(rows):
-        within[i] = 1.0
-    for side in sides:
-        if side == WHOLE:
-            continue
-        opposite = side >= groups
-        of_group = shares[side - groups if opposite else side]
-        for i in range(rows):
-            share = 1 - of_group[i] if opposite else of_group[i]
-            within[i] *= share if share > ROUNDED_SHARE else 0.0
-    count = 0
-    for i in range(rows):  # With no branch, as it could not be foreseen.
-        members[np.uint64(count)] = i
-        count += within[i] > 0
-    return count
+def _find_sides(groups: int, rows: int, by_group: np.ndarray, in_side: np.ndarray, is_shared: np.ndarray) -> None:
+    """Fill `in_side` and `is_shared` for a batch of so many rows."""
+    for word in range((rows + WORD_BITS - 1) // WORD_BITS):
+        start = WORD_BITS * word
+        every_row = ~np.uint64(0) >> np.uint64(max(start + WORD_BITS - rows, 0))
+        in_side[WHOLE, word] = every_row
+        for group in range(groups):
+            first = opposite = np.uint64(0)
+            for bit in range(np.uint64(min(WORD_BITS, rows - start))):
+                share = by_group[group, np.uint64(start) + bit]
+                first |= np.uint64(share > ROUNDED_SHARE) << bit
+                opposite |= np.uint64(1 - share > ROUNDED_SHARE) << bit
+            in_side[group, word] = first
+            in_side[groups + group, word] = opposite
+            is_shared[group] = is_shared[groups + group] = (first & opposite) > 0 or (word > 0 and is_shared[group])
+
+
+@step
+def _add_queued(leaves: NumberLeaves, count: int, batch: Batch, ratios: Ratios) -> None:
+    """Score so many pairs, and add their terms. The loops are apart so that the costly one uses vector instructions."""
+    log_largest, multiple = ratios.log_largest, ratios.multiple
+    rows, _, within, terms = ratios.queue
+    score_leaves(leaves, batch, count)
+    for i in range(count):
+        terms[i] += batch.score[i]
+        row = rows[i]
+        if terms[i] > log_largest[row]:
+            multiple[row] *= fast_exp(log_largest[row] - terms[i])
+            log_largest[row] = terms[i]
+    for i in range(count):
+        terms[i] -= log_largest[rows[i]]
+    for i in range(count):
+        terms[i] = within[i] * fast_exp(terms[i])
+    for i in range(count):
+        multiple[rows[i]] += terms[i]
+
+
+@step
+def _share_out(
+    quarter: np.ndarray,
+    groups: int,
+    unsure: bool,
+    log_splits: np.ndarray,
+    scratch: Scratch,
+    shares: Shares,
+    places: np.ndarray,
+    within: np.ndarray,
+) -> None:
+    """Fill the probability that the rows at some places of the batch are in a leaf, which has these two sides."""
+    first, second = quarter[0], quarter[1]
+    for i, place in enumerate(places):
+        within[i] = share_of_side(groups, first, shares, place) * share_of_side(groups, second, shares, place)
+    for order in range(2 if unsure and second != WHOLE else 0):
+        earlier, later = quarter[order], quarter[1 - order]
+        shift = quarter_shift(earlier, later, groups, log_splits, scratch.sides, scratch.pairs, shares)
+        unknown = shares.unknown[later % groups]
+        for i in range(len(places) if shift else 0):
+            within[i] += shift * share_of_side(groups, earlier, shares, places[i]) * unknown[places[i]]
+
+
+@step
+def _add_leaves(
+    training: Training,
+    groups: int,
+    leaves: Leaves,
+    kept: np.ndarray,
+    rows: np.ndarray,
+    log_masses: np.ndarray,
+    unsure: bool,
+    log_splits: np.ndarray,
+    scratch: Scratch,
+    shares: Shares,
+    change: Change,
+    ratios: Ratios,
+) -> None:
+    """Add the term of each kept leaf for each row of a batch that can be in it."""
+    listed, batch, queue, in_side = leaves.statistics, scratch.batch, ratios.queue, ratios.in_side
+    words = (len(rows) + WORD_BITS - 1) // WORD_BITS
+    queued = np.uint64(0)
+    for leaf in kept:
+        first, second = leaves.sides[leaf, 0], leaves.sides[leaf, 1]
+        members = 0
+        for word in range(words):
+            members += popcount(in_side[first, word] & in_side[second, word])
+        if np.int64(queued) + members > BATCH:
+            _add_queued(training.leaves, np.int64(queued), batch, ratios)
+            queued = np.uint64(0)
+
+        start = queued
+        for word in range(words):
+            left = in_side[first, word] & in_side[second, word]
+            while left:
+                queue.place[queued] = WORD_BITS * word + lowest_bit(left)
+                left &= left - np.uint64(1)
+                queued += np.uint64(1)
+        size = max(float(listed.rows[leaf]) + change.sign, 0.0)
+        log_weight = leaves.weight[leaf] + _by_rows(training, size)
+        for i in range(start, queued):
+            row = rows[queue.place[i]]
+            queue.row[i] = row
+            queue.within[i] = 1.0
+            queue.log_term[i] = log_masses[queue.place[i]] + log_weight + change.log_base[row]
+            batch.rows[i] = size
+            batch.total[i] = batch.second[i] = 0.0
+        for part in range(len(listed.total)):
+            total, second_total = listed.total[part, leaf], listed.second[part, leaf]
+            for i in range(start, queued):
+                batch.total[i] += total + change.total[part, queue.row[i]]
+                batch.second[i] += second_total + change.second[part, queue.row[i]]
+        if unsure or ratios.is_shared[first] or ratios.is_shared[second]:
+            places, within = queue.place[start:queued], queue.within[start:queued]
+            _share_out(leaves.sides[leaf], groups, unsure, log_splits, scratch, shares, places, within)
+    _add_queued(training.leaves, np.int64(queued), batch, ratios)
 
 
 @step
@@ -138,10 +255,10 @@ def _keep_heavy(
     count = 0
     for start in range(0, len(candidates), BATCH):
         some = candidates[start : start + BATCH]
-        _score_changed(training, listed, some, rows[lowest : lowest + 1], change, change.sign, batch)
+        _score_changed(training, listed, some, change, np.int64(rows[lowest]), 1.0, batch)
         for i in range(len(some)):
             bounds[i] = batch.score[i]
-        _score_changed(training, listed, some, rows[highest : highest + 1], change, change.sign, batch)
+        _score_changed(training, listed, some, change, np.int64(rows[highest]), 1.0, batch)
         for i in range(len(some)):
             leaf = some[i]
             # Counts and amounts have no bound where the highest label is all that the leaf has, or more.
@@ -153,7 +270,7 @@ def _keep_heavy(
 
 
 @kernel
-def log_evidence_ratios(
+def add_ratios(
     cells: np.ndarray,
     arrivals: Arrivals,
     training: Training,
@@ -165,22 +282,15 @@ def log_evidence_ratios(
     queries: np.ndarray,
     leaves: Leaves,
     change: Change,
-) -> np.ndarray:
-    """The logarithm of these cells' part in that sum, for each row of `queries`, which is rows × tests.
+    ratios: Ratios,
+) -> None:
+    """Add these cells' part in that sum to `ratios`, for each row of `queries`, which is rows × tests.
 
     If rows arrive in the order of their labels, a light leaf is skipped for all but the first and the last batches.
     """
-    z = change.z
     statistics = leaves.statistics
     room = scratch.batch
-    # Each row's sum is kept as a multiple of its largest term so far.
-    log_largest = np.full(len(z), NEVER)
-    sums = np.zeros(len(z))
-    within = np.empty(BATCH)
-    members = np.empty(BATCH, np.uint64)
-    member_rows = np.empty(BATCH, np.uint32)
-    for_cell = np.empty(len(leaves.weight), np.int64)
-    for_batch = np.empty(len(leaves.weight), np.int64)
+    for_cell, for_batch, bounds = ratios.for_cell, ratios.for_batch, ratios.bounds
     for cell in range(len(cells)):
         rows = arrivals.rows[arrivals.starts[cell] : arrivals.starts[cell + 1]]
         log_masses = arrivals.masses[arrivals.starts[cell] : arrivals.starts[cell + 1]]
@@ -197,47 +307,37 @@ def log_evidence_ratios(
             for_cell[leaf] = leaf
         for start in range(0, listed, BATCH):
             some = for_cell[start : min(start + BATCH, listed)]
-            _score_changed(training, statistics, some, rows[:1], change, np.int64(0), room)
+            _score_changed(training, statistics, some, change, np.int64(rows[0]), 0.0, room)
             for i in range(len(some)):
                 leaves.weight[start + i] -= room.score[i]
         if len(rows) > BATCH:
-            listed = _keep_heavy(training, leaves, for_cell[:listed], rows, log_masses, change, room, within, for_cell)
+            listed = _keep_heavy(training, leaves, for_cell[:listed], rows, log_masses, change, room, bounds, for_cell)
 
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
             batch_masses = log_masses[start : start + BATCH]
             kept = _keep_heavy(
-                training, leaves, for_cell[:listed], batch, batch_masses, change, room, within, for_batch
+                training, leaves, for_cell[:listed], batch, batch_masses, change, room, bounds, for_batch
             )
             if not kept:
                 continue
             find_shares(queries, batch, groups, scratch.groups, shares)
             unsure = find_unknown(queries, batch, groups, scratch.groups, scratch.sides, scratch.pairs, shares)
-            for place in range(kept):
-                leaf = for_batch[place]
-                inside = _find_members(leaves.sides[leaf], groups, shares.by_group, len(batch), within, members)
-                if not inside:
-                    continue
-                if unsure:
-                    quarter = leaves.sides[leaf]
-                    correct_quarter(
-                        quarter, groups, chances.splits, scratch.sides, scratch.pairs, shares, members[:inside], within
-                    )
-                for member in range(inside):
-                    member_rows[member] = batch[members[member]]
-                this_leaf = for_batch[place : place + 1]
-                _score_changed(training, statistics, this_leaf, member_rows[:inside], change, change.sign, room)
-                for member in range(inside):
-                    i = members[member]
-                    row = member_rows[member]
-                    term = batch_masses[i] + leaves.weight[leaf] + room.score[member]
-                    if term > log_largest[row]:
-                        sums[row] *= fast_exp(log_largest[row] - term)
-                        log_largest[row] = term
-                    sums[row] += within[i] * fast_exp(term - log_largest[row])
-    for row in range(len(z)):
-        sums[row] = log_largest[row] + np.log(sums[row]) if sums[row] > 0 else -np.inf
-    return sums
+            _find_sides(groups, len(batch), shares.by_group, ratios.in_side, ratios.is_shared)
+            _add_leaves(
+                training,
+                groups,
+                leaves,
+                for_batch[:kept],
+                batch,
+                batch_masses,
+                unsure,
+                chances.splits,
+                scratch,
+                shares,
+                change,
+                ratios,
+            )
 
 
 @kernel

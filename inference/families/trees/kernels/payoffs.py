@@ -6,13 +6,13 @@ not in them. That is several times as quick, but the rounding of a wild leaf's v
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine import kernel, step
 
 from .averages import Quadratics, Request, add_quadratics, fill_quadratics, leaf_payoff
 from .batches import Moments, fill_moments, quarter_moments
 from .layout import BATCH, WHOLE, Scratch, Training, padded
 from .leaves import Chances, fill_chances
-from .routes import Arrivals, Shares, find_shares, find_unknown, shift_within
+from .routes import Arrivals, Shares, find_shares, find_unknown, share_of_side, shift_within
 from .scoring import open_cell
 
 ROUNDING = 1e-11
@@ -27,14 +27,6 @@ def _round_shares(groups: int, rows: int, by_group: np.ndarray) -> None:
             by_group[group, i] = 0.0 if share < ROUNDING else 1.0 if share > 1 - ROUNDING else share
 
 
-@inline
-def _in_side(groups: int, side: int, shares: Shares, i: int) -> float:
-    """The probability that a row of the batch is in a side."""
-    if side == WHOLE:
-        return 1.0
-    return shares.by_group[side, i] if side < groups else 1 - shares.by_group[side - groups, i]
-
-
 @step
 def _add_sides(
     groups: int, request: Request, chances: Chances, moments: Moments, shares: Shares, rows: int, out: np.ndarray
@@ -46,7 +38,7 @@ def _add_sides(
         for j in range(len(request.payoffs)):
             value = chances.leaf[side] * leaf_payoff(request.payoffs[j], request.prior, 0.0, mean, variance)
             for i in range(rows):
-                out[j, i] += value * _in_side(groups, side, shares, i)
+                out[j, i] += value * share_of_side(groups, side, shares, i)
 
 
 @step
@@ -79,7 +71,7 @@ def _add_quarters(
                     continue
                 for i in range(rows):
                     passes = shares.by_group[b, i] + shift * shares.unknown[b, i]
-                    out[j, i] += _in_side(groups, side, shares, i) * (passes * passing + (1 - passes) * failing)
+                    out[j, i] += share_of_side(groups, side, shares, i) * (passes * passing + (1 - passes) * failing)
 
 
 @kernel

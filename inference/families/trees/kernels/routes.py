@@ -199,33 +199,26 @@ def find_unknown(
     return True
 
 
-@step
-def correct_quarter(
-    quarter: np.ndarray,
-    count: int,
-    log_splits: np.ndarray,
-    sides: Statistics,
-    pairs: Statistics,
-    shares: Shares,
-    members: np.ndarray,
-    within: np.ndarray,
-) -> None:
-    """Correct `within`, the product of the shares of a leaf's two sides, for the second test's being made in the first.
+@inline
+def share_of_side(count: int, side: int, shares: Shares, i: int) -> float:
+    """The probability that a row of the batch is in a side. The cell has `count` groups."""
+    if side == WHOLE:
+        return 1.0
+    return shares.by_group[np.uint64(side), i] if side < count else 1 - shares.by_group[np.uint64(side - count), i]
 
-    Either may come first, so each order counts by its part in the leaf's probability, which `log_splits` has.
+
+@step
+def quarter_shift(
+    first: int, second: int, count: int, log_splits: np.ndarray, sides: Statistics, pairs: Statistics, shares: Shares
+) -> float:
+    """What an unknown row's share of a leaf's second side gains, from that test's being made within the first side.
+
+    Either may come first, so this order counts by its part in the leaf's probability, which `log_splits` has.
     """
-    if quarter[1] == WHOLE:
-        return
-    for order in range(2):
-        first = quarter[order]
-        second = quarter[1 - order]
-        a = first % count
-        b = second % count
-        if not shares.in_doubt[b] or log_splits[b, first] == -np.inf:
-            continue
-        part = 1 / (1 + np.exp(log_splits[a, second] - log_splits[b, first]))
-        shift = shift_within(sides, pairs, count, first, b)
-        weight = part * (shift if second < count else -shift)
-        for i in members:
-            in_first = shares.by_group[a, i] if first < count else 1 - shares.by_group[a, i]
-            within[i] += weight * in_first * shares.unknown[b, i]
+    a = first % count
+    b = second % count
+    if not shares.in_doubt[b] or log_splits[b, first] == -np.inf:
+        return 0.0
+    part = 1 / (1 + np.exp(log_splits[a, second] - log_splits[b, first]))
+    shift = shift_within(sides, pairs, count, first, b)
+    return part * (shift if second < count else -shift)
