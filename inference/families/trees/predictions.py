@@ -15,11 +15,11 @@ from epicurus.models.data.questions import UNKNOWN, Tests
 
 from . import costs
 from .backward import reached_cells
-from .kernels.averages import LeafPrior, Payoff, Request, new_quadratics
 from .kernels.batches import new_moments
 from .kernels.layout import BATCH
-from .kernels.payoffs import add_payoffs
-from .kernels.routes import Arrivals, Shares, new_shares
+from .kernels.rows.averages import LeafPrior, Payoff, Request, new_quadratics
+from .kernels.rows.payoffs import add_payoffs
+from .kernels.rows.routes import Arrivals, Shares, new_shares
 from .many_rows.polynomials import polynomial_averages, polynomial_cost
 from .routing import QueryRows, Visit, routed_visits
 from .sums import Sums, Workspace

@@ -21,11 +21,13 @@ from epicurus.models.likelihoods.conjugate import Conjugate
 
 from . import costs
 from .backward import log_endings
-from .kernels.averages import LeafPrior, Payoff
-from .kernels.densities import ADD, REMOVE, Change, add_ratios, new_ratios, removal_bounds
 from .kernels.layout import GAMMA, NORMAL, POISSON
 from .kernels.leaves import new_leaves
-from .kernels.routes import Arrivals, Shares
+from .kernels.rows.averages import LeafPrior, Payoff
+from .kernels.rows.changes import ADD, REMOVE, Change, removal_bounds
+from .kernels.rows.densities import add_ratios
+from .kernels.rows.ratios import new_ratios
+from .kernels.rows.routes import Arrivals, Shares
 from .predictions import INTERVAL_BY_DRAWS, LOO_BY_DRAWS, PREDICTION_BY_DRAWS, RowQueries, by_row
 from .routing import QueryRows, Visit, in_logs, routed_visits, separate_visits, training_visits
 from .sums import Workspace

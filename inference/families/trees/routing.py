@@ -13,7 +13,7 @@ from epicurus.models.data.questions import PASSES, UNKNOWN
 
 from .backward import without_lightest
 from .costs import ROUTES_A_CHUNK
-from .kernels.routes import Arrivals, Edges, follow_edges
+from .kernels.rows.routes import Arrivals, Edges, follow_edges
 from .sums import Sums
 
 POSITION_BITS = 32

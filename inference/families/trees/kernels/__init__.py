@@ -10,11 +10,8 @@ scoring     the likelihood of every leaf up to two tests below a cell
 totals      each side's sum over its splits
 fringe      the recurrence over those leaves
 leaves      the posterior probability of each of those leaves
-routes      how query rows come down to the cells
-averages    a query row's mean over its leaves, as a quadratic
-payoffs     that mean, summed over the cells
-densities   the same for the density of a numeric label
 expectations  the posterior means of the splits, the entropy and the credits of importance
+rows/       the queries of single rows
 
 Two habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
 negative, which keeps the loop from using vector instructions. And arrays are copied by loops, because an assignment

@@ -15,9 +15,9 @@ from torch import Tensor
 from epicurus.models.data.questions import Tests
 
 from .. import costs
-from ..kernels.averages import Request, new_quadratics
 from ..kernels.batches import new_moments
-from ..kernels.routes import Arrivals, Edges
+from ..kernels.rows.averages import Request, new_quadratics
+from ..kernels.rows.routes import Arrivals, Edges
 from ..routing import Visit, routed_visits
 from ..sums import Sums
 from .monomials import ONE, Monomials, counts_by_degree

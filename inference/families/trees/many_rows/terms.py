@@ -6,11 +6,11 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import kernel, step
 
-from ..kernels.averages import Quadratics, Request, fill_quadratics
 from ..kernels.batches import Moments, fill_moments
 from ..kernels.layout import INVALID, Groups, Scratch, Training
 from ..kernels.leaves import Chances, fill_chances
-from ..kernels.routes import Arrivals, Edges
+from ..kernels.rows.averages import Quadratics, Request, fill_quadratics
+from ..kernels.rows.routes import Arrivals, Edges
 from ..kernels.scoring import open_cell
 from .monomials import NO_TEST, ONE, ZERO
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import kernel, step
 
+from ..batches import Moments, fill_moments, quarter_moments
+from ..layout import BATCH, WHOLE, Scratch, Training, padded
+from ..leaves import Chances, fill_chances
+from ..scoring import open_cell
 from .averages import Quadratics, Request, add_quadratics, fill_quadratics, leaf_payoff
-from .batches import Moments, fill_moments, quarter_moments
-from .layout import BATCH, WHOLE, Scratch, Training, padded
-from .leaves import Chances, fill_chances
 from .routes import Arrivals, Shares, find_shares, find_unknown, share_of_side, shift_within
-from .scoring import open_cell
 
 ROUNDING = 1e-11
 """A share that is this near to 0 or 1 is just that: it is a sum of equal parts, one for each of a group's tests."""

@@ -18,9 +18,9 @@ import numpy as np
 
 from epicurus.inference.algorithms.machine import fast_log, inline, step
 
-from .batches import QUARTERS, Moments, add_quarters, quarter_moments, quarters_at
-from .layout import WHOLE, Scratch, Statistics, padded
-from .leaves import Chances, quarter_chances
+from ..batches import QUARTERS, Moments, add_quarters, quarter_moments, quarters_at
+from ..layout import WHOLE, Scratch, Statistics, padded
+from ..leaves import Chances, quarter_chances
 from .routes import Shares, passing_within, shift_within
 
 BLOCK = 4

@@ -14,7 +14,7 @@ from epicurus.inference.algorithms.bit_sets import WORD_BITS
 from epicurus.inference.algorithms.machine import LANES, inline, kernel, step
 from epicurus.models.data.questions import PASSES, UNKNOWN
 
-from .layout import BATCH, INVALID, WHOLE, Groups, Statistics
+from ..layout import BATCH, INVALID, WHOLE, Groups, Statistics
 
 UNTOUCHED = -0.0
 """A zero that can be told by its sign bit from any sum of masses, even one that is zero."""
