@@ -34,6 +34,7 @@ class Bundle(types.NamedTuple):
         return self.instance_class.__name__, ()  # The full name runs to thousands of letters.
 
 
+@cache  # This also keeps the types alive, which numba holds only weakly.
 def bundled(kind: types.Type) -> types.Type:
     """The type that kernels give to an argument of this type."""
     leaves = list(_leaves(kind))

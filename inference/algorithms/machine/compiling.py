@@ -73,9 +73,7 @@ class Kernel(CPUDispatcher):
         return types.Dispatcher(self if is_recursive_call else self.inner)
 
     def typeof_pyval(self, value: object) -> types.Type:
-        kind = bundled(super().typeof_pyval(value))
-        self._types_active_call.add(kind)  # numba holds types only weakly.
-        return kind
+        return bundled(super().typeof_pyval(value))
 
     def compile(self, signature: tuple[types.Type, ...]) -> Callable[..., object]:
         """The code for these argument types. Read-only arrays get that of writable ones."""

@@ -58,10 +58,6 @@ class Library(JITCodeLibrary):
         self.own_functions += [function.name for function in _defined(module) if function.linkage.name == "external"]
         super().add_llvm_module(module)
 
-    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
-        # numba builds a pipeline for each function, even one that is only declared.
-        super()._optimize_functions(_Definitions(module))
-
     def _optimize_final_module(self) -> None:
         if not self.is_inline:
             super()._optimize_final_module()
@@ -97,13 +93,6 @@ class Library(JITCodeLibrary):
                 self.codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(part))
                 _loaded.add(name)
         self._finalized = True
-
-
-class _Definitions:
-    """A module, as far as numba's passes over functions need it, without the functions that it only declares."""
-
-    def __init__(self, module: llvm.ModuleRef) -> None:
-        self.functions = _defined(module)
 
 
 def _defined(module: llvm.ModuleRef) -> list[llvm.ValueRef]:
