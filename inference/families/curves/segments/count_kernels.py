@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, step
+from epicurus.inference.algorithms.machine import fast_exp, fast_log, inline, kernel, step
+from epicurus.inference.algorithms.machine.log_sums import LogSums, add_terms
 from epicurus.inference.algorithms.machine.stirling import deviance, log_gamma_rest
 
 SHARES, RATES = range(2)
@@ -118,3 +119,47 @@ def mix_at_knots(
             out[knot, 0], out[knot, 1], out[knot, 2] = _pooled((out[knot, 0], out[knot, 1], out[knot, 2]), longer)
         if not has_shorter:
             longer = (0.0, 0.0, 0.0)
+
+
+@kernel
+def extreme_rows(values: np.ndarray, rows_before: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The rows with each segment's lowest value and its highest: 2 × segments. One that has no row gets any."""
+    extremes = np.empty((2, len(starts)), np.int64)
+    lowest = highest = reached = 0
+    for i in range(len(starts)):
+        if i == 0 or starts[i - 1] != starts[i]:
+            lowest = highest = reached = min(rows_before[starts[i]], len(values) - 1)
+        while reached < rows_before[stops[i]]:
+            lowest = reached if values[reached] < values[lowest] else lowest
+            highest = reached if values[reached] > values[highest] else highest
+            reached += 1
+        extremes[0, i], extremes[1, i] = lowest, highest
+    return extremes
+
+
+@kernel
+def add_at_knots(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, sums: LogSums) -> None:
+    """Add exp(each segment's term) at every knot that it holds, from the longest segment of a start down."""
+    held = np.empty(len(sums.peaks))
+    peak, total, furthest = -np.inf, 0.0, 0
+    for i in range(len(starts) - 1, -1, -1):
+        furthest = max(furthest, stops[i])
+        smaller = fast_exp(-abs(terms[i] - peak))
+        total = total * smaller + 1 if terms[i] > peak else total + smaller
+        peak = max(peak, terms[i])
+        has_shorter = i > 0 and starts[i - 1] == starts[i]
+        log_total = peak + fast_log(max(total, 1.0))
+        for knot in range(stops[i - 1] if has_shorter else starts[i], stops[i]):
+            held[knot] = log_total
+        if not has_shorter:
+            add_terms(held[starts[i] : furthest], sums.peaks[starts[i] :], sums.totals[starts[i] :])
+            peak, total, furthest = -np.inf, 0.0, 0
+
+
+@step
+def add_runs(firsts: np.ndarray, lengths: np.ndarray, terms: np.ndarray, sums: LogSums) -> None:
+    """Add exp(terms), which are in runs of these lengths, to the sums from each run's first on."""
+    done = 0
+    for i in range(len(firsts)):
+        add_terms(terms[done : done + lengths[i]], sums.peaks[firsts[i] :], sums.totals[firsts[i] :])
+        done += lengths[i]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from epicurus.inference.families.curves.terms import log_sum_by_group, totals_by_knot
+from epicurus.inference.families.curves.terms import totals_by_knot
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Trials
@@ -23,14 +22,14 @@ from epicurus.models.logspace import double, log_gamma_rest
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
-from .sequence import Block, Charge, LabelSequence, Moments
+from .count_ratios import ChangedLabels
+from .sequence import Block, Charge, LabelSequence, Moments, Ratios
 
 if TYPE_CHECKING:  # Importing the kernels loads numba.
     from .count_kernels import CountLikelihood
 
 MOST_EVENTS_IN_A_TABLE = 1 << 18
 """A score from the table errs by about 1e-16 · events · log(events), which is then under 1e-9."""
-OPERATIONS_A_TERM = 60
 OPERATIONS_A_CDF = 500
 TERMS_AT_ONCE = 1 << 18
 
@@ -137,66 +136,21 @@ class CountSequence(LabelSequence):
                 below.index_add_(1, row, part.log_chance[segment].exp() * cdf_of(label, values[:, row]))
         return below
 
-    def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
-        return self._log_ratios(blocks, knots, y, 1, charge)
+    def scores_of(self, totals: np.ndarray) -> np.ndarray:
+        """Those of segments with these totals: segments × statistics. Where one is negative, the score is nonsense."""
+        from .count_kernels import fill_scores
 
-    def log_ratios_without(self, blocks: Iterable[Block], floor: float, charge: Charge) -> Tensor:
-        knots, y = self.problem.x[:, KNOT].contiguous(), self.problem.y
+        running = np.zeros((totals.shape[1], len(totals) + 1))
+        np.maximum(totals.T, 0.0, out=running[:, 1:])
+        scores = np.empty((1, len(totals)))
+        fill_scores(self._for_kernel, running, 0, scores)
+        return scores[0]
 
-        def mattering(block: Block) -> Block:
-            matters = block.log_chance + self._largest_gains(block, knots, y) > floor
-            return Block(*(part[matters] for part in block))
+    def _changed(self, knots: Tensor, y: Tensor, sign: int, floor: float) -> ChangedLabels:
+        return ChangedLabels(self.running.numpy(), self.scores_of, self.likelihood.labels, knots, y, sign, floor)
 
-        # Pairs have no lowest and highest to bound the gain by.
-        kept = blocks if isinstance(self.likelihood.labels, Trials) else map(mattering, blocks)
-        return self._log_ratios(kept, knots, y, -1, charge)
+    def with_labels(self, knots: Tensor, y: Tensor) -> Ratios:
+        return self._changed(knots, y, 1, -np.inf).log_ratios
 
-    def _largest_gains(self, block: Block, knots: Tensor, y: Tensor) -> Tensor:
-        """The most that each segment's log likelihood gains by losing a label.
-
-        That gain is convex in the label, so it is largest for the segment's lowest label or its highest.
-        """
-        labels = self.likelihood.labels
-        totals = self.summaries(block.start, block.stop)
-        starts, of_start = block.start.unique_consecutive(return_inverse=True)
-        from_start = torch.arange(self.knots) >= starts[:, None]
-        without = []
-        for sign in (1, -1):
-            none = torch.full((self.knots,), -math.inf, dtype=torch.float64)
-            at_knots = none.scatter_reduce(0, knots, sign * y.double(), "amax")
-            extremes = sign * torch.where(from_start, at_knots, -math.inf).cummax(1).values[of_start, block.stop - 1]
-            without.append(
-                self.likelihood.log_marginal(totals - labels.statistics(extremes)) - labels.log_base(extremes)
-            )
-        # A segment with no label has no extreme, and gains nothing.
-        return (torch.maximum(*without) - block.score).nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
-
-    def _log_ratios(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, change: int, charge: Charge) -> Tensor:
-        """For each label added, or for a change of -1 removed: a term for each segment and row in it."""
-        likelihood = self.likelihood
-        in_order = knots.argsort()  # Then each segment's rows are consecutive.
-        changes = change * likelihood.labels.statistics(y[in_order])
-        rows_before = torch.searchsorted(knots[in_order], torch.arange(self.knots + 1))
-        log_ratios = torch.full((len(y),), -math.inf, dtype=torch.float64)
-        for block in blocks:
-            if not len(block.start):
-                continue
-            first_rows = rows_before[block.start]
-            lengths = rows_before[block.stop] - first_rows
-            charge(OPERATIONS_A_TERM * int(lengths.sum()), block)
-
-            totals = self.summaries(block.start, block.stop)
-            log_rest = block.log_chance - likelihood.log_marginal(totals)
-            segments_at_once = max(TERMS_AT_ONCE // max(int(lengths.max()), 1), 1)
-            for some in torch.arange(len(lengths)).split(segments_at_once):
-                segment = some.repeat_interleave(lengths[some])
-                row = first_rows[segment] + _positions_in_runs(lengths[some])
-                terms = log_rest[segment] + likelihood.log_marginal(totals[segment] + changes[row])
-                log_ratios = log_ratios.logaddexp(log_sum_by_group(terms, row, len(y)))
-        return log_ratios[in_order.argsort()] + change * likelihood.labels.log_base(y)
-
-
-def _positions_in_runs(lengths: Tensor) -> Tensor:
-    """0, 1, 2, ... within each of some runs: for the lengths 2 and 3 it is 0, 1, 0, 1, 2."""
-    run_starts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
-    return torch.arange(len(run_starts)) - run_starts
+    def without_labels(self, floor: float) -> Ratios:
+        return self._changed(self.problem.x[:, KNOT], self.problem.y, -1, floor).log_ratios

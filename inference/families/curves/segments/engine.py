@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -34,7 +34,7 @@ from epicurus.models.settings import narrow
 from .counts import CountSequence
 from .lines import line_sequences
 from .passes import Pass, run
-from .sequence import Block, Charge, LabelSequence
+from .sequence import Block, LabelSequence, Meter, Ratios
 from .sums import SegmentSums
 
 Node = tuple[int, int, int] | None
@@ -43,6 +43,7 @@ Node = tuple[int, int, int] | None
 BestAfter = dict[int, Tensor]
 """By the number of a sequence, the log weight of the best way to cut it from each knot on: strengths × (knots + 1)."""
 
+PREDICT = "predict(x)"
 NEARLY_TIED = 1e-6
 """Nats that cover both rounding and the nudges, when a sequence's total is compared with a hypothesis's score."""
 
@@ -115,7 +116,7 @@ class SegmentEngine(Engine[Tensor]):
 
     def _rivals(self, log_chance: float) -> BestAfter:
         """For the sequences that could have a hypothesis this probable: none is more probable than its settings."""
-        numbers = (self.sums.log_chances.amax(1) >= log_chance - NEARLY_TIED).nonzero()[:, 0].tolist()
+        numbers = self.sums.above(log_chance - NEARLY_TIED)
         with self._lock:
             self._best |= self._best_after([number for number in numbers if number not in self._best], self._log_steps)
         return {number: self._best[number] for number in numbers}
@@ -202,49 +203,29 @@ class SegmentEngine(Engine[Tensor]):
     def entropy(self) -> float:
         return self.sums.entropy()
 
-    def _charge(self, labels: int) -> Charge:
-        """What keeps the scoring of so many labels within the budget. The sequences come one after another."""
-        spent = 0.0
-        of_this_sequence = 0.0
-        reached = 0
+    def _log_ratios(self, nats: float, ratios_of: Callable[[LabelSequence], Ratios], labels: int, query: str) -> Tensor:
+        """The sum over the segments that `sums.segments(nats)` gives, for so many labels."""
+        meter = Meter(self.resources, self.knots, labels, query)
 
-        def charge(operations: float, block: Block) -> None:
-            nonlocal spent, of_this_sequence, reached
-            if not len(block.start):
-                return
-            if block.start[0] < reached:
-                spent += of_this_sequence
-                of_this_sequence = 0.0
-            of_this_sequence += operations
-            reached = int(block.start[-1]) + 1
-            # The work that is left falls with the cube of the knots that are left, so the whole is known early.
-            share_done = 1 - (1 - reached / self.knots) ** 3
-            self.resources.check(f"scoring {labels:,} labels", "use fewer knots", spent + of_this_sequence / share_done)
+        def work_for(number: int) -> Callable[[Block], np.ndarray]:
+            ratios = ratios_of(self.sequences[number])
+            meter.start_sequence()
+            return lambda block: ratios(block, meter.charge)
 
-        return charge
+        return double(reduce(np.logaddexp, self.sums.in_threads(nats, work_for)))
 
     def log_evidence_without(self) -> Tensor:
         """An improbable segment may be so only because of the label that is left out, so each is offered."""
         floor = self.sums.floor(SEGMENT_WITHOUT_LABEL)
-        charge = self._charge(self.problem.rows)
-        segments = self.sums.segments(math.inf)
-        parts = [
-            self.sequences[number].log_ratios_without(blocks, floor, charge) for number, blocks in segments.items()
-        ]
-        return self.log_evidence + torch.stack(parts).logsumexp(0)
+        rows = self.problem.rows
+        return self.log_evidence + self._log_ratios(math.inf, lambda each: each.without_labels(floor), rows, "loo()")
 
     def _log_predictive(self, knots: Tensor, y: Tensor) -> Tensor:
         """The log probability, or density, of each new label at its knot."""
         labels = as_training_labels(self.labels, y)
 
         def summed(nats: float, rows: Tensor) -> Tensor:
-            charge = self._charge(len(rows))
-            segments = self.sums.segments(nats).items()
-            parts = [
-                self.sequences[number].log_ratios_with(each, knots[rows], labels[rows], charge)
-                for number, each in segments
-            ]
-            return torch.stack(parts).logsumexp(0)
+            return self._log_ratios(nats, lambda each: each.with_labels(knots[rows], labels[rows]), len(rows), PREDICT)
 
         log_ratios = summed(SEGMENT_WITH_LABEL, torch.arange(len(y)))
         rare = (log_ratios + self.sequences[0].log_unit < -RARE_LABEL).nonzero()[:, 0]
@@ -277,7 +258,8 @@ class SegmentEngine(Engine[Tensor]):
 
     def _cdf_of_counts(self, knots: Tensor, values: Tensor) -> Tensor:
         sequence = narrow(self.sequences[0], CountSequence)
-        return sequence.cdf(self.sums.segments()[0], knots, values, self._charge(values.numel()))
+        meter = Meter(self.resources, self.knots, values.numel(), PREDICT)
+        return sequence.cdf(self.sums.segments()[0], knots, values, meter.charge)
 
     def expected_entropy(self, inputs: Tensor) -> Tensor:
         return self._mean_of_classes(lambda log_classes: entropy_of(log_classes)[:, None], inputs)[:, 0]

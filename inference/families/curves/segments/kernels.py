@@ -30,6 +30,13 @@ class Weights(NamedTuple):
     shares: np.ndarray
 
 
+def new_weights(log_odds: np.ndarray, sources: np.ndarray) -> Weights:
+    """Those before a pass. Nothing follows the last knot, but in a row that another feeds there must be a segment."""
+    after = np.full(log_odds.shape, -np.inf)
+    after[(sources < 0) | (sources == np.arange(len(sources))), -1] = 0
+    return Weights(log_odds, sources, after, np.maximum(after.max(0), LOWEST), np.exp(after))
+
+
 @inline
 def _scaled(below_peak: float) -> float:
     """exp, but 0 for what is so small that the product of two would be denormal, which is slow."""

@@ -22,13 +22,13 @@ from epicurus.models.logspace import double
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
-from .sequence import Block, Charge, LabelSequence, Moments
+from .sequence import Block, Charge, LabelSequence, Moments, Ratios
 
 if TYPE_CHECKING:  # Importing the kernels loads numba.
     from .line_kernels import KnotScatters, LinePrior
 
-OPERATIONS_A_TERM = 5
-OPERATIONS_A_SEGMENT = 100
+OPERATIONS_A_TERM = 2
+OPERATIONS_A_SEGMENT = 30
 """For the line of a segment that has terms, and in leave-one-out for those of its first and last rows."""
 TABLED_EXAMPLES = 1 << 14
 """Where rows have counts, a longer segment is scored without the table."""
@@ -128,6 +128,11 @@ class LineSequence(LabelSequence):
 
         fill_scores(self.rows.mirrored if mirrored else self.rows.forward, self._prior, first, scores)
 
+    def log_ceilings(self, log_odds: np.ndarray, length: int) -> np.ndarray:
+        from .ceilings import log_ceilings
+
+        return log_ceilings(self.rows.forward, self._prior, log_odds, length)
+
     def _lines(self, likelihood: Lines, start: Tensor, stop: Tensor) -> Line[Tensor]:
         from .line_kernels import FIELDS, scatters_of
 
@@ -157,7 +162,7 @@ class LineSequence(LabelSequence):
         variance = (squares / weight - mean**2) * labels.scale * labels.scale
         return Moments(weight, labels.location + labels.scale * mean, variance)
 
-    def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
+    def with_labels(self, knots: Tensor, y: Tensor) -> Ratios:
         from epicurus.inference.algorithms.machine.log_sums import logarithms, no_terms
 
         from .ratio_kernels import add_with_labels
@@ -169,25 +174,34 @@ class LineSequence(LabelSequence):
         none = torch.zeros_like(new.z)
         points = _table(new.points(none, none))
         labels_before = _rows_before(new.knots, self.knots)
-        sums = no_terms(len(y))
-        for block in blocks:
+        places = new.order.argsort().numpy()
+        log_base = self.likelihood.labels.log_base(y).where(is_finite, -y.abs()).numpy(force=True)
+        series, prior = self.rows.forward, self._prior
+
+        def ratios(block: Block, charge: Charge) -> np.ndarray:
             terms = (labels_before[block.stop.numpy()] - labels_before[block.start.numpy()]).sum()
             charge(OPERATIONS_A_TERM * terms, block)
-            add_with_labels(self.rows.forward, self._prior, _segments(block), points, labels_before, sums)
-        log_densities = double(logarithms(sums))[new.order.argsort()] + self.likelihood.labels.log_base(y)
-        return log_densities.where(is_finite, -y.abs())
+            sums = no_terms(len(y))
+            add_with_labels(series, prior, _segments(block), points, labels_before, sums)
+            return logarithms(sums)[places] + log_base
 
-    def log_ratios_without(self, blocks: Iterable[Block], floor: float, charge: Charge) -> Tensor:
+        return ratios
+
+    def without_labels(self, floor: float) -> Ratios:
         from epicurus.inference.algorithms.machine.log_sums import logarithms, no_terms
 
         from .ratio_kernels import RowPoints, add_without_labels
 
-        series = self.rows.series
         rows = RowPoints(*self.rows.points_for_removal())
-        log_base = self.likelihood.labels.log_base(series.z)
+        places = self.rows.series.order.argsort().numpy()
+        log_base = self.likelihood.labels.log_base(self.rows.series.z).numpy(force=True)
         own_floor = floor - math.log(2 * math.pi) / 2  # The kernel's terms lack the `log_base` of standard units.
-        sums = no_terms(len(series.z))
-        for block in blocks:
-            terms = add_without_labels(self.rows.forward, self._prior, _segments(block), rows, own_floor, sums)
+        series, prior = self.rows.forward, self._prior
+
+        def ratios(block: Block, charge: Charge) -> np.ndarray:
+            sums = no_terms(len(places))
+            terms = add_without_labels(series, prior, _segments(block), rows, own_floor, sums)
             charge(OPERATIONS_A_TERM * terms + OPERATIONS_A_SEGMENT * len(block.start), block)
-        return double(logarithms(sums))[series.order.argsort()] - log_base
+            return logarithms(sums)[places] - log_base
+
+        return ratios

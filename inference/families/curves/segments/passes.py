@@ -3,7 +3,6 @@
 A table of log odds is rows × (knots + 1). Entry s is for a segment that starts at knot s, and both ends are 0.
 """
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -36,17 +35,13 @@ class Pass:
         best: bool = False,
         sources: np.ndarray | None = None,
     ) -> None:
-        from .kernels import LOWEST, Weights
+        from .kernels import new_weights
 
         self.sequence = sequence
         self.mirrored = mirrored
         self.best = best
-        itself = np.arange(len(log_odds))
-        sources = itself if sources is None else sources
-        after = np.full(log_odds.shape, -math.inf)
-        after[(sources == NO_SOURCE) | (sources == itself), -1] = 0
         odds = (log_odds.flip(1) if mirrored else log_odds).detach().contiguous().numpy()
-        self.weights = Weights(odds, sources, after, np.maximum(after.max(0), LOWEST), np.exp(after))
+        self.weights = new_weights(odds, np.arange(len(odds)) if sources is None else sources)
 
     @property
     def operations(self) -> float:
@@ -68,13 +63,20 @@ class Pass:
         return after.flip(1) if self.mirrored else after
 
 
+def afford(passes: Sequence[Pass]) -> float:
+    """The operations of some passes over the same knots, unless those are over the budget."""
+    sequence = passes[0].sequence
+    operations = sum(each.operations for each in passes) / min(len(passes), 2)  # The budget counts on two cores.
+    sequence.resources.check(f"summing over the segments of {sequence.knots:,} knots", "use fewer knots", operations)
+    return operations
+
+
 def run(passes: Sequence[Pass]) -> list[Tensor]:
-    """The results of some passes over the same knots, which run side by side."""
+    """The results of such passes, which run side by side."""
     if not passes:
         return []
     knots, resources = passes[0].sequence.knots, passes[0].sequence.resources
-    operations = sum(each.operations for each in passes) / min(len(passes), 2)  # The budget counts on two cores.
-    resources.check(f"summing over the segments of {knots:,} knots", "use fewer knots", operations)
+    operations = afford(passes)
     knots_a_round = int(OPERATIONS_A_ROUND / operations * knots) + 1
     for first, last in resources.track(spans(knots, knots_a_round)[::-1], "Summing over segments"):
         work = partial(Pass.advance, first=first, last=last)

@@ -45,7 +45,7 @@ class RowPoints(NamedTuple):
 def _log_rest(line: Line[float], log_chance: float, sign: int, prior: LinePrior) -> float:
     """What all of a segment's terms share: its probability over its likelihood, and the new `by_rows`."""
     change = by_rows(prior, line.rows + sign) - by_rows(prior, line.rows)
-    return log_chance + change + np.log(line.narrowing) / 2 - log_fit(prior.shape, line.rows, np.log(line.rate))
+    return log_chance + change + fast_log(line.narrowing) / 2 - log_fit(prior.shape, line.rows, fast_log(line.rate))
 
 
 @step
@@ -111,16 +111,30 @@ def _refitted(
 
 
 @inline
+def _bound(line: Line[float], shape: float, weight: float, residual: float, variance: float) -> float:
+    """The term of `_fill_changed` without such a point, or inf if that cannot be trusted."""
+    narrowing, rate = _with_point(line, -weight, residual, variance)
+    if narrowing <= 0 or rate < LEAST_LEFT * line.rate:
+        return np.inf
+    return -fast_log(narrowing) / 2 + log_fit(shape, line.rows - 1, fast_log(rate))  # No `log_stretch` is below 0.
+
+
+@inline
+def _end_bound(line: Line[float], shape: float, points: np.ndarray, row: int) -> float:
+    """The same for one row of a table."""
+    point = scatter_at(points, row, len(points) // FIELDS)
+    mean, variance = height(line, point.x)
+    return _bound(line, shape, point.weight, point.z - mean, variance)
+
+
+@inline
 def _inner_bound(line: Line[float], shape: float, extremes: np.ndarray) -> float:
     """No term of `_fill_changed` is above this, for points within these `extremes`, as `_widen` has them."""
     weight, least_x, most_x, least_z, most_z = extremes[0], extremes[1], extremes[2], extremes[3], extremes[4]
     one_mean, one_variance = height(line, least_x)
     other_mean, other_variance = height(line, most_x)
     residual = max(most_z - min(one_mean, other_mean), max(one_mean, other_mean) - least_z)
-    narrowing, rate = _with_point(line, -weight, residual, max(one_variance, other_variance))
-    if narrowing <= 0 or rate < LEAST_LEFT * line.rate:
-        return np.inf
-    return -fast_log(narrowing) / 2 + log_fit(shape, line.rows - 1, fast_log(rate))  # No `log_stretch` is below 0.
+    return _bound(line, shape, weight, residual, max(one_variance, other_variance))
 
 
 @inline
@@ -170,8 +184,8 @@ def add_without_labels(
 ) -> int:
     """Add these segments' terms for the training labels, and return how many there were.
 
-    A segment's first and last rows have one neighbour in it. The others have two, and are skipped if a bound puts all
-    their terms under the floor.
+    A segment's first and last rows have one neighbour in it. The others have two. Each of those three kinds is skipped
+    if a bound puts all its terms under the floor.
     """
     starts, stops, log_chances = segments
     scatters = scatters_of(series, starts, stops)
@@ -196,8 +210,9 @@ def add_without_labels(
         if last - first == 1:
             _add_without(line, log_rest, rows.alone, whole, whole, ends, rows, prior, sums, scratch)
             continue
-        _add_without(line, log_rest, rows.given_later, (first, first + 1), whole, ends, rows, prior, sums, scratch)
-        _add_without(line, log_rest, rows.given_earlier, (last - 1, last), whole, ends, rows, prior, sums, scratch)
+        for points, row in ((rows.given_later, first), (rows.given_earlier, last - 1)):
+            if log_rest + _end_bound(line, prior.shape, points, row) > floor:
+                _add_without(line, log_rest, points, (row, row + 1), whole, ends, rows, prior, sums, scratch)
         if last - first > 2 and log_rest + _inner_bound(line, prior.shape, extremes) > floor:
             _add_without(
                 line, log_rest, rows.given_both, (first + 1, last - 1), whole, ends, rows, prior, sums, scratch

@@ -35,7 +35,37 @@ class Moments(NamedTuple):
 
 
 Charge = Callable[[float, Block], None]
-"""Told the operations that a block has taken. It refuses a job as soon as that is on course to pass the budget."""
+"""Told the operations that a block takes. It refuses a job as soon as that is on course to pass the budget."""
+Ratios = Callable[[Block, Charge], np.ndarray]
+"""From a block to a logarithm for each of some labels. It is safe in threads."""
+
+
+class Meter:
+    """It keeps the scoring of so many labels within the budget. `query` is what estimates the answer from draws."""
+
+    def __init__(self, resources: Resources, knots: int, labels: int, query: str) -> None:
+        self.resources = resources
+        self.knots = knots
+        self.job = f"scoring {labels:,} labels"
+        self.advice = f"estimate it with posterior.draws().{query}, or use fewer knots"
+        self.spent = self.of_this_sequence = 0.0
+        self.reached = 0
+
+    def start_sequence(self) -> None:
+        """The blocks that follow start again from the first knot."""
+        self.spent += self.of_this_sequence
+        self.of_this_sequence = 0.0
+        self.reached = 0
+
+    def charge(self, operations: float, block: Block) -> None:
+        """The `Charge`."""
+        if not len(block.start):
+            return
+        self.of_this_sequence += operations
+        self.reached = max(self.reached, int(block.start[-1]) + 1)
+        # The work that is left falls at most with the cube of the knots that are left, so the whole is known early.
+        share_done = 1 - (1 - self.reached / self.knots) ** 3
+        self.resources.check(self.job, self.advice, self.spent + self.of_this_sequence / share_done)
 
 
 class LabelSequence(ABC):
@@ -67,6 +97,10 @@ class LabelSequence(ABC):
         """The score of a segment from `start` up to each later knot, with all that comes `after` that knot."""
         return self.scores(start, start + 1)[0] + after[start + 1 :].numpy()
 
+    def log_ceilings(self, log_odds: np.ndarray, length: int) -> np.ndarray:
+        """For each row of log odds, a bound on the sum over all the segments, from stretches of so many knots."""
+        return np.full(len(log_odds), np.inf)
+
     @abstractmethod
     def rescored(self, block: Block, settings: dict[str, Tensor]) -> Tensor:
         """The segments' scores, as a function that autograd follows of these settings of the likelihood."""
@@ -84,12 +118,12 @@ class LabelSequence(ABC):
         """Those of a new label at each knot."""
 
     @abstractmethod
-    def log_ratios_with(self, blocks: Iterable[Block], knots: Tensor, y: Tensor, charge: Charge) -> Tensor:
+    def with_labels(self, knots: Tensor, y: Tensor) -> Ratios:
         """For each new label, log Σ P(segment) · L(segment, with it) / L(segment), over the segments that hold it.
 
         No other segment changes, so over all the segments this is the label's probability or density.
         """
 
     @abstractmethod
-    def log_ratios_without(self, blocks: Iterable[Block], floor: float, charge: Charge) -> Tensor:
+    def without_labels(self, floor: float) -> Ratios:
         """The same for each training label taken out. Terms that are under the floor in standard units may be left."""

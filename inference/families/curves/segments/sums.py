@@ -1,8 +1,11 @@
 """The posterior probability of each break and of each segment, from a pass backward and a pass forward."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,18 +15,23 @@ from epicurus.inference.resources import spans
 from epicurus.models.logspace import double
 from epicurus.models.runtime import Lock
 
-from .passes import Pass, ladder, run
+from .passes import Pass, afford, ladder, run
 from .sequence import SEGMENTS_AT_ONCE, Block, LabelSequence
 
-OPERATIONS_A_PAIR = 30
-"""To weigh the segments of one sequence and use them, for each pair of knots."""
+SHORTEST_STRETCH = 700
+FEWEST_STRETCHES = 4
+MOST_STRETCHES = 16
+"""Each stretch loosens a ceiling by about 15 nats, and a wrong correlation loses 30 or more in so many rows."""
+
+Answer = TypeVar("Answer")
 
 
 class SegmentSums:
     """All the ways to cut some sequences, under some strengths of the prior. Each pair of those is equally probable.
 
     `log_odds`, and each sequence's `after`, are strengths × (knots + 1), as in `passes.py`. `log_shares` normalises the
-    prior under each strength, and `log_chances` is the posterior: sequences × strengths.
+    prior under each strength, and `log_chances` is the posterior: sequences × strengths. A sequence that a bound
+    shows to be negligible has no `after`, and chances of zero, until a query asks for those `above` a lower floor.
     """
 
     def __init__(self, sequences: Sequence[LabelSequence], log_odds: Tensor) -> None:
@@ -33,20 +41,45 @@ class SegmentSums:
         self.log_odds = log_odds
         self.log_shares = -log_odds[:, 1:-1].logaddexp(double(0.0)).sum(1) - math.log(len(sequences) * len(log_odds))
 
-        passes = [Pass(sequence, log_odds) for sequence in sequences]
-        if len(sequences) == 1:  # A second thread would be idle, so it takes the other direction.
-            passes.append(Pass(sequences[0], log_odds, mirrored=True))
-        results = run(passes)
-        self.after = results[: len(sequences)]
-        self._before = dict(enumerate(results[len(sequences) :]))
+        self.after: dict[int, Tensor] = {}
+        self._before: dict[int, Tensor] = {}
         self._lock = Lock()
+        self._log_joints = torch.full((len(sequences), len(log_odds)), -math.inf, dtype=torch.float64)
+        self._ceilings = self._log_ceilings()
+        if len(sequences) == 1:  # A second thread would be idle, so it takes the other direction.
+            after, self._before[0] = run([Pass(sequences[0], log_odds, mirrored=back) for back in (False, True)])
+            self._keep([0], [after])
+        else:
+            self._sum_from(self._ceilings.topk(2).values[-1].item())
+            self._sum_from(self._log_joints.max().item() - margin(self._log_joints.numel()))
+        self.log_total = self._log_joints.logsumexp((0, 1)).item()
 
-        log_joints = self.log_shares.detach() + torch.stack([after[:, 0] for after in self.after])
-        self.log_total = log_joints.logsumexp((0, 1)).item()
-        self.log_chances = log_joints.flatten().log_softmax(0).view_as(log_joints)
+    def _log_ceilings(self) -> Tensor:
+        """For each sequence, a bound on its log joint under any strength. It pays only where several may be skipped."""
+        if len(self.sequences) <= 2 or self.knots < FEWEST_STRETCHES * SHORTEST_STRETCH:
+            return double([math.inf] * len(self.sequences))
+        length = max(SHORTEST_STRETCH, -(-self.knots // MOST_STRETCHES))
+        afford([Pass(sequence, self.log_odds) for sequence in self.sequences[:2]])  # So many are summed in any case.
+        log_odds = self.log_odds.numpy(force=True)
+        bounds = self.resources.in_threads(lambda each: each.log_ceilings(log_odds, length), self.sequences, "Bounding")
+        return (self.log_shares.detach() + double(np.stack(list(bounds)))).amax(1)
 
-    def _above(self, floor: float) -> list[int]:
+    def _sum_from(self, log_joint: float) -> None:
+        """Make the pass for each sequence that may reach this log joint."""
+        with self._lock:
+            numbers = [number for number in range(len(self.sequences)) if not self._ceilings[number] < log_joint]
+            missing = [number for number in numbers if number not in self.after]
+            self._keep(missing, run([Pass(self.sequences[number], self.log_odds) for number in missing]))
+
+    def _keep(self, numbers: Sequence[int], results: Sequence[Tensor]) -> None:
+        for number, after in zip(numbers, results):
+            self.after[number] = after
+            self._log_joints[number] = self.log_shares.detach() + after[:, 0]
+        self.log_chances = self._log_joints.flatten().log_softmax(0).view_as(self._log_joints)
+
+    def above(self, floor: float) -> list[int]:
         """The numbers of the sequences that have a strength whose log probability is above the floor."""
+        self._sum_from(self.log_total + floor)
         return (self.log_chances.amax(1) > floor).nonzero()[:, 0].tolist()
 
     def _chances_before(self, numbers: Sequence[int]) -> list[Tensor]:
@@ -63,7 +96,7 @@ class SegmentSums:
 
     def break_chances(self) -> Tensor:
         """The joint probability of each strength and a segment that starts at each knot."""
-        numbers = self._above(-margin(self.log_chances.numel()))
+        numbers = self.above(-margin(self.log_chances.numel()))
         after = torch.stack([self.after[number] for number in numbers])
         # Both passes have the odds of that break. Where those are zero, taking them out once gives NaN.
         through = torch.stack(self._chances_before(numbers)) + after - self.log_odds.detach()
@@ -72,7 +105,7 @@ class SegmentSums:
     def count_chances(self, most: int) -> Tensor:
         """The probability of 0, 1, ... `most` breaks."""
         floor = -margin(self.log_chances.numel())
-        heavy = {number: self.log_chances[number] > floor for number in self._above(floor)}
+        heavy = {number: self.log_chances[number] > floor for number in self.above(floor)}
         results = run([ladder(self.sequences[number], self.log_odds[kept], most) for number, kept in heavy.items()])
         by_breaks = torch.cat(results)[:, 0].view(-1, most + 2)[:, 1:]
         log_shares = torch.cat([self.log_shares[kept] for kept in heavy.values()])
@@ -82,23 +115,42 @@ class SegmentSums:
         """The log probability under which all the segments, with their settings, add up to under exp(-nats)."""
         return -nats - math.log(self.log_chances.numel() * self.knots * (self.knots + 1) / 2)
 
-    def segments(self, nats: float = NEGLIGIBLE) -> dict[int, Iterator[Block]]:
-        """By the number of their sequence, all the segments but some whose probabilities add up to under exp(-nats)."""
-        floor = self.floor(nats)
-        numbers = self._above(floor)
-        job = f"weighing the segments of {self.knots:,} knots"
-        self.resources.check(job, "use fewer knots", OPERATIONS_A_PAIR * self.knots**2 / 2 * len(numbers))
-        befores = self._chances_before(numbers)
-        return {number: self._blocks(number, before, floor) for number, before in zip(numbers, befores)}
-
-    def _blocks(self, number: int, before: Tensor, floor: float) -> Iterator[Block]:
+    def _weighers(self, nats: float) -> dict[int, Callable[[tuple[int, int]], Block]]:
+        """For each sequence that matters, the function from a range of starts to their segments that do."""
         from .kernels import heavy_segments
 
-        kept = self.log_chances[number] > floor
-        weights = (before[kept].numpy(), self.after[number][kept].numpy())
-        for first, last in self.resources.track(spans(self.knots, SEGMENTS_AT_ONCE // self.knots), "Weighing segments"):
-            scores = self.sequences[number].scores(first, last)
-            yield Block(*map(torch.from_numpy, heavy_segments(scores, first, *weights, floor)))
+        floor = self.floor(nats)
+        numbers = self.above(floor)
+
+        def block(number: int, before: np.ndarray, after: np.ndarray, starts: tuple[int, int]) -> Block:
+            scores = self.sequences[number].scores(*starts)
+            return Block(*map(torch.from_numpy, heavy_segments(scores, starts[0], before, after, floor)))
+
+        weighers: dict[int, Callable[[tuple[int, int]], Block]] = {}
+        for number, before in zip(numbers, self._chances_before(numbers)):
+            kept = self.log_chances[number] > floor
+            weighers[number] = partial(block, number, before[kept].numpy(), self.after[number][kept].numpy())
+        return weighers
+
+    @property
+    def _starts(self) -> list[tuple[int, int]]:
+        return spans(self.knots, SEGMENTS_AT_ONCE // self.knots)
+
+    def segments(self, nats: float = NEGLIGIBLE) -> dict[int, Iterator[Block]]:
+        """By the number of their sequence, all the segments but some whose probabilities add up to under exp(-nats).
+
+        That costs a few times the passes, which the budget has allowed.
+        """
+        weighers = self._weighers(nats).items()
+        return {
+            number: map(weigh, self.resources.track(self._starts, "Weighing segments")) for number, weigh in weighers
+        }
+
+    def in_threads(self, nats: float, work_for: Callable[[int], Callable[[Block], Answer]]) -> Iterator[Answer]:
+        """On each block of those segments, the work for its sequence."""
+        for number, weigh in self._weighers(nats).items():
+            work = work_for(number)
+            yield from self.resources.in_threads(partial(_work_on, work, weigh), self._starts, "Weighing segments")
 
     def entropy(self) -> float:
         """Minus the expected log probability, which is a sum over a hypothesis's segments and breaks.
@@ -143,3 +195,9 @@ class SegmentSums:
                 for gradient, part in zip(gradients, torch.autograd.grad(fit, inputs)):
                     gradient += part
         return gradients
+
+
+def _work_on(
+    work: Callable[[Block], Answer], weigh: Callable[[tuple[int, int]], Block], starts: tuple[int, int]
+) -> Answer:
+    return work(weigh(starts))
