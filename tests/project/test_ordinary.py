@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,3 +157,17 @@ def test_kernels_run_where_nothing_can_be_cached(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
     )
     assert out.stdout.split() == [str(tmp_path / "epicurus" / "__init__.py"), "segments"]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_posterior_that_joblib_maps_read_only_compiles_nothing_more(name, tmp_path, caplog):
+    joblib.dump(solve(name, X, Y), tmp_path / "posterior")
+    answers = []
+    for mode in (None, "r"):
+        posterior = joblib.load(tmp_path / "posterior", mmap_mode=mode)
+        caplog.clear()
+        with caplog.at_level("INFO", "epicurus.compiling"):
+            answers.append([predictions(posterior, X), posterior.loo(), posterior.marginals(), posterior.map().code])
+    assert not caplog.records
+    for copied, mapped in zip(*answers):
+        np.testing.assert_allclose(np.asarray(mapped, float), np.asarray(copied, float), atol=1e-12)
