@@ -52,8 +52,7 @@ class DrawnForests(Drawn[Tensor]):
         codes = self.codes.reshape(len(self), self.forests.trees, -1).contiguous().numpy()
         fills = self.fills.contiguous().numpy()
         first_leaves = self.first_leaves.contiguous().numpy()
-        # Arrays that joblib has mapped are read-only, and numba would compile the kernel again for them.
-        ranges, leaves = (np.require(each, requirements=("C", "W")) for each in (tests.ranges, self.leaves))
+        ranges, leaves = map(np.ascontiguousarray, (tests.ranges, self.leaves))
         chosen = EVERY_TREE if column is None else column
         blocks = []
         for start, stop in spans(max(len(inputs), 1), ROWS_AT_ONCE):
