@@ -258,8 +258,10 @@ class DrawnEquations(DrawnNetworks):
         deviations = rows[:, family] - fit.centre
         leverage = (deviations[:, :-1] @ fit.root).square().sum(-1)
         spread = (fit.residual / fit.degrees * (1 + 1 / fit.weight + leverage)).sqrt()
-        child = dist.StudentT(fit.degrees, deviations[:, :-1] @ fit.slopes, spread, validate_args=False)
-        return child.log_prob(deviations[:, -1]) - math.log(self.score.labels.spreads[family[-1]])
+        # In units of the spread the rows share one distribution, whose normaliser is then found once.
+        errors = (deviations[:, -1] - deviations[:, :-1] @ fit.slopes) / spread
+        log_densities = dist.StudentT(fit.degrees, validate_args=False).log_prob(errors)
+        return log_densities - (spread * self.score.labels.spreads[family[-1]]).log()
 
     def fill(self, new: NewRows, log_row: LogRow) -> Scored:
         return integrated(new, self.start, log_row)

@@ -18,6 +18,8 @@ SCORING_A_SET = 150
 """Turning one set's counts into a score, for one prior count: some logarithms."""
 COUNTING_A_ROW = 1.5
 """Moving one distinct row into its cell, for one set."""
+MARGINS_A_ROW = 0.6
+"""The same where all the subsets of some variables are scored, so that most tables are margins of others."""
 CROWDING = 8
 """Rows start to be alone in their cells, and so to be skipped, once cells outnumber rows this many times."""
 DETERMINANT_A_SET = 60
@@ -64,7 +66,7 @@ def counting(levels: list[int], largest: int, distinct_rows: int, rows: int, pri
         cells = 2 ** (bits_a_variable * (size - 1))
         # Real rows cluster, so the share that is not yet alone falls only as a square root.
         active_rows = distinct_rows * math.sqrt(min(1, CROWDING * rows / cells))
-        operations += math.comb(variables, size) * (SCORING_A_SET * prior_counts + COUNTING_A_ROW * active_rows)
+        operations += math.comb(variables, size) * (SCORING_A_SET * prior_counts + MARGINS_A_ROW * active_rows)
     return operations
 
 

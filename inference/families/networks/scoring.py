@@ -15,7 +15,7 @@ from epicurus.inference.cache import Key
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
-from epicurus.models.families.networks.graphs import NetworkSet
+from epicurus.models.families.networks.graphs import NetworkSet, members_of
 from epicurus.models.families.networks.local_scores import DiscreteScore, GaussianScore, NetworkScore
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
@@ -162,18 +162,17 @@ class Counting(Scoring):
 
     def _count(self, group: int, slope: bool) -> Tensor:
         """F for each α and each set, or with `slope` its derivative by log α."""
-        from .kernels.tails import score_sets, tails_of
+        from .kernels.tails import score_sets
 
-        columns, weights = self.distinct[group]
-        levels = np.array(self.levels)
-        tails = tails_of(columns, self.levels)
+        rows = (*self.distinct[group], np.array(self.levels))
         prior = (np.array(self.alphas, float), self.ess is not None)
         largest = self.max_parents + 1
         free = self.variables - self._prefix_bits(group)
         out = np.zeros((len(self.alphas), 1 << self.variables))
 
         def count(prefix: int) -> None:
-            score_sets(columns, weights, levels, tails, prefix, free, largest, *prior, slope, out)
+            forced = np.array(members_of(prefix), np.int64)
+            out[:, prefix : prefix + (1 << free)] = score_sets(*rows, forced, np.arange(free), largest, *prior, slope)
 
         prefixes = [prefix for prefix in range(0, 1 << self.variables, 1 << free) if prefix.bit_count() <= largest]
         list(self.resources.in_threads(count, prefixes, "Counting"))

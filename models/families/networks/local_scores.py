@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -105,12 +106,13 @@ class NetworkScore(BoundLikelihood):
 
     def _summed(self, codes: Tensor, local: Callable[[int, list[int]], Tensor]) -> Tensor:
         """Σ_child local(child, its parents), for each graph. Each different set of parents is scored once."""
-        total = double(0.0, codes.device)
-        for child in range(self.hypotheses.variables):
+
+        def of_child(child: int) -> Tensor:
             distinct, position = self.hypotheses.distinct_parents(codes, child)
             scores = torch.stack([local(child, parents) for parents in distinct])
-            total = total + scores[position]
-        return total
+            return scores.index_select(0, position.flatten()).view(position.shape + scores.shape[1:])
+
+        return reduce(Tensor.add_, map(of_child, range(self.hypotheses.variables)))
 
     def _log_table(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         self.labels.require_complete(y)

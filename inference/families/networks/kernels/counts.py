@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import inline, kernel, step
-from epicurus.inference.algorithms.machine.stirling import digamma
+from epicurus.inference.algorithms.machine import LANES, fast_log, inline, kernel, step
+from epicurus.inference.algorithms.machine.stirling import digamma, stirling_rest
 
 SMALL = 48
 """Cells with fewer rows than this are tallied by their count, so that each count is scored once."""
@@ -39,22 +39,38 @@ class Tally(NamedTuple):
     occupied: np.ndarray  # the keys that occur
     small: np.ndarray  # how many cells have each count below SMALL
     large: np.ndarray  # the other cells' counts
+    factors: np.ndarray  # room for a number for each count below SMALL
 
 
 @step
-def _score_counts(small: np.ndarray, large: np.ndarray, alpha: float, slope: bool) -> float:
+def _score_counts(tally: Tally, large_cells: int, alpha: float, slope: bool) -> float:
     """Σ_cells log Γ(α + count) - log Γ(α), or with `slope` its derivative by log α."""
+    small, factors = tally.small, tally.factors
     largest = SMALL - 1
     while largest and not small[largest]:
         largest -= 1
+    # Γ(α + count) / Γ(α) has a factor α + i for each i below the count. Whole vectors of them are found at once.
+    for i in range((largest + LANES) // LANES * LANES):
+        factors[i] = alpha / (alpha + i) if slope else fast_log(alpha + i)
+    factors[0] = 1.0 if slope else math.log(alpha)
     total = 0.0
-    rising = 0.0
-    for count in range(1, largest + 1):
-        rising += alpha / (alpha + (count - 1)) if slope else math.log(alpha + (count - 1))
-        total += small[count] * rising
+    cells_above = 0
+    for i in range(largest - 1, -1, -1):
+        cells_above += small[i + 1]
+        total += cells_above * factors[i]
+    if not large_cells:
+        return total
+
     base = digamma(alpha) if slope else math.lgamma(alpha)
-    for count in large:
-        total += alpha * (digamma(alpha + count) - base) if slope else math.lgamma(alpha + count) - base
+    for count in tally.large[:large_cells]:
+        value = alpha + count
+        if slope:
+            total += alpha * (digamma(value) - base)
+        elif count < SMALL:  # The empty set's one cell counts as large, however few rows it has.
+            total += math.lgamma(value) - base
+        else:
+            log_value = fast_log(value)
+            total += value * (log_value - 1) + stirling_rest(value, log_value) - base
     return total
 
 
@@ -147,7 +163,7 @@ def record(
 ) -> None:
     """Score the latest set under each prior count."""
     for k in range(len(alphas)):
-        scores[k] = _score_counts(tally.small, tally.large[:large_cells], alphas[k] / shared_by, slope)
+        scores[k] = _score_counts(tally, large_cells, alphas[k] / shared_by, slope)
 
 
 @kernel
@@ -171,6 +187,7 @@ def room_for_counts(weights: np.ndarray, levels: np.ndarray, depths: int) -> tup
         np.empty(rows + 1, np.uint32),
         np.zeros(SMALL + 1, np.int64),
         np.empty(rows + 1, np.int64),
+        np.empty(SMALL + LANES),
     )
     active = 0
     tally.large[0] = 0

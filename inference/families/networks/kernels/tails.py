@@ -29,17 +29,29 @@ class Tails(NamedTuple):
     starts: np.ndarray  # the sum of the widths before each subset, and then of all
 
 
-def tails_of(columns: np.ndarray, levels: list[int]) -> Tails:
-    """Those that could pay for these rows, which are variables × rows."""
-    most_entries = min(ENTRIES_A_ROW * columns.shape[1], MOST_ENTRIES)
-    codes = [np.zeros(columns.shape[1], np.uint32)]
-    widths = np.ones(1, np.int64)
-    for column, states in zip(columns, levels):
-        if widths.sum() * (states + 1) > most_entries:
-            break
-        codes.append(codes[-1] + column * np.uint32(widths[-1]))
-        widths = np.concatenate([widths, widths * states])
-    return Tails(np.stack(codes), widths, np.cumsum([0, *widths]))
+@kernel
+def _tails_of(columns: np.ndarray, levels: np.ndarray, scope: np.ndarray) -> Tails:
+    """Those that could pay for these rows."""
+    rows = columns.shape[1]
+    longest = 0
+    entries = 1
+    while longest < len(scope) and entries * (levels[scope[longest]] + 1) <= min(ENTRIES_A_ROW * rows, MOST_ENTRIES):
+        entries *= levels[scope[longest]] + 1
+        longest += 1
+    codes = np.zeros((longest + 1, rows), np.uint32)
+    widths = np.zeros(1 << longest, np.int64)
+    starts = np.zeros(len(widths) + 1, np.int64)
+    widths[0] = starts[1] = 1
+    for length in range(longest):
+        half = 1 << length
+        column = columns[scope[length]]
+        stride = widths[half - 1]
+        for row in range(rows):
+            codes[length + 1, row] = codes[length, row] + column[row] * stride
+        for subset in range(half, 2 * half):
+            widths[subset] = widths[subset - half] * levels[scope[length]]
+            starts[subset + 1] = starts[subset] + widths[subset]
+    return Tails(codes, widths, starts)
 
 
 @inline
@@ -108,36 +120,36 @@ def score_sets(
     columns: np.ndarray,
     weights: np.ndarray,
     levels: np.ndarray,
-    tails: Tails,
-    prefix: int,
-    free: int,
+    forced: np.ndarray,
+    scope: np.ndarray,
     largest: int,
     alphas: np.ndarray,
     spread: bool,
     slope: bool,
-    out: np.ndarray,
-) -> None:
-    """out[k, S] = Σ_{cells of S} log Γ(α_k + count) - log Γ(α_k), or with `slope` its derivative by log α_k.
+) -> np.ndarray:
+    """out[k, S] = Σ_cells log Γ(α_k + count) - log Γ(α_k), or with `slope` its derivative by log α_k.
 
-    S is `prefix` plus any of the first `free` variables, and has at most `largest` members. Each of `alphas` is a
-    prior count a cell, or with `spread` for the whole table. `columns` is variables × distinct rows, and `weights`
-    says how often each row occurs. The walk is depth first, and extends a set by the variables
-    that lie between its tail and its first member.
+    The cells are those of the variables `forced` + S, for each subset S of `scope` that makes at most `largest` in all.
+    Each of `alphas` is a prior count a cell, or with `spread` for the whole table. `columns` is variables × rows, and
+    `weights` says how often each row occurs. The walk is depth first, and extends a set by the variables that lie
+    between its tail and its first member.
     """
-    depths = len(columns) + 1
+    depths = len(forced) + len(scope) + 1
     partitions, tally = room_for_counts(weights, levels, depths)
+    tails = _tails_of(columns, levels, scope)
     tables = np.empty(min(ENTRIES_A_ROW * len(weights), MOST_ENTRIES), np.int32)
     copies = np.zeros(COPIES * SMALL, np.int32)
     waiting = np.zeros(depths, np.int64)  # The variables that are still to be added to the set at each depth.
     sets = np.zeros(depths, np.int64)
+    out = np.zeros((len(alphas), 1 << len(scope)))
     large_cells = np.int64(1)
     depth = np.int64(0)
     while True:
-        members = sets[depth]
-        if members & prefix != prefix:
-            waiting[depth] = 1 << lowest_bit(np.uint64(prefix & ~members))
+        if depth < len(forced):
+            variable = forced[depth]
         else:
-            undecided = min(lowest_bit(np.uint64(members)), free) if depth < largest else 0
+            members = sets[depth]
+            undecided = min(lowest_bit(np.uint64(members)), len(scope)) if depth < largest else 0
             length = _tail_length(tails, partitions, depth, min(undecided, largest - depth))
             waiting[depth] = (1 << undecided) - (1 << length)
             cells = partitions.table_size[depth]
@@ -152,19 +164,20 @@ def score_sets(
                 else:
                     absent = lowest_bit(np.uint64(~subset))
                     larger = tables[shared * tails.starts[subset | 1 << absent] :]
-                    _sum_out(larger, levels[absent], shared * tails.widths[(1 << absent) - 1], table)
+                    _sum_out(larger, levels[scope[absent]], shared * tails.widths[(1 << absent) - 1], table)
                 large_cells = _tally_table(table, copies, tally)
                 tally.small[1] += partitions.alone[depth]
                 shared_by = cells * tails.widths[subset] if spread else 1.0
                 record(tally, large_cells, alphas, shared_by, slope, out[:, members | subset])
 
-        while not waiting[depth]:
-            if not depth:
-                return
-            depth -= 1
-        variable = lowest_bit(np.uint64(waiting[depth]))
-        waiting[depth] &= waiting[depth] - 1
-        sets[depth + 1] = sets[depth] | 1 << variable
-        is_last = depth + 1 == largest or (variable == 0 and free > 0)
+            while not waiting[depth]:
+                if depth == len(forced):
+                    return out
+                depth -= 1
+            place = lowest_bit(np.uint64(waiting[depth]))
+            waiting[depth] ^= 1 << place
+            sets[depth + 1] = sets[depth] | 1 << place
+            variable = scope[place]
+        is_last = depth + 1 == largest or sets[depth + 1] & 1 == 1
         large_cells = refine(partitions, depth, columns[variable], levels[variable], weights, tally, is_last)
         depth += 1

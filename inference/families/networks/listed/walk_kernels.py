@@ -106,7 +106,7 @@ def score_counts(
     start: int,
     stop: int,
 ) -> np.ndarray:
-    """`score_sets` for a stretch of a walk: prior counts × sets. A row with a weight of 0 is left out."""
+    """As `score_sets`, for a stretch of a walk: prior counts × sets. A row with a weight of 0 is left out."""
     largest = len(subsets.firsts) - 1
     root = len(forced)
     partitions, tally = room_for_counts(weights, levels, root + largest + 1)

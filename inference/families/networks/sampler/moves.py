@@ -25,7 +25,7 @@ BLOCK_A_SET = 6
 def sweep_operations(variables: int, block: int, for_a_member: float) -> float:
     """What a sweep costs, with blocks of this size, if each member's menu costs so much."""
     for_a_block = BLOCK_OVERHEAD + BLOCK_A_TERM * 3**block + block * (BLOCK_A_VARIABLE * variables + for_a_member)
-    return BLOCKS_COVER * variables / block * for_a_block
+    return for_a_block if block == variables else BLOCKS_COVER * variables / block * for_a_block
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ import torch
 
 from epicurus.inference.families.networks import costs
 from epicurus.inference.families.networks.listed.lists import count_subsets
+from epicurus.inference.families.networks.listed.scores import NOTHING
 from epicurus.inference.families.networks.scoring import groups_of
 from epicurus.inference.resources import Resources
 from epicurus.models.bound import BoundModel
@@ -25,12 +26,16 @@ if TYPE_CHECKING:  # This loads numba.
 BLOCK_OF_STATES = 4
 BLOCK_OF_NUMBERS = 5
 """A determinant costs far less than a count of the rows, so Gaussian variables can afford longer menus."""
+MOST_IN_ONE_BLOCK = 11
+"""With up to this many variables, a sweep draws the whole graph afresh. That costs more, but far fewer are needed."""
 USUAL_OFFERS = 4
 """From outside the block."""
 MENU_OVERHEAD = 3000
+RANKING_A_SET = 40
 FILLING_A_ROW = 15
 FILLING_A_CELL = 150
-"""In operations: making a menu; counting a row for a variable that has missing values; and drawing one of those."""
+"""In operations: making a menu, and sorting a set into it; counting a row for a variable that has missing values;
+and drawing one of those."""
 WARM_UP_A_VARIABLE = 5
 LEAST_WARM_UP = 100
 BYTES_A_CELL = 80
@@ -68,7 +73,9 @@ class Rescored(Moves[Filling]):
         self.holes = self.is_missing.T.nonzero()[1].copy()
         self.firsts = np.cumsum([0, *self.is_missing.sum(0)])
 
-        self.block = min(BLOCK_OF_NUMBERS if self.is_gaussian else BLOCK_OF_STATES, self.variables)
+        usual_block = min(BLOCK_OF_NUMBERS if self.is_gaussian else BLOCK_OF_STATES, self.variables)
+        self.is_whole = self.variables <= MOST_IN_ONE_BLOCK
+        self.block = self.variables if self.is_whole else usual_block
         self.terms = self._terms(groups_of(problem.x))
         self.warm_up = max(WARM_UP_A_VARIABLE * self.variables, LEAST_WARM_UP)
         self.operations = self._operations()
@@ -76,8 +83,10 @@ class Rescored(Moves[Filling]):
     def _operations(self) -> float:
         offers = min(self.block - 1 + USUAL_OFFERS, self.variables - 1)
         sets = count_subsets(offers, self.edges.graphs.max_parents)
-        counting = 2 * (costs.SCORING_A_SET + costs.COUNTING_A_ROW * len(self.rows))
-        for_a_set = BLOCK_A_SET + (costs.DETERMINANT_A_SET if self.is_gaussian else counting)
+        counting = 2 * (costs.SCORING_A_SET + costs.MARGINS_A_ROW * len(self.rows))
+        if self.is_whole:  # A group's variables share their counts.
+            counting *= len(self.terms.weights) / self.variables
+        for_a_set = RANKING_A_SET + BLOCK_A_SET + (costs.DETERMINANT_A_SET if self.is_gaussian else counting)
         filling = FILLING_A_CELL * len(self.holes)
         if not self.is_gaussian:
             filling += FILLING_A_ROW * len(self.rows) * int(self.is_missing.any(0).sum())
@@ -95,13 +104,16 @@ class Rescored(Moves[Filling]):
         if isinstance(self.score, DiscreteScore):
             ess = 0.0 if self.score.ess is None else double(self.score.ess).item()
             levels = np.array(self.score.labels.levels)
-            return Terms(*prior, group_of, weights, levels, ess, np.zeros((0, 0)), np.zeros(0))
+            alphas = np.array([ess]) if ess else np.unique([1.0, *levels])
+            alpha_of = np.zeros_like(levels) if ess else alphas.searchsorted(levels)
+            return Terms(*prior, group_of, weights, levels, ess, alphas, alpha_of, np.zeros((0, 0)), np.zeros(0))
         score = narrow(self.score, GaussianScore)
         rows = weights.sum(1)[group_of]
         sizes = double(range(self.variables))
         constants = torch.stack([score.log_constant(child, sizes, int(count)) for child, count in enumerate(rows)])
         degrees = double(score.extra_degrees).item() + rows
-        return Terms(*prior, group_of, weights, np.zeros(0, np.int64), 0.0, constants.detach().numpy(), degrees)
+        no_states = (NOTHING, 0.0, np.zeros(0), NOTHING)
+        return Terms(*prior, group_of, weights, *no_states, constants.detach().numpy(), degrees)
 
     def start(self, generator: np.random.Generator) -> Filling:
         return Filling(self._table(generator), generator.spawn(1)[0])
@@ -115,12 +127,26 @@ class Rescored(Moves[Filling]):
             if is_missing.any():
                 column[is_missing] = generator.choice(column[~is_missing], is_missing.sum())
         if not isinstance(self.score, GaussianScore):
-            return Table(columns.astype(np.uint16), np.zeros((0, 0)), np.zeros((0, 0, 0)))
+            shape = (
+                (len(self.terms.weights), len(self.terms.alphas), 1 << self.variables) if self.is_whole else (0, 0, 0)
+            )
+            table = Table(columns.astype(np.uint16), np.empty(shape), np.zeros((0, 0)), np.zeros((0, 0, 0)))
+            self._score_all_sets(table)
+            return table
         extended = np.vstack([columns, np.ones(len(self.rows))])
         scale = self.score.prior_scale(torch.device("cpu")).item()
         prior = np.diag([scale] * self.variables + [double(self.score.mean_weight).item()])
         moments = np.stack([prior + (extended * weights) @ extended.T for weights in self.terms.weights])
-        return Table(np.zeros((0, 0), np.uint16), columns, moments)
+        return Table(np.zeros((0, 0), np.uint16), np.zeros((0, 0, 0)), columns, moments)
+
+    def _score_all_sets(self, table: Table) -> None:
+        """Bring the table's scores up to date with its states, if it keeps any."""
+        from epicurus.inference.families.networks.kernels.tails import score_sets
+
+        terms = self.terms
+        sets = (NOTHING, np.arange(self.variables), terms.max_parents + 1)
+        for scores, weights in zip(table.scores, terms.weights):
+            scores[:] = score_sets(table.states, weights, terms.levels, *sets, terms.alphas, terms.ess > 0, False)
 
     def advance(self, walker: Walker[Filling], generator: np.random.Generator, sweeps: int, warming: bool) -> None:
         from .filling_kernels import fill_states, fill_values
@@ -132,6 +158,7 @@ class Rescored(Moves[Filling]):
             take_sweep(walker.graph, table, self.terms, warming, generator)
             if len(self.holes):
                 fill(walker.graph.parents, table, self.terms, self.holes, self.firsts, generator)
+                self._score_all_sets(table)
 
     def log_joint(self, walker: Walker[Filling]) -> float:
         """With the missing values as they are filled in."""

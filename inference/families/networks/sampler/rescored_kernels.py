@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.machine import inline, kernel
-from epicurus.inference.families.networks.listed.walk_kernels import Walk, eliminate, list_parents, score_counts, walk
+from epicurus.inference.families.networks.kernels.tails import score_sets
+from epicurus.inference.families.networks.listed.walk_kernels import Walk, eliminate, list_parents, walk
 
 from .block_kernels import Graph, Menus, blocks_of_a_sweep, learn_links, make_menus, redraw_block
 
@@ -27,6 +28,7 @@ class Table(NamedTuple):
     """The rows of one chain, with any missing values filled in. A likelihood leaves the other's arrays empty."""
 
     states: np.ndarray  # variables × rows
+    scores: np.ndarray  # for each group, `score_sets` of all the variables; or empty, if they are too many
     values: np.ndarray  # variables × rows
     moments: np.ndarray  # for each group, the prior's and its rows' sums of products; the last column is a constant 1
 
@@ -42,6 +44,8 @@ class Terms(NamedTuple):
     weights: np.ndarray  # groups × rows: how often a row counts, which is 0 where the group's variables were set
     levels: np.ndarray
     ess: float  # or 0 for K2
+    alphas: np.ndarray  # the prior counts under which a set is scored; the first is for a child with its parents
+    alpha_of: np.ndarray  # for each child, the position of that for its parents alone
     constants: np.ndarray  # BGe: child × the number of parents
     degrees: np.ndarray  # BGe: each child's, with no parent
 
@@ -53,14 +57,13 @@ def local_scores(
     """The log likelihood of the `kept` parents with each of a walk's subsets of the `offered` ones."""
     group = terms.group_of[child]
     sets = len(subsets.sizes)
-    extended = np.empty(len(kept) + 1, np.int64)
-    for k in range(len(kept)):
-        extended[k] = kept[k]
     scores = np.empty(sets)
 
     if len(table.moments):
         # Eliminating the constant first leaves the scale matrix R.
-        extended[-1] = len(table.values)
+        extended = np.empty(len(kept) + 1, np.int64)
+        for k in range(len(extended)):
+            extended[k] = kept[k] if k < len(kept) else len(table.values)
         found = eliminate(subsets, extended, offered, table.moments[group], child)
         for i in range(sets):
             parents = len(kept) + subsets.sizes[i]
@@ -68,15 +71,26 @@ def local_scores(
             scores[i] = terms.constants[child, parents] - (spread - np.log(table.moments[group, -1, -1])) / 2
         return scores
 
-    extended[-1] = child
-    rows = (table.states, terms.weights[group], terms.levels)
-    is_spread = terms.ess > 0
-    alphas = np.full(1, terms.ess if is_spread else 1.0)
-    joint = score_counts(subsets, extended, offered, *rows, alphas, is_spread, np.bool_(False), np.int64(0), sets)
-    alphas[0] = terms.ess if is_spread else terms.levels[child]
-    margin = score_counts(subsets, kept, offered, *rows, alphas, is_spread, np.bool_(False), np.int64(0), sets)
+    # The child and then each variable that is offered, and the bit of each in a set's position among the scores.
+    scope = np.empty(len(offered) + 1, np.int64)
+    bits = np.empty(len(scope), np.int64)
+    for k in range(len(scope)):
+        scope[k] = offered[k - 1] if k else child
+        bits[k] = 1 << (scope[k] if len(table.scores) else k)
+    positions = np.zeros(len(subsets.firsts), np.int64)
+    if len(table.scores):
+        of_sets = table.scores[group]
+        for parent in kept:
+            positions[0] |= 1 << parent
+    else:
+        rows = (table.states, terms.weights[group], terms.levels)
+        largest = len(kept) + len(positions)
+        of_sets = score_sets(*rows, kept, scope, largest, terms.alphas, terms.ess > 0, np.bool_(False))
     for i in range(sets):
-        scores[i] = joint[0, i] - margin[0, i]
+        size = subsets.sizes[i]
+        if i:
+            positions[size] = positions[size - 1] | bits[1 + subsets.items[i]]
+        scores[i] = of_sets[0, positions[size] | bits[0]] - of_sets[terms.alpha_of[child], positions[size]]
     return scores
 
 

@@ -14,7 +14,7 @@ from scipy.special import softmax
 import epicurus as ep
 from epicurus import likelihoods as like
 from epicurus import priors
-from epicurus.inference.families.networks.sampler import listed, sampler
+from epicurus.inference.families.networks.sampler import listed, rescored, sampler
 from epicurus.inference.resources import Resources
 from epicurus.models.data.errors import RowError
 
@@ -47,10 +47,12 @@ def largest_gap(one, other):
     return np.abs(np.asarray(one) - np.asarray(other)).max()
 
 
-@pytest.fixture(params=["listed", "shortlisted", "rescored"])
+@pytest.fixture(params=["listed", "shortlisted", "rescored", "rescored whole"])
 def moves(request, monkeypatch):
-    if request.param == "rescored":
+    if request.param.startswith("rescored"):
         monkeypatch.setattr(sampler, "LISTED_WORTH", 0)
+    if request.param == "rescored":
+        monkeypatch.setattr(rescored, "MOST_IN_ONE_BLOCK", 0)
     if request.param == "shortlisted":  # Half of the sets are struck off, so that chains often leave the list.
         some_sets = listed._some_sets
 
