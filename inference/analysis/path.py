@@ -216,8 +216,8 @@ class PenaltyPath:
 
         Examples
         --------
-        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).plot().get_ylabel()
-        'size of the best hypothesis'
+        >>> ep.penalty_path(ep.Model(ep.Conjunctions()), *ep.example("enjoysport")).plot().get_ylabel().splitlines()
+        ['size of the', 'best hypothesis']
         """
         return self._base._origin.display.plot(self, ax)
 

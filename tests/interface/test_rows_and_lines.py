@@ -139,7 +139,7 @@ def test_estimates_are_written_without_an_exponent(command):
     mean = ep.infer(ep.Model(ep.Subsets()), COMPLETE[["x"]], COMPLETE["y"] * 1e5).predict([[7]]).mean.item()
     assert out.splitlines()[-1].split()[2] == f"{mean:,.0f}"
     assert "e+" not in out
-    bands = command("learn", "t.csv", "--family", "monotone", "--top", 1)[1].split("90% band:\n")[1]
+    bands = command("learn", "t.csv", "--family", "monotone", "--top", 1)[1].split("probability 90%:\n")[1]
     bands, _ = bands.split("\n\n", 1)
     assert [line.split()[0] for line in bands.splitlines()] == ["x", "2002", "2003", "2005", "2006", "2007"]
     assert "e+" not in bands
