@@ -119,10 +119,11 @@ class Enumeration(Engine[Inputs]):
         self.afford("enumerating", self.size, self.problem.operations)
         return spans(self.size, self.cells // self.problem.cells)
 
-    def afford(self, job: str, hypotheses: int, operations_each: float) -> None:
-        """Refuse a job on so many hypotheses if it is over the budget."""
+    def afford(self, job: str, hypotheses: int, operations_each: float, estimate: str = "") -> None:
+        """Refuse a job on so many hypotheses if it is over the budget. `estimate` is the draws' query for the same."""
         job = f"{job} {amount(hypotheses)} hypotheses"
-        self.resources.check(job, "use a smaller space or fewer rows", hypotheses * math.ceil(operations_each))
+        advice = f"estimate it with posterior.draws().{estimate}" if estimate else "use a smaller space or fewer rows"
+        self.resources.check(job, advice, hypotheses * math.ceil(operations_each))
 
     def afford_gradient(self, job: str, cells_each: int) -> None:
         """Refuse a job on all the hypotheses if autograd would have to keep too much of it."""
@@ -275,7 +276,8 @@ class Enumeration(Engine[Inputs]):
         classes = self.problem.labels.classes
         cells = self.problem.cells + len(inputs) * (1 if classes is None else len(classes))
         if self.size * cells > WORTH_COUNTING:
-            self.afford(f"predicting {len(inputs):,} rows with", self.heavy_count(floor), OPERATIONS_A_CELL * cells)
+            job = f"predicting {len(inputs):,} rows with"
+            self.afford(job, self.heavy_count(floor), OPERATIONS_A_CELL * cells, "predict(x)")
         self.afford_gradient(f"predicting {len(inputs):,} rows", cells)
         for index, log_posterior in self.weighted(floor, cells, "Predicting"):
             yield log_posterior[:, None], *self.rows_of(index)
@@ -327,15 +329,18 @@ class Enumeration(Engine[Inputs]):
     def log_evidence_without(self) -> Tensor:
         return self.log_total_without() - self.tracked_normaliser
 
-    def log_total_without(self) -> Tensor:
-        """The same before the prior is normalised. No hypothesis is skipped: a light one may fit all but one row."""
-        self.afford(
-            "leave-one-out over", self.size, self.problem.operations + 2 * OPERATIONS_A_CELL * self.problem.rows
-        )
+    def left_out_batches(self) -> Iterator[Tensor]:
+        """The numbers of the hypotheses that leave-one-out needs. That is all: a light one may fit all but one row."""
+        operations = self.problem.operations + 2 * OPERATIONS_A_CELL * self.problem.rows
+        self.afford("leave-one-out over", self.size, operations, "loo()")
         self.afford_gradient("leave-one-out", self.problem.cells + self.problem.rows)
-        total = double(-math.inf)
         for start, stop in self.resources.track(self._blocks_by_row(), "Leave-one-out"):
-            index = torch.arange(start, stop)
+            yield torch.arange(start, stop)
+
+    def log_total_without(self) -> Tensor:
+        """The same before the prior is normalised."""
+        total = double(-math.inf)
+        for index in self.left_out_batches():
             problem, codes = self.rows_of(index)
             terms = self.log_prior_weights(self.codes(index))[:, None] + problem.log_without(codes)
             total = log_add(total, log_sum(terms, 0).cpu())

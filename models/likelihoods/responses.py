@@ -200,6 +200,12 @@ class Residuals(OfOutputs):
     def log_without(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return self._log_marginal(total_without_each(self._squares(codes, x, y), self.counts), self.examples(x) - 1)
 
+    def log_without_worst(self, codes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """The largest `log_without` or a little more, so that rounding in the subtraction cannot make it less."""
+        squares = self._squares(codes, x, y)
+        others = (1 - 1e-12) * total(squares, self.counts) - squares.amax(-1)
+        return self._log_marginal(others.clamp(min=0), self.examples(x) - 1)
+
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Distribution:
         shape = double(self.shape, x.device) + self.examples(x) / 2
         rate = double(self.rate, x.device) + self.sum_of_squares(codes, x, y)[..., None] / 2

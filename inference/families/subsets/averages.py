@@ -35,7 +35,12 @@ def _totals(engine: Enumeration[Tensor], walk: Walk, what: str, squared: int) ->
     from . import average_kernels as kernels
 
     subsets = walk.subsets
-    engine.afford(f"{what.lower()} over", engine.size, walk.operations + OPERATIONS_A_CUBE * subsets.most_terms**3)
+    engine.afford(
+        f"{what.lower()} over",
+        engine.size,
+        walk.operations + OPERATIONS_A_CUBE * subsets.most_terms**3,
+        "coefficients()" if squared else "importance()",
+    )
     _, sums = _sums_of(engine)
     rows = sums.stacked.numpy(force=True)
     terms = walk.order[:-1]
@@ -66,7 +71,9 @@ def walked_moments(engine: Enumeration[Tensor], walk: Walk) -> Moments:
     terms = walk.order[:-1]
     job = f"the covariance of {len(terms):,} coefficients"
     memory = 8 * SQUARES_HELD * len(terms) ** 2
-    engine.resources.check(job, "ask posterior.draws(n) instead", OPERATIONS_A_CUBE * len(terms) ** 3, memory)
+    engine.resources.check(
+        job, "estimate it with posterior.draws().coefficients()", OPERATIONS_A_CUBE * len(terms) ** 3, memory
+    )
     totals, awkward = _totals(engine, walk, "Averaging coefficients", max(len(terms), 1))
     weight, noise = totals.scalars
     mean = totals.means / (weight or 1.0)
@@ -80,7 +87,7 @@ def walked_gains(engine: Enumeration[Tensor], walk: Walk) -> np.ndarray:
     totals, (index, log_posterior) = _totals(engine, walk, "Weighing columns", 0)
     regression, sums = _sums_of(engine)
     terms = walk.subsets.most_terms
-    engine.afford("weighing the columns of", len(index), OPERATIONS_A_FIT * (terms + 1))
+    engine.afford("weighing the columns of", len(index), OPERATIONS_A_FIT * (terms + 1), "importance()")
     cells = walk.subsets.width + MATRICES_A_FIT * (terms + 1) * len(sums.stacked)
     gains = totals.gains
     for start, stop in spans(len(index), engine.cells // cells):

@@ -84,10 +84,6 @@ class SubsetEngine(Enumeration[Tensor]):
     def plan(self) -> list[tuple[int, int]]:
         return spans(self.size, self.layout.lanes)
 
-    def afford(self, job: str, hypotheses: int, operations_each: float) -> None:
-        job = f"{job} {amount(hypotheses)} hypotheses"
-        self.resources.check(job, "estimate it with posterior.draws()", hypotheses * math.ceil(operations_each))
-
     def _each_block(
         self, work: Callable[[int], Answer], blocks: Iterable[tuple[int, int]], what: str
     ) -> Iterator[Answer]:

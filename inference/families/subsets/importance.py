@@ -34,7 +34,10 @@ def _gains(engine: Enumeration[Tensor], subsets: SubsetSet, rows: np.ndarray) ->
     elimination = Elimination(subsets)
     inner = subsets.free[: elimination.inner]
     engine.afford(
-        "weighing the columns of", engine.size, elimination.operations * (len(subsets.names) - len(inner) + 2) / 2
+        "weighing the columns of",
+        engine.size,
+        elimination.operations * (len(subsets.names) - len(inner) + 2) / 2,
+        "importance()",
     )
 
     lost = dict.fromkeys(subsets.names, 0.0)

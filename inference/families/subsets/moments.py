@@ -114,7 +114,9 @@ def moments_by_listing(
     entries = terms * regression.hypotheses.most_terms
     chosen = chosen or partial(engine.weighted, engine.floor, 1, "Averaging coefficients")
     count = sum(len(index) for index, _ in chosen())
-    engine.afford("averaging the coefficients of", count, OPERATIONS_A_FIT + OPERATIONS_AN_ENTRY * entries)
+    engine.afford(
+        "averaging the coefficients of", count, OPERATIONS_A_FIT + OPERATIONS_AN_ENTRY * entries, "coefficients()"
+    )
     sums = regression.sums(problem.x, problem.y)
     parts: list[Moments] = []
     for index, log_posterior in chosen():

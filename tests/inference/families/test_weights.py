@@ -290,3 +290,16 @@ def test_rows_with_several_axes_are_checked_too():
     images[2, 0, 1] = np.inf
     with pytest.raises(RowError, match="row 3 has a missing value"):
         ep.infer(model, images, [0, 1, 1])
+
+
+@pytest.mark.parametrize("likelihood", [like.Bernoulli(), like.Hinge(), like.Normal(0.3), like.Normal()], ids=repr)
+def test_leave_one_out_skips_only_what_no_row_can_make_matter(likelihood):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(150, 2))
+    y = 2 * x[:, 0] + 0.3 * random.normal(size=150)
+    x[0, 0], y[0] = 60, -5  # Without this row, quite another hypothesis is the best.
+    model = ep.Model(ep.WeightGrid(nn.Linear(2, 1), range(-3, 4)), likelihood=likelihood)
+    labels = y if isinstance(likelihood, like.Normal) else y > 0
+    fast, slow = (ep.infer(model, x, labels, engine=engine) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose(fast.loo(), slow.loo(), rtol=1e-9, atol=1e-9)
+    assert sum(map(len, fast._engine.left_out_batches())) < fast.size
