@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from epicurus.inference.resources import spans
 from epicurus.models.data.questions import Tests
 
 from .. import costs
@@ -25,15 +26,16 @@ from .terms import add_polynomials, evaluate, multiply_edges, new_terms
 
 TERMS_A_TEST = 1.5
 """A test on a path gives one term if it is passed, and two if it is failed."""
-MONOMIAL = 20
-PRODUCT = 0.5
+NUMBERING = 12
+COEFFICIENT = 60
+PRODUCT = 0.7
 TERM = 0.7
-"""In operations: numbering and gathering a monomial; adding to a coefficient; and reading one for a row."""
+"""In operations: an entry of `Monomials.times`; clearing and gathering a coefficient; adding to it; and reading it."""
 LISTING = 2
 """Listing the products of a cell's quadratic takes as long as adding them this many times."""
 COEFFICIENT_COPIES = 5
 """A polynomial is held as the total, by each thread, and by chunks that wait to be added."""
-CHUNKS_A_MONOMIAL = 50
+CHUNK_A_COEFFICIENT = 50
 """A chunk has a polynomial of its own, so it does at least this many operations for each coefficient."""
 ROWS_AT_ONCE = 1 << 12
 
@@ -55,8 +57,10 @@ def polynomial_cost(sums: Sums, tests: Tests, cells: Sequence[int], rows: int, a
     routing = 2 * costs.ROUTE * count * sum(entries[:-1])
     products = (entries[-1] + LISTING * cells[-1]) * count ** min(recurrence.depth, 2) / 2
     terms_a_row = counts_by_degree(by_column / (by_column + 1), _degree(sums))[-1]
-    for_each = PRODUCT * products + MONOMIAL * monomials[-1] + TERM * rows * terms_a_row
-    operations = routing + costs.OPEN_FOR_ROWS * recurrence.cell_cost * cells[-1] + averages * for_each
+    for_each = PRODUCT * products + COEFFICIENT * monomials[-1] + TERM * rows * terms_a_row
+    numbering = NUMBERING * monomials[-2] * count
+    opening = costs.OPEN_FOR_ROWS * recurrence.cell_cost * cells[-1]
+    operations = numbering + routing + opening + averages * for_each
     tables = 8 * (COEFFICIENT_COPIES * averages * monomials[-1] + 2 * monomials[-2] * count)
     return costs.Cost(operations, tables + costs.ARRIVAL_BYTES * max([0, *entries[:-1]]))
 
@@ -120,6 +124,11 @@ def _add_visit(sums: Sums, visit: Visit, request: Request, monomials: Monomials,
         add_polynomials(bits, visit.arrivals(some), *space, request, moments, quadratics, terms, monomials.times, own)
         return own
 
-    effort = costs.BACKWARD_PASS * min(costs.CHUNK / (CHUNKS_A_MONOMIAL * polynomials.size), 1)
-    for part in recurrence.in_chunks(visit.depth, len(visit.cells), work, "Averaging leaves", effort):
+    count = len(visit.cells)
+    operations = costs.BACKWARD_PASS * recurrence.cell_cost * count if visit.depth == recurrence.fringe else 0
+    chunks = min(
+        costs.chunk_count(operations), max(operations / (CHUNK_A_COEFFICIENT * polynomials.size), costs.THREADS)
+    )
+    pieces = [slice(*span) for span in spans(count, math.ceil(count / chunks))]
+    for part in recurrence.resources.in_threads(work, pieces, "Averaging leaves"):
         polynomials += part
