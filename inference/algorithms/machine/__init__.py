@@ -3,6 +3,7 @@
 Importing this loads numba, which is slow, so engines import their kernels only when they first run one.
 """
 
+from .alignment import aligned_zeros
 from .compiling import inline, kernel, step
 from .exponential import fast_exp
 from .intrinsics import LANES, count_shared, lowest_bit, popcount, prefetch
@@ -10,6 +11,7 @@ from .logarithm import fast_log
 
 __all__ = [
     "LANES",
+    "aligned_zeros",
     "count_shared",
     "fast_exp",
     "fast_log",

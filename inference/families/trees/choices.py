@@ -72,6 +72,8 @@ class Choices:
             by_group = by_side[:groups] + by_side[groups:]
         else:
             by_group = scratch.scores.splits[:groups, node.side]
+            if scratch.scores.plain[0]:
+                by_group = np.log(by_group, out=np.full(groups, -math.inf), where=by_group > 0)
         side_of_test = scratch.groups.side_of_test
         valid = np.flatnonzero(side_of_test != INVALID)
         scores = np.full(1 + self.recurrence.tests, -math.inf)

@@ -4,23 +4,29 @@ import math
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.machine import LANES
+from epicurus.inference.algorithms.machine import LANES, aligned_zeros
 from epicurus.models.likelihoods.conjugate import ClassShares, Conjugate, EventRates, MeanAndVariance
 from epicurus.models.likelihoods.gamma import MeanAndShape, given_shape
 from epicurus.models.logspace import STIRLING_FROM, double, log_gamma_rest
 
 from .cells import Cells
-from .kernels.layout import GAMMA, POISSON, TABLED_COUNTS, NumberLeaves, Tail, Training
+from .kernels.layout import GAMMA, LEAST_PLAIN, POISSON, Factors, NumberLeaves, Tail, Training
 
 TABLED_EVENTS = 1 << 12
 TABLED_ROWS = 1 << 11
 """Leaves with more events, or more rows, use Stirling's series in place of a table."""
+TABLED_FACTORS = 800
+TABLED_COUNTS = 400
+"""Plain likelihoods are tabled for leaves of fewer rows than the first, or of fewer than the second in both classes."""
 ORDINARY_SIZE = 2.0**13
 """Statistics that are no larger than this on average are summed as they are."""
 MOST_RESTS = 1 << 22
 """A billion gamma labels have tens of thousands of shapes, whose table then has fewer rows."""
+FLOAT_BITS = 52
+"""A float holds any whole number of this many bits, and the sum of two."""
 EXACT_BITS = 51
 """Inclusion and exclusion is exact on whole numbers whose sizes add up to under 2^51."""
 
@@ -98,11 +104,30 @@ def _in_parts(statistics: np.ndarray, copies: np.ndarray) -> np.ndarray:
         rest = rest - parts[-1]
 
 
-def _by_both_classes(by_class: np.ndarray, by_rows: np.ndarray) -> np.ndarray:
-    """The log likelihood of a leaf by its counts of two classes. Entries for more rows than there are mean nothing."""
-    second = np.arange(TABLED_COUNTS)
-    first = second[: len(by_class), None]
-    return (by_class[first] + by_class.take(second, mode="clip") + by_rows.take(first + second, mode="clip")).ravel()
+def _for_exact_sums(parts: np.ndarray) -> np.ndarray:
+    """Parts × statistics × rows, without the last bits, which a sum of them all would round away in any case.
+
+    A leaf's sums are then the very same numbers by whatever additions and subtractions they are found.
+    """
+    unit = np.ldexp(1.0, np.frexp(np.abs(parts).sum(-1, keepdims=True))[1] - FLOAT_BITS)
+    return np.rint(parts / unit) * unit
+
+
+def _factors(cells: Cells, by_class: np.ndarray, by_rows: np.ndarray) -> Factors:
+    """From the two tables of a leaf's log likelihood. `by_rows` is -inf for no rows."""
+    if cells.numeric or len(cells.copies):
+        return Factors()
+    if cells.classes == 2:
+        first, second = np.minimum(WORD_BITS * np.diff(cells.class_starts[:3]) + 1, min(TABLED_COUNTS, len(by_class)))
+        # Entries for more rows than there are stay unread.
+        by_total = sliding_window_view(np.append(by_rows, np.full(first + second, -math.inf)), second)[:first]
+        table = np.exp(by_class[:first, None] + by_class[:second] + by_total)
+        return Factors(by_both_classes=table.ravel(), tabled_counts=table.shape)
+    # Each row takes the same amount from one table to the other, so that no class's factor is above 1.
+    counts = np.arange(min(TABLED_FACTORS, len(by_class)))
+    moved = counts * (by_class[counts[1:]] / counts[1:]).max()
+    counts = counts[np.maximum.accumulate(by_rows[counts] + moved) < -LEAST_PLAIN]
+    return Factors(np.exp(by_class[counts] - moved[counts]), np.exp(by_rows[counts] + moved[counts]))
 
 
 def training_of(
@@ -115,7 +140,7 @@ def training_of(
 ) -> Training:
     """`statistics` is 2 × labelled rows, or None for classes."""
     tests, words = cells.tests.shape
-    columns = np.zeros((words, LANES * math.ceil(max(tests, 1) / LANES)), np.uint64)
+    columns = aligned_zeros((words, LANES * math.ceil(max(tests, 1) / LANES)), np.uint64)
     columns[:, :tests] = cells.tests.T
     by_bit = np.zeros((2, 0, 0))
     passes = np.zeros((0, 0), np.uint8)
@@ -123,10 +148,13 @@ def training_of(
         places = cells.places[: statistics.shape[1]]
         copies = cells.copies_at(places)
         parts = _in_parts(statistics, copies) * copies
+        if leaves.kind == GAMMA:  # The kernels know a leaf again by its sums.
+            parts = _for_exact_sums(parts)
         by_bit = np.zeros((2, len(parts), WORD_BITS * words))
         by_bit[..., places] = parts.swapaxes(0, 1)
     if statistics is not None or len(cells.copies):
-        passes = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T.copy()
+        passes = np.zeros((WORD_BITS * words, columns.shape[1] + LANES), np.uint8)
+        passes[:, :tests] = np.unpackbits(cells.tests.view(np.uint8), axis=1, bitorder="little").T
     unless_empty = np.append(-math.inf, by_rows[1:])
     return Training(
         columns=columns,
@@ -134,7 +162,7 @@ def training_of(
         by_class=by_class,
         by_rows=by_rows,
         by_rows_unless_empty=unless_empty,
-        by_both_classes=_by_both_classes(by_class, unless_empty) if cells.classes == 2 else np.zeros(0),
+        factors=_factors(cells, by_class, unless_empty),
         logs=np.log(np.maximum(np.arange(tests + 1), 1)),
         numeric=statistics is not None,
         leaves=leaves,

@@ -4,7 +4,9 @@ levels      the stored cells, and the recurrence over them
 layout      the arrays that the other kernels share, and the words for them
 grouping    a cell's tests, sorted into those that split it alike
 numbers     the likelihood of numeric leaves, and what they predict
-batches     how those leaves are gathered to be scored together
+shapes      the sum over a gamma leaf's shapes
+batches     how numeric leaves are gathered to be scored together
+running     the sums of numeric labels
 copies      counting and scoring rows that stand several times
 scoring     the likelihood of every leaf up to two tests below a cell
 totals      each side's sum over its splits

@@ -34,11 +34,21 @@ def put_sides(groups: int, sides: Statistics, batch: Batch) -> int:
 
 @inline
 def quarters_at(values: np.ndarray, b: np.uint64) -> Quarters[float]:
-    """Group b's four entries, in an array that is laid out as `put_quarters` lays the batch."""
+    """Group b's four entries, in an array that is laid out as `put_quarters` lays one group's."""
     first = QUARTERS * b
     return Quarters(
         values[first], values[first + np.uint64(1)], values[first + np.uint64(2)], values[first + np.uint64(3)]
     )
+
+
+@inline
+def set_quarters(values: np.ndarray, b: np.uint64, own: Quarters[float]) -> None:
+    """Write what `quarters_at` reads."""
+    first = QUARTERS * b
+    values[first] = own.both
+    values[first + np.uint64(1)] = own.only_a
+    values[first + np.uint64(2)] = own.only_b
+    values[first + np.uint64(3)] = own.neither
 
 
 @inline
@@ -48,28 +58,38 @@ def add_quarters(a: np.uint64, by_side: np.ndarray, by_pair: np.ndarray, afresh:
     for b in range(a):
         own = quarters(float(by_pair[a, b]), in_a, float(by_side[b]), whole)
         so_far = Quarters(0.0, 0.0, 0.0, 0.0) if afresh else quarters_at(out, b)
-        first = QUARTERS * b
-        out[first] = so_far.both + own.both
-        out[first + np.uint64(1)] = so_far.only_a + own.only_a
-        out[first + np.uint64(2)] = so_far.only_b + own.only_b
-        out[first + np.uint64(3)] = so_far.neither + own.neither
+        both, only_a, only_b, neither = so_far
+        set_quarters(out, b, Quarters(both + own.both, only_a + own.only_a, only_b + own.only_b, neither + own.neither))
+
+
+@inline
+def quarters_before(a: np.uint64, first: np.uint64) -> int:
+    """Where those of group a start, in a batch of the quarters that each group from `first` on makes."""
+    return int(np.int64(QUARTERS * (a - first) * (a + first - np.uint64(1)) // np.uint64(2)))
 
 
 @step
-def put_quarters(a: np.uint64, sides: Statistics, pairs: Statistics, batch: Batch) -> int:
-    """Fill the batch with the four quarters that group a makes with each earlier group, and count them."""
-    add_quarters(a, sides.rows, pairs.rows, np.bool_(True), batch.rows)
-    for part in range(len(sides.total)):
-        add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total)
-        add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second)
-    return int(np.int64(QUARTERS * a))
+def put_quarters(first: np.uint64, groups: np.uint64, sides: Statistics, pairs: Statistics, batch: Batch) -> np.uint64:
+    """Fill the batch with the four quarters that a group makes with each earlier one, for as many groups as fit.
+
+    It starts with the group `first`, and returns the next.
+    """
+    a = first
+    while a < groups and quarters_before(a + np.uint64(1), first) <= len(batch.rows):
+        start = quarters_before(a, first)
+        add_quarters(a, sides.rows, pairs.rows, np.bool_(True), batch.rows[start:])
+        for part in range(len(sides.total)):
+            add_quarters(a, sides.total[part], pairs.total[part], part == 0, batch.total[start:])
+            add_quarters(a, sides.second[part], pairs.second[part], part == 0, batch.second[start:])
+        a += np.uint64(1)
+    return a
 
 
 class Moments(NamedTuple):
     """Of one more label in each leaf below the open cell. The first axis has the mean and then the variance."""
 
     of_sides: np.ndarray  # By side, less WHOLE.
-    of_quarters: np.ndarray  # By group, and then as `put_quarters` lays the batch.
+    of_quarters: np.ndarray  # By group, and then as `put_quarters` lays one group's.
 
 
 def new_moments(training: Training, scratch: Scratch) -> Moments:
@@ -85,8 +105,17 @@ def fill_moments(
     """Fill `moments` for the open cell."""
     of_sides, of_quarters = moments
     predict_leaves(leaves, batch, put_sides(groups, sides, batch), of_sides[0], of_sides[1])
-    for a in range(np.uint64(1), np.uint64(groups if levels > 1 else 0)):
-        predict_leaves(leaves, batch, put_quarters(a, sides, pairs, batch), of_quarters[0, a], of_quarters[1, a])
+    first = np.uint64(1)
+    size = np.uint64(groups if levels > 1 else 0)
+    while first < size:
+        end = put_quarters(first, size, sides, pairs, batch)
+        predict_leaves(leaves, batch, quarters_before(end, first), batch.score, batch.variance)
+        for a in range(first, end):
+            start = np.uint64(quarters_before(a, first))
+            for place in range(QUARTERS * a):
+                of_quarters[0, a, place] = batch.score[start + place]
+                of_quarters[1, a, place] = batch.variance[start + place]
+        first = end
 
 
 @inline

@@ -16,7 +16,8 @@ from .batches import QUARTERS, quarters_at
 from .fringe import AT_CELL, AT_SIDES
 from .layout import INVALID, WHOLE, Scratch, Statistics, Training, quarters_of
 from .leaves import Chances, fill_chances
-from .scoring import open_cell, sum_sides
+from .running import sum_sides
+from .scoring import open_cell
 
 _likeness = inline(likeness)
 

@@ -5,11 +5,13 @@ the rows that pass the first test of group g, and side G + g those that fail it.
 *quarters*. So a leaf at most two tests below the cell is the whole cell, a side or a quarter.
 """
 
+import math
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from epicurus.inference.algorithms.machine import LANES, inline
+from epicurus.inference.algorithms.bit_sets import WORD_BITS
+from epicurus.inference.algorithms.machine import LANES, aligned_zeros, inline
 
 Number = TypeVar("Number", int, float)
 
@@ -25,10 +27,17 @@ NEVER = -1e300
 
 NORMAL, POISSON, GAMMA = range(3)
 """The kinds of numeric leaf."""
-TABLED_COUNTS = 200
-"""Leaves with fewer rows than this of each of two classes have a table, which stays in the processor's cache."""
+LEAST_PLAIN = -340.0
+"""A cell whose log likelihood is above this is scored in plain likelihoods, which saves an exponential for each split.
+No leaf is less likely than a cell that holds it, so the product of two is above exp(-680), which a float can hold."""
 BATCH = 256
 """Query rows that are evaluated together, so that their shares stay in the processor's cache."""
+ROWS_AT_ONCE = 4
+"""Training rows that are added to the running sums in one pass."""
+LEAVES_AT_ONCE = 2048
+"""Numeric leaves that are gathered to be scored together."""
+MOST_KNOWN = 1 << 15
+"""Gamma leaves that a thread remembers. More would not stay in the processor's cache."""
 
 
 class NumberLeaves(NamedTuple):
@@ -60,6 +69,15 @@ class Tail(NamedTuple):
     strength: float = 0.0
 
 
+class Factors(NamedTuple):
+    """The plain likelihood of a leaf of classes, which is 0 if it is empty. These tables cover only small leaves."""
+
+    by_class: np.ndarray = np.zeros(0)
+    by_rows: np.ndarray = np.zeros(0)  # The likelihood is this times the product of `by_class` over the classes.
+    by_both_classes: np.ndarray = np.zeros(0)  # Or with two classes it is here: a flat table by the count of each.
+    tabled_counts: tuple[int, int] = (0, 0)  # That table's shape.
+
+
 class Training(NamedTuple):
     """The training rows, as bits laid out as in `Cells`, and their likelihood.
 
@@ -75,13 +93,13 @@ class Training(NamedTuple):
     by_class: np.ndarray
     by_rows: np.ndarray
     by_rows_unless_empty: np.ndarray  # The same, but -inf for no rows.
-    by_both_classes: np.ndarray  # By TABLED_COUNTS · one count + the other: the whole score, or -inf if empty.
+    factors: Factors
     logs: np.ndarray  # log(max(i, 1)), for any number i of tests.
     numeric: bool
     leaves: NumberLeaves
     z: np.ndarray  # parts × bits
     second: np.ndarray  # parts × bits
-    passes: np.ndarray  # bits × tests, for numeric labels or counted rows: 1 or 0.
+    passes: np.ndarray  # bits × padded tests, for numeric labels or counted rows: 1 or 0.
     copies: np.ndarray  # By bit: how many times the row stands, which `z` and `second` include. Empty if always once.
     class_tail: Tail
     rows_tail: Tail
@@ -124,12 +142,28 @@ class Running(NamedTuple):
     total: np.ndarray
     second: np.ndarray
     copies: np.ndarray  # By group: those of the row being counted that pass.
+    afresh: np.ndarray  # By group: whether it is summed from nothing, or from the group before.
+    reach: np.ndarray  # By group: how many tests it, and those that go on from it, need the sums of.
+    changed: np.ndarray  # The rows that join or leave, from one group to the next.
+    changes: np.ndarray  # What each of them adds to the two sums.
+
+
+class Known(NamedTuple):
+    """Gamma leaves that have been summed over their shapes. Many paths of tests make the same leaf."""
+
+    by_hash: np.ndarray  # slots × 4: the last leaf that had this hash, as its rows and its two sums; and its number.
+    answers: (
+        np.ndarray
+    )  # By a leaf's number, in a ring: the score, or else the mean and the variance of one more label.
+    count: np.ndarray  # In its one entry: the next leaf's number.
 
 
 class BySize(NamedTuple):
-    """A batch's gamma leaves, roughly from the smallest to the largest, with room to sum over their shapes."""
+    """A batch's new gamma leaves, roughly from the smallest to the largest, with room to sum over their shapes."""
 
+    new: np.ndarray  # In the batch, before sorting.
     place: np.ndarray  # In the batch.
+    entry: np.ndarray  # In the table of `rests`.
     rows: np.ndarray
     total: np.ndarray
     second: np.ndarray
@@ -148,6 +182,10 @@ class Batch(NamedTuple):
     total: np.ndarray
     second: np.ndarray
     score: np.ndarray
+    variance: np.ndarray  # Of one more label, while `score` has its mean.
+    place: np.ndarray  # In a table: for gamma, the answers of the known leaves.
+    known_scores: Known
+    known_moments: Known
     by_size: BySize
 
 
@@ -156,7 +194,8 @@ class Scores(NamedTuple):
 
     leaf: np.ndarray  # By side: as one leaf.
     splits: np.ndarray  # groups × sides: the side as two leaves ÷ the column's valid tests, or -inf if invalid.
-    best_split: np.ndarray  # By side: the maximum of `splits`, or NEVER.
+    plain: np.ndarray  # In its one entry: whether `splits` has likelihoods in place of their logs, and 0 if invalid.
+    best_split: np.ndarray  # By side: the log of the best of `splits`, or NEVER.
     splits_over_best: np.ndarray  # By side: Σ_tests exp(split - best_split).
     valid_tests: np.ndarray  # By side, as a float.
     valid_columns: np.ndarray  # By side, as a float: the columns that have a valid test.
@@ -183,6 +222,7 @@ class Scratch(NamedTuple):
     batch: Batch
     scores: Scores
     weights: Weights
+    by_row: bool | None  # None if counting bits is enough. Kernels are then compiled without numbers and copies.
 
 
 def side_room(width: int) -> int:
@@ -196,14 +236,14 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     words, width = training.columns.shape
     kinds = len(training.class_starts) - 1
     sides = side_room(width)
-    paired = width if levels > 1 else 0
+    paired = 2 * LANES * math.ceil(width / (2 * LANES)) if levels > 1 else 0
     parts = len(training.z)
     packed = Packed(
-        by_test=np.empty((words, width), np.uint64),
-        by_group=np.zeros((words, width), np.uint64),
+        by_test=aligned_zeros((words, width), np.uint64),
+        by_group=aligned_zeros((words, width), np.uint64),
         occupied=np.empty(words, np.uint64),
         class_starts=np.zeros(kinds + 1, np.int64),
-        hashes=np.empty(width, np.uint64),
+        hashes=aligned_zeros(width, np.uint64),
         slots=np.empty(1 << (2 * width).bit_length(), np.int32),
     )
     groups = Groups(
@@ -216,17 +256,37 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     )
     of_sides = Statistics(np.zeros((kinds, sides), np.uint32), np.zeros(sides, np.uint32), *np.zeros((2, parts, sides)))
     of_pairs = Statistics(
-        counts=np.zeros((kinds, paired, paired), np.uint32),
-        rows=np.zeros((paired, paired), np.uint32),
+        counts=aligned_zeros((kinds, paired, paired), np.uint32),
+        rows=aligned_zeros((paired, paired), np.uint32),
         total=np.zeros((parts, paired, paired)),
         second=np.zeros((parts, paired, paired)),
     )
-    scores = Scores(np.zeros(sides), np.zeros((paired, sides)), *np.zeros((5, sides)))
-    running = Running(np.zeros(width), np.zeros(width), np.zeros(width, np.uint32))
-    room = max(2 * sides, BATCH + LANES)
-    by_size = BySize(np.zeros(room, np.uint64), *np.zeros((len(BySize._fields) - 1, room)))
-    batch = Batch(np.zeros(room), np.zeros(room), np.zeros(room), np.zeros(room), by_size)
-    return Scratch(packed, groups, of_sides, of_pairs, running, batch, scores, Weights(*np.zeros((4, sides))))
+    leaf, *totals = aligned_zeros((6, sides))
+    scores = Scores(leaf, aligned_zeros((paired, sides)), np.zeros(1, bool), *totals)
+    changed = WORD_BITS * words + ROWS_AT_ONCE if training.numeric else 0
+    running = Running(
+        *aligned_zeros((2, width + LANES)),
+        copies=np.zeros(width, np.uint32),
+        afresh=np.zeros(width, bool),
+        reach=np.zeros(width, np.uint64),
+        changed=np.empty(changed, np.uint64),
+        changes=np.empty((changed, 2)),
+    )
+    batch = _new_batch(training, sides, quarters=2 * paired**2)
+    by_row = True if training.numeric or len(training.copies) else None
+    weights = Weights(*aligned_zeros((4, sides)))
+    return Scratch(packed, groups, of_sides, of_pairs, running, batch, scores, weights, by_row)
+
+
+def _new_batch(training: Training, sides: int, quarters: int) -> Batch:
+    """Room for all the sides, or the quarters that any one group makes, or a leaf for each of a batch of query rows."""
+    room = max(2 * sides, BATCH + LANES, min(quarters, LEAVES_AT_ONCE) if training.numeric else 0)
+    for_gamma = room + 3 * LANES if training.leaves.kind == GAMMA else 0
+    most = 1 << (max(2 * for_gamma, min(4 * quarters, MOST_KNOWN)) - 1).bit_length() if for_gamma else 0
+    # Numbers start well past the ring's length, so that a free slot looks like a leaf that has been forgotten.
+    known = (Known(aligned_zeros((most, 4)), np.empty((most, 2)), np.array([2 * most])) for _ in range(2))
+    by_size = BySize(*np.zeros((3, for_gamma), np.uint32), *aligned_zeros((len(BySize._fields) - 3, for_gamma)))
+    return Batch(*aligned_zeros((5, room)), aligned_zeros(room, np.uint32), *known, by_size)
 
 
 class Quarters(NamedTuple, Generic[Number]):

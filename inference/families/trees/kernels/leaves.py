@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE, TREE_TERM
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
+from epicurus.inference.algorithms.machine import aligned_zeros, fast_exp, inline, kernel, step
 
 from .batches import put_leaf
 from .copies import add_gradient
@@ -29,7 +29,7 @@ class Chances(NamedTuple):
 
 def new_chances(scratch: Scratch) -> Chances:
     """Room for them. The table of splits is large, so its probabilities overwrite its scores."""
-    reached, leaf, scale = np.zeros((3, len(scratch.scores.leaf)))
+    reached, leaf, scale = aligned_zeros((3, len(scratch.scores.leaf)))
     return Chances(reached, leaf, scale, scratch.scores.splits)
 
 
@@ -57,6 +57,16 @@ def fill_chances(
         leaf[side] = scale[side] * fast_exp(log_stop[side] - log_best[side])
     if levels < 2:
         return
+    if scratch.scores.plain[0]:
+        factors = scratch.scores.in_column
+        for side in range(padded(2 * groups)):
+            factors[side] = scale[side] * fast_exp(log_split[side] - log_best[side])
+        for group in range(groups):
+            tests = members[group]
+            for side in range(padded(2 * groups)):
+                fit = splits[group, side]
+                splits[group, side] = tests * factors[side] * (fit if uses_labels or fit == 0 else 1.0)
+        return
     for group in range(groups):
         tests = members[group]
         for side in range(padded(2 * groups)):
@@ -69,7 +79,7 @@ def fill_chances(
 def fill_log_chances(
     groups: int, levels: int, prior: np.ndarray, logs: np.ndarray, scratch: Scratch, chances: Chances
 ) -> None:
-    """`fill_chances` in logarithms, with the labels. It keeps leaves whose probability a float cannot hold."""
+    """`fill_chances` in logarithms, with numeric labels. It keeps leaves whose probability a float cannot hold."""
     members = scratch.groups.members
     weigh_subtrees(groups, scratch.groups, scratch.scores, prior, logs, scratch.weights)
     log_stop, log_split, log_best, total_over_best = scratch.weights

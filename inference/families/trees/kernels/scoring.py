@@ -5,32 +5,31 @@ Only the rows that pass both groups of a pair are counted. The other three quart
 
 import numpy as np
 
-from epicurus.inference.algorithms.bit_sets import WORD_BITS
-from epicurus.inference.algorithms.machine import LANES, count_shared, inline, lowest_bit, popcount, step
+from epicurus.inference.algorithms.machine import LANES, count_shared, inline, popcount, step
 
-from .batches import put_quarters, put_sides, quarters_at
+from .batches import put_quarters, put_sides, quarters_at, quarters_before, set_quarters
 from .copies import count_copies, looked_up
 from .grouping import group_tests, pack_rows
 from .layout import (
-    TABLED_COUNTS,
+    LEAST_PLAIN,
     WHOLE,
     Batch,
+    Factors,
     NumberLeaves,
     Packed,
     Quarters,
-    Running,
+    Scores,
     Scratch,
     Statistics,
     Tail,
     Training,
+    padded,
     quarters,
     quarters_of,
 )
 from .numbers import score_leaves
+from .running import sum_sides
 from .totals import total_splits
-
-NO_SCORES = Quarters(-0.0, -0.0, -0.0, -0.0)
-"""The compiler drops an addition to -0.0, but not one to 0.0."""
 
 
 @step
@@ -39,23 +38,39 @@ def open_cell(cell: np.ndarray, training: Training, levels: int, scratch: Scratc
 
     `levels` is how many levels of tests are allowed below it: 0, 1 or 2.
     """
-    packed, groups, sides, pairs, running, batch, scores, _ = scratch
+    packed = scratch.packed
+    scores = scratch.scores
     pack_rows(cell, training.columns, training.class_starts, len(packed.hashes) if levels else 0, packed)
-    count = group_tests(packed, groups) if levels else 0
-    if len(training.copies):
-        count_copies(cell, training, groups.first_test[:count], levels > 1, running.copies, sides, pairs)
-        _score_copies(training, count, levels, sides, pairs, scores.leaf, scores.splits)
-    else:
-        _count_sides(packed, count, sides)
-        _score_sides(training, count, sides, scores.leaf)
+    count = group_tests(packed, scratch.groups) if levels else 0
+    scores.plain[0] = False
+    if not len(training.copies):
+        _count_sides(packed, count, scratch.sides)
+        _score_sides(training, count, scratch.sides, scores.leaf)
         if levels > 1:
-            _score_pairs(training, packed, count, sides, pairs, scores.splits)
-    if training.numeric:
-        for part in range(len(training.z)):
-            sum_sides(cell, training, part, groups.first_test[:count], levels > 1, running, sides, pairs)
-        _add_number_scores(training.leaves, count, levels, sides, pairs, batch, scores.leaf, scores.splits)
-    total_splits(groups, count, levels, training.logs, scores)
+            _count_pairs(packed, count, scratch.pairs.counts)
+            _score_pairs(training, count, scratch.sides, scratch.pairs, scratch.batch, scores)
+    _score_by_row(scratch.by_row, cell, training, count, levels, scratch)
+    total_splits(scratch.groups, count, levels, training.logs, scores)
     return count
+
+
+@step
+def _score_by_row(
+    by_row: bool | None, cell: np.ndarray, training: Training, count: int, levels: int, scratch: Scratch
+) -> None:
+    """The scores that counting bits cannot give. numba compiles no branch that an argument of None rules out."""
+    if by_row is not None:
+        sides = scratch.sides
+        pairs = scratch.pairs
+        scores = scratch.scores
+        first_test = scratch.groups.first_test[:count]
+        if len(training.copies):
+            count_copies(cell, training, first_test, levels > 1, scratch.running.copies, sides, pairs)
+            _score_copies(training, count, levels, sides, pairs, scores.leaf, scores.splits)
+        if training.numeric:
+            for part in range(len(training.z)):
+                sum_sides(cell, training, part, first_test, levels > 1, scratch.running, sides, pairs)
+            _add_number_scores(training.leaves, count, levels, sides, pairs, scratch.batch, scores.leaf, scores.splits)
 
 
 @inline
@@ -76,86 +91,6 @@ def _count_sides(packed: Packed, groups: int, sides: Statistics) -> None:
 
 
 @inline
-def _sum_whole_cell(cell: np.ndarray, words: int, z: np.ndarray, seconds: np.ndarray) -> tuple[float, float]:
-    """The sums of both statistics over the cell's first so many words."""
-    total = second = 0.0
-    for word in range(words):
-        left = cell[word]
-        while left:
-            row = np.uint64(WORD_BITS * word + lowest_bit(left))
-            left &= left - np.uint64(1)
-            total += z[row]
-            second += seconds[row]
-    return total, second
-
-
-@step
-def sum_sides(
-    cell: np.ndarray,
-    training: Training,
-    part: int,
-    first_test: np.ndarray,
-    with_pairs: bool,
-    running: Running,
-    sides: Statistics,
-    pairs: Statistics,
-) -> None:
-    """Sum one part of both statistics over the cell, each side, and the rows that pass each pair of groups.
-
-    Neighbouring thresholds differ in few rows. So a group starts from the sums of the one before, and adds or takes
-    away the rows that differ, unless those are more than its own.
-    """
-    columns = training.columns
-    labelled_words = training.class_starts[1]
-    z = training.z[part]
-    seconds = training.second[part]
-    all_total, all_second = _sum_whole_cell(cell, labelled_words, z, seconds)
-    sides.total[part, WHOLE] = all_total
-    sides.second[part, WHOLE] = all_second
-
-    groups = len(first_test)
-    tests = first_test[groups - 1] + 1 if with_pairs and groups else 0
-    total = second = 0.0
-    for group in range(groups):
-        test = first_test[group]
-        previous = first_test[max(group - 1, 0)]
-        changed = passing = 0
-        for word in range(labelled_words):
-            changed += popcount(cell[word] & (columns[word, test] ^ columns[word, previous]))
-            passing += popcount(cell[word] & columns[word, test])
-        afresh = group == 0 or changed >= passing
-        if afresh:
-            total = second = 0.0
-            for other in range(tests):
-                running.total[other] = running.second[other] = 0.0
-
-        for word in range(labelled_words):
-            inside = cell[word] & columns[word, test]
-            left = inside if afresh else inside ^ (cell[word] & columns[word, previous])
-            while left:
-                bit = lowest_bit(left)
-                left &= left - np.uint64(1)
-                row = np.uint64(WORD_BITS * word + bit)
-                joins = (inside >> np.uint64(bit)) & np.uint64(1)
-                signed = z[row] if joins else -z[row]
-                signed_second = seconds[row] if joins else -seconds[row]
-                total += signed
-                second += signed_second
-                for other in range(tests):
-                    running.total[other] += signed * training.passes[row, other]
-                    running.second[other] += signed_second * training.passes[row, other]
-
-        sides.total[part, group] = total
-        sides.second[part, group] = second
-        sides.total[part, groups + group] = all_total - total
-        sides.second[part, groups + group] = all_second - second
-        if with_pairs:
-            for earlier in range(group):
-                pairs.total[part, group, earlier] = running.total[first_test[earlier]]
-                pairs.second[part, group, earlier] = running.second[first_test[earlier]]
-
-
-@inline
 def _score_sides(training: Training, groups: int, sides: Statistics, leaf: np.ndarray) -> None:
     """Fill `sides.rows`, and what the counts give the log likelihood of the whole cell and of each side."""
     classes = len(sides.counts) - 1
@@ -170,35 +105,61 @@ def _score_sides(training: Training, groups: int, sides: Statistics, leaf: np.nd
 
 
 @step
-def _score_pairs(
-    training: Training, packed: Packed, groups: int, sides: Statistics, pairs: Statistics, splits: np.ndarray
-) -> None:
-    """Count each class in the rows that pass each pair of groups, and fill `splits`."""
-    classes = len(sides.counts) - 1
-    width = pairs.counts.shape[2]
-    unlabelled = sides.counts[classes, WHOLE] > 0
-    for k in range(classes + 1 if unlabelled else classes):
+def _count_pairs(packed: Packed, groups: int, counts: np.ndarray) -> None:
+    """Count each class in the rows that pass each pair of groups."""
+    width = counts.shape[2]
+    for k in range(len(counts)):
         first_word = packed.class_starts[k]
         end_word = packed.class_starts[k + 1]
+        if k == len(counts) - 1 and first_word == end_word:  # No row lacks a label.
+            return
         for a in range(groups):
             for b in range(0, a, LANES):
-                count_shared(packed.by_group, first_word, end_word, a, b, pairs.counts, (k * width + a) * width + b)
-    if classes == 2 and not unlabelled and max(sides.counts[0, WHOLE], sides.counts[1, WHOLE]) < TABLED_COUNTS:
-        _fill_splits_by_table(training.by_both_classes, groups, sides, pairs, splits)
-    elif classes == 2 and not unlabelled:
-        # Constant arguments give the usual case code of its own, with no branches and no loop over the classes.
-        _fill_splits(training, groups, sides, pairs, splits, np.int64(2), np.bool_(False))
+                count_shared(packed.by_group, first_word, end_word, a, b, counts, (k * width + a) * width + b)
+
+
+@step
+def _score_pairs(
+    training: Training, groups: int, sides: Statistics, pairs: Statistics, batch: Batch, scores: Scores
+) -> None:
+    """Fill `splits`, in plain likelihoods if the tables and a float can hold them."""
+    classes = len(sides.counts) - 1
+    factors = training.factors
+    unlabelled = sides.counts[classes, WHOLE] > 0
+    likely = scores.leaf[WHOLE] > LEAST_PLAIN and not unlabelled
+    most_first, most_second = factors.tabled_counts
+    if likely and classes == 2 and sides.counts[0, WHOLE] < most_first and sides.counts[1, WHOLE] < most_second:
+        scores.plain[0] = True
+        _fill_splits_by_table(factors, groups, sides, pairs, batch.place, scores.splits)
+    elif likely and sides.rows[WHOLE] < len(factors.by_rows):
+        scores.plain[0] = True
+        _fill_splits(
+            factors.by_class, factors.by_rows, np.bool_(True), groups, sides, pairs, batch.score, scores.splits
+        )
     else:
-        _fill_splits(training, groups, sides, pairs, splits, classes, unlabelled)
+        # If every row has a label, the table itself can say which quarters are empty.
+        by_rows = training.by_rows if unlabelled else training.by_rows_unless_empty
+        _fill_splits(training.by_class, by_rows, np.bool_(False), groups, sides, pairs, batch.score, scores.splits)
 
 
 @inline
-def _plus_looked_up(scores: Quarters[float], table: np.ndarray, counts: Quarters[int]) -> Quarters[float]:
+def _times(first: float, second: float, plain: bool) -> float:
+    """The product of two likelihoods, which are either plain or logs."""
+    return first * second if plain else first + second
+
+
+@inline
+def _in_table(table: np.ndarray, places: Quarters[int]) -> Quarters[float]:
+    return Quarters(table[places.both], table[places.only_a], table[places.only_b], table[places.neither])
+
+
+@inline
+def _each_times(first: Quarters[float], second: Quarters[float], plain: bool) -> Quarters[float]:
     return Quarters(
-        scores.both + table[counts.both],
-        scores.only_a + table[counts.only_a],
-        scores.only_b + table[counts.only_b],
-        scores.neither + table[counts.neither],
+        _times(first.both, second.both, plain),
+        _times(first.only_a, second.only_a, plain),
+        _times(first.only_b, second.only_b, plain),
+        _times(first.neither, second.neither, plain),
     )
 
 
@@ -214,54 +175,72 @@ def _unless_empty(scores: Quarters[float], labelled: Quarters, unlabelled: Quart
 
 @inline
 def _fill_splits(
-    training: Training,
+    by_class: np.ndarray,
+    by_rows: np.ndarray,
+    plain: bool,
     groups: int,
     sides: Statistics,
     pairs: Statistics,
+    room: np.ndarray,
     splits: np.ndarray,
-    classes: int,
-    unlabelled: bool,
 ) -> None:
-    """splits[b, side] = log L(side ∧ b) + log L(side ∧ ¬b). A pair's four leaves serve both orders of its tests.
+    """splits[b, side] = L(side ∧ b) · L(side ∧ ¬b). A pair's four leaves serve both orders of its tests.
 
-    An empty quarter scores -inf, which rules out the splits that would leave it.
+    An empty quarter has the likelihood 0, which rules out the splits that would leave it. Each term of the likelihood
+    has a loop of its own, which is then short enough to keep all that it needs in registers.
     """
-    # If every row has a label, the table itself can say which quarters are empty.
-    by_rows = training.by_rows if unlabelled else training.by_rows_unless_empty
     counts = sides.counts
-    whole = np.uint64(len(sides.rows) - 1)
+    classes = len(counts) - 1
     size = np.uint64(groups)
-    no_label = np.uint64(classes)
     for a in range(size):
-        splits[a, a] = splits[a, size + a] = -np.inf
+        splits[a, a] = splits[a, size + a] = 0.0 if plain else -np.inf
         for b in range(a):
-            scores = NO_SCORES
-            in_both = np.uint64(0)
-            for k in range(np.uint64(classes)):
-                of_class = quarters(np.uint64(pairs.counts[k, a, b]), counts[k, a], counts[k, b], counts[k, whole])
-                scores = _plus_looked_up(scores, training.by_class, of_class)
-                in_both += of_class.both
-            pairs.rows[a, b] = in_both
-            rows = quarters(in_both, sides.rows[a], sides.rows[b], sides.rows[whole])
-            scores = _plus_looked_up(scores, by_rows, rows)
-            if unlabelled:
-                shared = np.uint64(pairs.counts[no_label, a, b])
-                others = quarters(shared, counts[no_label, a], counts[no_label, b], counts[no_label, whole])
-                scores = _unless_empty(scores, rows, others)
-            _put_splits(scores, size, a, b, splits)
+            pairs.rows[a, b] = pairs.counts[0, a, b]
+        for k in range(1, classes):
+            for b in range(a):
+                pairs.rows[a, b] += pairs.counts[k, a, b]
+        _look_up(by_rows, a, sides.rows, pairs.rows, np.bool_(True), plain, room)
+        for k in range(classes if classes > 1 else 0):  # Numeric labels have no term for their one class.
+            if counts[k, WHOLE]:
+                _look_up(by_class, a, counts[k], pairs.counts[k], np.bool_(False), plain, room)
+        if counts[classes, WHOLE]:
+            for b in range(a):
+                rows = quarters_of(sides.rows, pairs.rows, a, b)
+                unlabelled = quarters_of(counts[classes], pairs.counts[classes], a, b)
+                set_quarters(room, b, _unless_empty(quarters_at(room, b), rows, unlabelled))
+        for b in range(a):
+            _put_splits(quarters_at(room, b), plain, size, a, b, splits)
 
 
 @inline
-def _put_splits(scores: Quarters[float], groups: int, a: int, b: int, splits: np.ndarray) -> None:
-    splits[b, a] = scores.both + scores.only_a
-    splits[b, groups + a] = scores.only_b + scores.neither
-    splits[a, b] = scores.both + scores.only_b
-    splits[a, groups + b] = scores.only_a + scores.neither
+def _look_up(
+    table: np.ndarray,
+    a: np.uint64,
+    by_side: np.ndarray,
+    by_pair: np.ndarray,
+    afresh: bool,
+    plain: bool,
+    out: np.ndarray,
+) -> None:
+    """Multiply the likelihoods of the quarters that group a makes by a table's entries for one of their counts."""
+    in_a = np.uint64(by_side[a])
+    whole = np.uint64(by_side[WHOLE])
+    for b in range(a):
+        factors = _in_table(table, quarters(np.uint64(by_pair[a, b]), in_a, np.uint64(by_side[b]), whole))
+        set_quarters(out, b, factors if afresh else _each_times(quarters_at(out, b), factors, plain))
+
+
+@inline
+def _put_splits(scores: Quarters[float], plain: bool, groups: int, a: int, b: int, splits: np.ndarray) -> None:
+    splits[b, a] = _times(scores.both, scores.only_a, plain)
+    splits[b, groups + a] = _times(scores.only_b, scores.neither, plain)
+    splits[a, b] = _times(scores.both, scores.only_b, plain)
+    splits[a, groups + b] = _times(scores.only_a, scores.neither, plain)
 
 
 @inline
 def _fill_splits_by_table(
-    table: np.ndarray, groups: int, sides: Statistics, pairs: Statistics, splits: np.ndarray
+    factors: Factors, groups: int, sides: Statistics, pairs: Statistics, room: np.ndarray, splits: np.ndarray
 ) -> None:
     """`_fill_splits` for a small cell of two classes, with one look-up a leaf in place of three.
 
@@ -269,17 +248,19 @@ def _fill_splits_by_table(
     """
     counts = sides.counts
     size = np.uint64(groups)
-    width = np.uint64(TABLED_COUNTS)
+    width = np.uint64(factors.tabled_counts[1])
     of_whole = width * counts[0, WHOLE] + counts[1, WHOLE]
+    of_groups = room[:groups]
+    of_pairs = room[groups:]
     for a in range(size):
-        splits[a, a] = splits[a, size + a] = -np.inf
-        of_a = width * counts[0, a] + counts[1, a]
+        splits[a, a] = splits[a, size + a] = 0.0
+        of_a = of_groups[a] = width * counts[0, a] + counts[1, a]
+        for b in range(np.uint64(padded(np.int64(a)))):  # This part can use vector instructions.
+            pairs.rows[a, b] = pairs.counts[0, a, b] + pairs.counts[1, a, b]
+            of_pairs[b] = width * pairs.counts[0, a, b] + pairs.counts[1, a, b]
         for b in range(a):
-            first = pairs.counts[0, a, b]
-            second = pairs.counts[1, a, b]
-            pairs.rows[a, b] = first + second
-            places = quarters(width * first + second, of_a, width * counts[0, b] + counts[1, b], of_whole)
-            _put_splits(_plus_looked_up(NO_SCORES, table, places), size, a, b, splits)
+            places = quarters(np.uint64(of_pairs[b]), of_a, np.uint64(of_groups[b]), of_whole)
+            _put_splits(_in_table(factors.by_both_classes, places), np.bool_(True), size, a, b, splits)
 
 
 @inline
@@ -315,7 +296,7 @@ def _score_copies(
     for a in range(groups if levels > 1 else 0):
         splits[a, a] = splits[a, groups + a] = -np.inf
         for b in range(a):
-            scores = NO_SCORES
+            scores = Quarters(0.0, 0.0, 0.0, 0.0)
             pairs.rows[a, b] = 0
             for k in range(classes):
                 pairs.rows[a, b] += pairs.counts[k, a, b]
@@ -324,7 +305,7 @@ def _score_copies(
             rows = quarters_of(sides.rows, pairs.rows, a, b)
             scores = _plus_with_tail(scores, training.by_rows, training.rows_tail, rows)
             unlabelled = quarters_of(counts[classes], pairs.counts[classes], a, b)
-            _put_splits(_unless_empty(scores, rows, unlabelled), groups, a, b, splits)
+            _put_splits(_unless_empty(scores, rows, unlabelled), np.bool_(False), groups, a, b, splits)
 
 
 @step
@@ -346,11 +327,16 @@ def _add_number_scores(
     if levels < 2:
         return
     size = np.uint64(groups)
-    for a in range(np.uint64(1), size):
-        score_leaves(leaves, batch, put_quarters(a, sides, pairs, batch))
-        for b in range(a):
-            both, only_a, only_b, neither = quarters_at(score, b)
-            splits[b, a] += both + only_a
-            splits[b, size + a] += only_b + neither
-            splits[a, b] += both + only_b
-            splits[a, size + b] += only_a + neither
+    first = np.uint64(1)
+    while first < size:
+        end = put_quarters(first, size, sides, pairs, batch)
+        score_leaves(leaves, batch, quarters_before(end, first))
+        for a in range(first, end):
+            own = score[quarters_before(a, first) :]
+            for b in range(a):
+                both, only_a, only_b, neither = quarters_at(own, b)
+                splits[b, a] += both + only_a
+                splits[b, size + a] += only_b + neither
+                splits[a, b] += both + only_b
+                splits[a, size + b] += only_a + neither
+        first = end
