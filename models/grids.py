@@ -4,7 +4,7 @@ A *grid* is the table's attributes for one number of thresholds. Where one grid'
 of another's, it has all of that one's tests.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from epicurus.models.data.attributes import Attribute, Attributes, read_categories
-from epicurus.models.data.columns import scale_of
+from epicurus.models.data.columns import NUMBERS, scale_of
 from epicurus.models.data.cuts import cuts_at, examples_below, rises_of, spread_rises
 from epicurus.models.data.questions import MOST_TESTS
-from epicurus.models.data.scales import Scale
+from epicurus.models.data.scales import LARGEST_EXACT_INTEGER, Scale
 
 from .counts import RowCounts, examples_in
 
@@ -30,11 +30,15 @@ FEWEST_ROWS_IN_ALL_BINS = 16
 class _Ordered:
     """A column that is tested against thresholds."""
 
-    def __init__(self, column: pd.Series, scale: Scale, counts: RowCounts) -> None:
-        self.below = examples_below(scale, column, counts)
-        self.values = scale.sort(column)
-        self.rises = rises_of(self.values)
-        self.uncut = Attribute(column.name, ordered=True, has_missing=len(self.values) < len(column), scale=scale)
+    def __init__(
+        self, name: Hashable, scale: Scale, values: np.ndarray, rows: int, below: np.ndarray | None = None
+    ) -> None:
+        """`values` are as the scale sorts them, and `below` is what `examples_below` gives."""
+        self.below = below
+        self.values = values
+        self.rises = rises_of(values)
+        self.has_missing = len(values) < rows
+        self.uncut = Attribute(name, ordered=True, has_missing=self.has_missing, scale=scale)
 
     def most_tests(self, bins: int) -> int:
         return min(len(self.rises), bins - 1)
@@ -56,6 +60,7 @@ class _Categories:
 
     def __init__(self, column: pd.Series, counts: RowCounts) -> None:
         self.whole = read_categories(column)
+        self.has_missing = self.whole.has_missing
         self.rows = examples_in(len(column), counts)
         self.counts = None
         if self.whole.known > FEW_CATEGORIES and not self.whole.ordered:
@@ -78,21 +83,43 @@ class _Categories:
         return [replace(self.whole, untested=frozenset(self._rare(bins))) for bins in bin_counts]
 
 
+def _read(column: pd.Series, counts: RowCounts) -> _Ordered | _Categories:
+    scale = scale_of(column)
+    if scale is None:
+        return _Categories(column, counts)
+    return _Ordered(column.name, scale, scale.sort(column), len(column), examples_below(scale, column, counts))
+
+
+def _as_floats(frame: pd.DataFrame) -> np.ndarray | None:
+    """Columns × rows, if the table has only float64 and integers that it can hold."""
+    dtypes = set(frame.dtypes)
+    if not all(isinstance(dtype, np.dtype) and (dtype.kind in "iu" or dtype == np.float64) for dtype in dtypes):
+        return None
+    floats = np.ascontiguousarray(frame.to_numpy(np.float64).T)
+    return None if (np.abs(floats) >= LARGEST_EXACT_INTEGER).any() else floats
+
+
 class Columns:
     """The training columns, read once for all their grids."""
 
     def __init__(self, frame: pd.DataFrame, counts: RowCounts = None) -> None:
         self._rows = len(frame)
-        self._columns = [column for _, column in frame.items()]  # Taking one out costs as much as encoding it.
-        scales = [(column, scale_of(column)) for column in self._columns]
-        self._each = [
-            _Categories(column, counts) if scale is None else _Ordered(column, scale, counts)
-            for column, scale in scales
-        ]
+        # Taking a column out of a frame costs as much as encoding it, so a table of plain numbers is taken whole.
+        self._floats = _as_floats(frame) if counts is None else None
+        self._columns = [column for _, column in frame.items()] if self._floats is None else []
+        self._each = [_read(column, counts) for column in self._columns]
+        if self._floats is not None:
+            for name, floats in zip(frame.columns.tolist(), self._floats):
+                self._each.append(_Ordered(name, NUMBERS, NUMBERS.sort_floats(floats), self._rows))
 
     def encoded(self, grid: Attributes) -> Tensor:
         """The training rows on one of their grids."""
-        return grid.encode_columns(self._columns, self._rows)
+        if self._floats is None:
+            return grid.encode_columns(self._columns, self._rows)
+        codes = np.empty(self._floats.shape, np.int32)
+        for j, floats in enumerate(self._floats):
+            codes[j] = NUMBERS.intervals_of_floats(floats, grid[j].cuts)
+        return torch.from_numpy(codes).T
 
     def grids(self, thresholds: Sequence[int]) -> list[Attributes]:
         """The grid for each number of thresholds. Each must have the tests of the one before."""
@@ -102,7 +129,7 @@ class Columns:
     def most_tests(self, thresholds: int) -> int:
         """A bound on the tests of a grid. Missing values may double a column's, and add one."""
         counts = (column.most_tests(thresholds + 1) for column in self._each)
-        return sum(2 * count + 1 if column.hasnans else count for count, column in zip(counts, self._columns))
+        return sum(2 * count + 1 if column.has_missing else count for count, column in zip(counts, self._each))
 
     def different_grids(self, thresholds: Sequence[int]) -> dict[int, Attributes]:
         """By thresholds: the first grid, and those after it that add a test and do not have too many."""

@@ -175,7 +175,11 @@ class NumberScale(Scale[float]):
         return pd.Index(numbers.astype(np.int64) if is_whole.all() else numbers)
 
     def sort(self, column: pd.Series) -> np.ndarray:
-        numbers = np.sort(self._floats(column))
+        return self.sort_floats(self._floats(column))
+
+    def sort_floats(self, floats: np.ndarray) -> np.ndarray:
+        """`sort`, for a column that is already an array of floats."""
+        numbers = np.sort(floats)
         return numbers[: numbers.searchsorted(numbers.dtype.type(np.nan))]
 
     def thresholds(self, lows: np.ndarray, highs: np.ndarray) -> tuple[float, ...]:
@@ -195,7 +199,10 @@ class NumberScale(Scale[float]):
         return threshold if low < threshold < high else low
 
     def intervals(self, column: pd.Series, thresholds: Sequence[float]) -> np.ndarray:
-        numbers = self._floats(column)
+        return self.intervals_of_floats(self._floats(column), thresholds)
+
+    def intervals_of_floats(self, numbers: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
+        """`intervals`, for a column that is already an array of floats."""
         if numbers.dtype == np.float64:
             bounds = np.array(thresholds)
         else:
