@@ -55,7 +55,7 @@ PAIR_WORD = 0.035
 packed word."""
 PAIR_NORMAL = 6
 PAIR_POISSON = 10
-PAIR_GAMMA_SHAPE = 1.2
+PAIR_GAMMA_SHAPE = 0.8
 """What numeric labels add to that. Gamma leaves take as much as Normal ones, and then this for each of their shapes."""
 ROWS_A_PACKED_WORD = 12
 """About how many of a sparse cell's rows `pack_rows` fits in a word. Compare `Packed.class_starts` with the rows."""

@@ -98,11 +98,19 @@ def new_moments(training: Training, scratch: Scratch) -> Moments:
     return Moments(np.zeros((2, len(scratch.sides.rows))), np.empty((2, groups, int(QUARTERS) * groups)))
 
 
-@step
+@inline
 def fill_moments(
+    by_row: bool | None, training: Training, groups: int, levels: int, scratch: Scratch, moments: Moments
+) -> None:
+    """Fill `moments` for the open cell, if the labels are numbers. `by_row` is the scratch's."""
+    if by_row is not None and training.numeric:
+        _fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+
+
+@step
+def _fill_moments(
     leaves: NumberLeaves, groups: int, levels: int, sides: Statistics, pairs: Statistics, batch: Batch, moments: Moments
 ) -> None:
-    """Fill `moments` for the open cell."""
     of_sides, of_quarters = moments
     predict_leaves(leaves, batch, put_sides(groups, sides, batch), of_sides[0], of_sides[1])
     first = np.uint64(1)

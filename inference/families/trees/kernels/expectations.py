@@ -62,6 +62,16 @@ def _credit(
 
 
 @inline
+def _sum_ranks(
+    by_row: bool | None, cell: np.ndarray, scored: Training, groups: int, levels: int, scratch: Scratch
+) -> None:
+    """`by_row` is the scratch's, so that for classes this is not compiled."""
+    if by_row is not None:
+        tests = scratch.groups.first_test[:groups]
+        sum_sides(cell, scored, np.int64(0), tests, levels > 1, scratch.running, scratch.sides, scratch.pairs)
+
+
+@inline
 def _credit_first_splits(groups: int, ranked: bool, reached: np.ndarray, sides: Statistics, out: np.ndarray) -> None:
     """Fill `out` with each group's expected credit for splitting the cell itself."""
     for group in range(groups):
@@ -200,8 +210,7 @@ def add_means(
 
         if wanted.credits:
             if ranked and not len(given):  # The sums of the labels have done their work, and make way for the ranks'.
-                tests = grouped.first_test[:groups]
-                sum_sides(cells[cell], wanted.scored, np.int64(0), tests, levels > 1, scratch.running, sides, pairs)
+                _sum_ranks(scratch.by_row, cells[cell], wanted.scored, groups, levels, scratch)
             _credit_first_splits(groups, ranked, reached, sides, room.credits)
             if levels > 1:
                 _credit_second_splits(groups, ranked, chances.splits, sides, pairs, room)

@@ -281,12 +281,21 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
 def _new_batch(training: Training, sides: int, quarters: int) -> Batch:
     """Room for all the sides, or the quarters that any one group makes, or a leaf for each of a batch of query rows."""
     room = max(2 * sides, BATCH + LANES, min(quarters, LEAVES_AT_ONCE) if training.numeric else 0)
-    for_gamma = room + 3 * LANES if training.leaves.kind == GAMMA else 0
-    most = 1 << (max(2 * for_gamma, min(4 * quarters, MOST_KNOWN)) - 1).bit_length() if for_gamma else 0
+    for_gamma = _new_for_gamma(room, quarters) if training.leaves.kind == GAMMA else _NOT_GAMMA
+    return Batch(*aligned_zeros((5, room)), aligned_zeros(room, np.uint32), *for_gamma)
+
+
+def _new_for_gamma(batch: int, quarters: int) -> tuple[Known, Known, BySize]:
+    slots = 1 << max(2 * batch, min(4 * quarters, MOST_KNOWN - 1)).bit_length()
     # Numbers start well past the ring's length, so that a free slot looks like a leaf that has been forgotten.
-    known = (Known(aligned_zeros((most, 4)), np.empty((most, 2)), np.array([2 * most])) for _ in range(2))
-    by_size = BySize(*np.zeros((3, for_gamma), np.uint32), *aligned_zeros((len(BySize._fields) - 3, for_gamma)))
-    return Batch(*aligned_zeros((5, room)), aligned_zeros(room, np.uint32), *known, by_size)
+    scores, moments = (Known(aligned_zeros((slots, 4)), np.empty((slots, 2)), np.array([2 * slots])) for _ in range(2))
+    room = batch + 3 * LANES  # Vector loops run past the last leaf.
+    by_size = BySize(*np.zeros((3, room), np.uint32), *aligned_zeros((len(BySize._fields) - 3, room)))
+    return scores, moments, by_size
+
+
+_NOT_GAMMA = _new_for_gamma(0, 0)
+"""Other leaves need these only for their types."""
 
 
 class Quarters(NamedTuple, Generic[Number]):

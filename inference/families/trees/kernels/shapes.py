@@ -6,7 +6,7 @@ It takes a logarithm and an exponential for every shape, so a leaf that has been
 import numpy as np
 
 from epicurus.inference.algorithms.cutoffs import NEGLIGIBLE
-from epicurus.inference.algorithms.machine import LANES, fast_exp, fast_log, inline, step
+from epicurus.inference.algorithms.machine import LANES, fast_exp, fast_log, inline, prefetch, step
 from epicurus.inference.algorithms.machine.stirling import stirling_rest
 from epicurus.models.likelihoods import gamma
 
@@ -17,6 +17,8 @@ SIZE_CLASSES = (3.0, 12.0, 48.0, 200.0, np.inf)
 """The most rows in each class into which the leaves are sorted."""
 BLOCK = 256
 """Leaves that go through the shapes together, so that they stay in the processor's cache."""
+FETCHED_AHEAD = 16
+"""A slot is asked of the memory this many leaves before it is needed."""
 HASH_SHIFT = np.uint64(40)
 """The high bits of a product are the well mixed ones."""
 
@@ -57,13 +59,17 @@ def _find_places(batch: Batch, count: int, known: Known) -> int:
     mask = len(table) - 1
     first_new = known.count[0]
     oldest = first_new + count - len(table)  # This batch may overwrite the answers of any before it.
+    for i in range(count):  # Till the next loop, a leaf's place is its slot.
+        key = np.float64(batch.total[i] + batch.rows[i]).view(np.uint64) * GOLDEN
+        key ^= np.float64(batch.second[i]).view(np.uint64)
+        batch.place[i] = ((key ^ (key >> HASH_SHIFT)) * SCRAMBLE >> HASH_SHIFT) & np.uint64(mask)
     listed = 0
     for i in range(count):  # With no branch, as it could not be foreseen.
+        prefetch(table, table.shape[1] * np.int64(batch.place[min(i + FETCHED_AHEAD, count - 1)]))
         rows = batch.rows[i]
         total = batch.total[i]
         second = batch.second[i]
-        key = np.float64(total + rows).view(np.uint64) * GOLDEN ^ np.float64(second).view(np.uint64)
-        slot = ((key ^ (key >> HASH_SHIFT)) * SCRAMBLE >> HASH_SHIFT) & np.uint64(mask)
+        slot = batch.place[i]
         last = np.int64(table[slot, NUMBER])
         same = (table[slot, ROWS] == rows) & (table[slot, TOTAL] == total) & (table[slot, SECOND] == second)
         is_known = same & (last >= oldest)

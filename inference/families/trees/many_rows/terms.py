@@ -137,8 +137,7 @@ def add_polynomials(
     for cell in range(len(cells)):
         groups = open_cell(cells[cell], training, levels, scratch)
         fill_chances(groups, levels, prior, training.logs, scratch, chances)
-        if training.numeric:
-            fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+        fill_moments(scratch.by_row, training, groups, levels, scratch, moments)
         fill_quadratics(groups, request, scratch, chances, moments, quadratics)
         count = _list_terms(groups, scratch.groups, terms)
         first = 0 if levels > 1 else count

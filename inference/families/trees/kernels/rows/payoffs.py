@@ -108,8 +108,7 @@ def add_payoffs(
         least = request.least / heaviest
         groups = open_cell(cells[cell], training, levels, scratch)
         fill_chances(groups, levels, prior, training.logs, scratch, chances)
-        if training.numeric:
-            fill_moments(training.leaves, groups, levels, scratch.sides, scratch.pairs, scratch.batch, moments)
+        fill_moments(scratch.by_row, training, groups, levels, scratch, moments)
         if quadratics is not None:
             fill_quadratics(groups, request, scratch, chances, moments, quadratics)
 
