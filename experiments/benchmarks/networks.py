@@ -10,6 +10,18 @@ import numpy as np
 import pandas as pd
 from harness import measure
 
+PREDICTIONS = [  # The variables, the new rows, the missing values in each, and the variables in a tier.
+    (8, 1, 0, None),
+    (8, 5, 0, None),
+    (8, 200, 0, None),
+    (8, 20, 1, None),
+    (8, 5, 2, None),
+    (8, 1, 3, None),
+    (12, 20, 0, None),
+    (16, 1, 0, None),
+    (60, 2, 0, 15),
+]
+
 
 def generate(variables, rows, states=3):
     """Rows from a random network with up to three parents a variable."""
@@ -36,15 +48,23 @@ def ours(variables, rows, states=3, everything=True):
     return work
 
 
-def prediction(variables, rows, new_rows, missing=0):
-    """Of one Gaussian variable from the others, of which some are missing. Learning is not timed."""
+def prediction(variables, rows, new_rows, missing=0, tier=None):
+    """Of one Gaussian variable from the others, of which some are missing. Learning is not timed.
+
+    With tiers, each of `tier` variables, a variable has at most three parents.
+    """
     import epicurus as ep
 
     values = np.random.default_rng(0).normal(size=(rows + new_rows, variables)).cumsum(1)
-    posterior = ep.infer(ep.Model(ep.Networks()), values[:rows], progress=False)
+    table = pd.DataFrame(values).add_prefix("v")
+    model = ep.Model(ep.Networks())
+    if tier is not None:
+        tiers = [table.columns[start : start + tier] for start in range(0, variables, tier)]
+        model = ep.Model(ep.Networks(max_parents=3), ep.priors.Edges(tiers=tiers))
+    posterior = ep.infer(model, table[:rows], progress=False)
     posterior.marginals()
-    new = values[rows:, :-1]
-    new[:, :missing] = np.nan
+    new = table.iloc[rows:, :-1].copy()
+    new.iloc[:, :missing] = np.nan
     return lambda: posterior.predict(new).mean.numpy()
 
 
@@ -96,9 +116,10 @@ def sachs(folder):
 
 
 if __name__ == "__main__":
-    for new_rows, missing in ((200, 0), (20, 1), (5, 2), (1, 3)):
-        seconds = measure(prediction, 8, 500, new_rows, missing).seconds / new_rows
-        print(f"Prediction among 8 Gaussian variables, {missing} missing: {1000 * seconds:.3g} ms a row")
+    for variables, new_rows, missing, tier in PREDICTIONS:
+        seconds = measure(prediction, variables, 500, new_rows, missing, tier).seconds
+        among = f"{variables} Gaussian variables" + ("" if tier is None else f" in tiers of {tier}")
+        print(f"{new_rows} new rows of {among}, {missing} missing: {1000 * seconds / new_rows:.3g} ms a row")
     for rows in (5000, 50):
         mine = measure(ours, 16, rows)
         peer = measure(sumu, 16, rows, repeats=1)

@@ -37,6 +37,8 @@ if TYPE_CHECKING:  # These load numba, so they are imported when they are first 
     from .search import NetworkSearch
     from .sums import NetworkSum
 
+MOST_SEARCHED = 24
+"""With more variables the tables outgrow the default memory, whatever `max_parents` is."""
 DIGITS = 120
 NUDGED_BY = Decimal("1e-40")
 """The prior's normaliser is an alternating sum, taken to 120 digits. A difference over this step is then its slope to
@@ -79,6 +81,10 @@ class GraphEngine(Engine[Tensor]):
     @abstractmethod
     def _log_ratios(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
         """log(Z with one row added / Z), for each row; or removed, given which of its cells were set by hand."""
+
+    @abstractmethod
+    def require_budget_for_rows(self, rows: int, varying: list[int]) -> None:
+        """Refuse to predict so many whole rows, which all differ in these variables, if they are over the budget."""
 
     @once
     def _log_prior_total(self) -> Tensor:
@@ -131,7 +137,9 @@ class NetworkEngine(GraphEngine):
         unlisted = [name for name in self.hypotheses.names if not any(name in tier for tier in tiers)]
         if len(tiers) > 1 and unlisted:
             return f"put {listing(unlisted)} in a tier too, since a variable in none joins them all; or use ep.sample"
-        return "use ep.sample, tiers, at most 24 variables (22 for more than the MAP), or a smaller max_parents"
+        if self.variables <= MOST_SEARCHED:
+            return "use ep.sample, tiers, fewer variables, or a smaller max_parents"
+        return f"use ep.sample, tiers, or at most {MOST_SEARCHED} variables (22 for more than the MAP)"
 
     def _bytes_with(self, tables: int) -> float:
         return self.scoring.bytes + tables * costs.table_bytes(self.variables)
@@ -232,6 +240,9 @@ class NetworkEngine(GraphEngine):
         from .row_sums import RowSums
 
         return RowSums(self._joint_sum, self.scoring.operations_a_row, self.resources)
+
+    def require_budget_for_rows(self, rows: int, varying: list[int]) -> None:
+        self._row_sums.require_budget(rows, self._row_sums.operations(rows))
 
     def _log_ratios(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
         from .row_sums import different_rows

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from torch.distributions import Distribution
+
 from epicurus.models.bound import BoundModel
+from epicurus.models.data.frames import Data
 from epicurus.models.drawing import Arrow, Drawing
+from epicurus.models.families.networks.fillings import Budgeted
 from epicurus.models.families.networks.graphs import Graph, NetworkSet
 from epicurus.models.families.networks.variables import Variables
 from epicurus.models.problem import Hypothesis
+from epicurus.models.runtime import deferred
 from epicurus.models.settings import narrow
 
+from .engine import GraphEngine
 from .equivalence import EquivalenceClass, equivalence_class
 from .questions.asking import OverGraphs
 
@@ -44,6 +50,13 @@ class NetworkPosterior(OverGraphs):
     @property
     def _variables(self) -> Variables:
         return narrow(self._problem.labels, Variables)
+
+    def _average_prediction(self, x: Data) -> Distribution:
+        engine = self._engine
+        if not isinstance(engine, GraphEngine):
+            return super()._average_prediction(x)
+        average = Budgeted(deferred(engine.predict), engine.require_budget_for_rows)
+        return engine.untracked(lambda: self._problem.prediction(x, average))
 
     @property
     def notes(self) -> list[str]:

@@ -71,7 +71,7 @@ class RowSums:
 
     def require_budget(self, rows: int, operations: float) -> None:
         """Refuse so many operations, which are for so many rows."""
-        job = f"one sum over graphs for each of {rows:,} rows"
+        job = f"one sum over graphs for each of {rows:,} whole rows"
         self.resources.check(job, "average over exact draws with posterior.draws(n)", operations)
 
     def log_ratios(self, changes: Changes, rows: Tensor, was_set: Tensor | None) -> np.ndarray:

@@ -27,6 +27,16 @@ MOST_IN_ALL = 1 << 25
 FREE_WAYS = 1000
 
 
+class Budgeted(NamedTuple):
+    """An average over graphs that can refuse so many whole rows, which differ in some variables, before they exist."""
+
+    average: Callable[[Tensor], Tensor]
+    require_budget: Callable[[int, list[int]], None]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.average(rows)
+
+
 class CannotSumOut(RowError, OverBudget):
     """The unknown values of one new row are past what can be summed or integrated out."""
 
@@ -38,6 +48,7 @@ class NewRows(NamedTuple):
     values: Tensor
     is_unknown: Tensor
     names: list[Hashable]
+    require_budget: Callable[[int, list[int]], None] | None = None
 
     def patterns(self) -> Iterator[tuple[Tensor, list[int]]]:
         """The positions of the rows that have the same unknown variables, and those variables."""

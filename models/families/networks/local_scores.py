@@ -24,7 +24,7 @@ from epicurus.models.likelihoods.base import BoundLikelihood
 from epicurus.models.logspace import double, log_rising
 from epicurus.models.settings import Parameter, narrow
 
-from .fillings import Fillings, LogRow, NewRows, Scored, every_state, scored
+from .fillings import Budgeted, Fillings, LogRow, NewRows, Scored, every_state, scored
 from .graphs import NetworkSet, members_of, parents_first
 from .quadrature import Start, integrated
 from .variables import Measurements, States, Variables
@@ -170,7 +170,10 @@ class NetworkScore(BoundLikelihood):
         def fill(new: NewRows) -> Scored:
             return self.fill(x, narrow(y, Tensor), new, lambda rows: narrow(average(rows), Tensor)[:, 0])
 
-        return self.labels.prediction(self.labels.new_rows(x_new), fill)
+        new = self.labels.new_rows(x_new)
+        if isinstance(average, Budgeted):
+            new = new._replace(require_budget=average.require_budget)
+        return self.labels.prediction(new, fill)
 
 
 @dataclass(frozen=True, eq=False)

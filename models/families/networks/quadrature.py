@@ -174,6 +174,7 @@ def _unsettled(positions: Tensor) -> CannotSumOut:
 
 
 def _require_within_reach(new: NewRows, jobs: list[Job]) -> None:
+    rows = 0
     for job in jobs:
         # A job on its first grid will need a second one.
         points = replace(job, level=max(job.level, 1)).points
@@ -181,7 +182,10 @@ def _require_within_reach(new: NewRows, jobs: list[Job]) -> None:
             raise _unsettled(job.positions)
         if points > MOST_WAYS:
             raise new.too_many(job.positions, job.unknown)
+        rows += len(job.positions) * points
     new.require_within_reach(sum(len(job.positions) * job.points for job in jobs))
+    if jobs and new.require_budget is not None:  # They are scored in batches, each of which may be within the budget.
+        new.require_budget(rows, sorted({variable for job in jobs for variable in job.unknown}))
 
 
 def _first(new: NewRows, positions: Tensor, unknown: list[int], start: Start) -> Iterator[Job]:

@@ -20,8 +20,10 @@ from epicurus import priors
 from epicurus.inference.families.networks import scoring
 from epicurus.inference.families.networks.engine import NetworkEngine
 from epicurus.inference.families.networks.parent_sets import set_at
+from epicurus.inference.families.networks.row_sums import RowSums
 from epicurus.inference.resources import Resources
 from epicurus.models.data.errors import RowError
+from epicurus.models.families.networks import fillings
 from epicurus.models.families.networks.graphs import members_of
 
 XOR = pd.DataFrame([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]] * 5, columns=list("abc"))
@@ -157,6 +159,17 @@ def test_skipping_the_steps_of_poor_orders_changes_nothing():
     assert fast.log_evidence.item() == approx(slow.log_evidence.item(), abs=1e-9)
     np.testing.assert_allclose(fast.marginals(), slow.marginals(), atol=1e-11)
     np.testing.assert_allclose(fast.loo(), slow.loo(), atol=1e-9)
+
+
+@pytest.mark.parametrize("tiers", [(), [[f"x{j}" for j in range(7)], [f"x{j}" for j in range(7, 14)]]], ids=len)
+def test_grids_that_are_over_the_budget_together_are_refused_before_any_is_summed(tiers, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(300, 14 if tiers else 8))
+    posterior = ep.infer(ep.Model(ep.Networks(2), priors.Edges(tiers=tiers)), values, budget=1e8)
+    assert posterior.predict(values[:2, :-1]).mean.isfinite().all()
+    monkeypatch.setattr(RowSums, "log_ratios", lambda *_: pytest.fail("a sum was started"))
+    monkeypatch.setattr(fillings, "MOST_WAYS", 100)
+    with pytest.raises(ep.OverBudget, match=r"posterior\.draws"):
+        posterior.predict(values[:, :-1])
 
 
 def test_many_rows_and_many_states():

@@ -177,7 +177,7 @@ class ListDeterminants(ListScores):
         return costs.DETERMINANT_A_SET * self.sets
 
     def operations_a_row(self, child: int) -> float:
-        return 2 * costs.CHANGING_A_SET * self.lists[child].count
+        return costs.CHANGING_A_SET * self.lists[child].count
 
     def _sizes(self, child: int, subsets: Walk) -> Tensor:
         return torch.from_numpy(subsets.sizes).int() + len(self.lists[child].required)

@@ -132,6 +132,10 @@ class TierEngine(GraphEngine):
         drawn = {child: sets for each in self._components for child, sets in each.sample(n, generator).items()}
         return [self.hypotheses.code_of(graph) for graph in zip(*(drawn[child] for child in range(self.variables)))]
 
+    def require_budget_for_rows(self, rows: int, varying: list[int]) -> None:
+        sums = [each.row_sums for each in self._components if np.isin(varying, each.scope).any()]
+        sums[0].require_budget(rows, sum(each.operations(rows) for each in sums))
+
     def _log_ratios(self, rows: Tensor, was_set: Tensor | None = None) -> Tensor:
         """A component does one sum for all the rows that agree on its members and on their possible parents."""
         from epicurus.inference.families.networks.row_sums import different_rows
