@@ -230,6 +230,13 @@ class FormulaSet(Hypotheses):
         return torch.from_numpy(donors), chances
 
     def evaluate(self, codes: Tensor, x: Tensor) -> Tensor:
+        if len(x) <= 2**self.inputs:
+            return self._run(codes, x)
+        # Some rows must be alike, and each is run once.
+        distinct, position = (torch.from_numpy(each).to(x.device) for each in distinct_rows(x.numpy(force=True)))
+        return self._run(codes, distinct)[:, position]
+
+    def _run(self, codes: Tensor, x: Tensor) -> Tensor:
         """A stack machine, from the last symbol to the first. Padding only joins the empty stack's own entries."""
         literals = torch.stack([x.T, ~x.T], 1).flatten(0, 1)
         stack = x.new_zeros(len(codes), self.max_size + 2, len(x))  # Hypotheses × depth × rows, with its top first.

@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set, Sized
+from functools import cache
 from numbers import Real
 from typing import Self, cast
 
@@ -89,13 +90,13 @@ class FunctionSet(Named):
         return self._encoded(self._ask([None] if x is None else x))
 
     def _ask(self, x: Data) -> Answers:
-        rows = rows_of(x)
+        rows = cache(lambda: rows_of(x))  # Taking a frame apart is slow, and vectorized functions have no need.
         answers = []
         for name, member in self.members.items():
             if callable(member) and self.vectorized:
-                answers.append(_ask_at_once(name, member, x, len(rows)))
+                answers.append(_ask_at_once(name, member, x, len(x if isinstance(x, pd.DataFrame) else rows())))
             else:
-                answers.append(_ask_row_by_row(name, member, rows))
+                answers.append(_ask_row_by_row(name, member, rows()))
         return answers
 
     def _refuse_first(self, answers: Answers, is_wrong: Callable[[object], bool], wanted: str) -> None:
