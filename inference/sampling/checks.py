@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -52,6 +52,11 @@ class Checks:
         of_error = ((self.error or 0.0) / MOST_ERROR) ** 2
         shortfalls = [of_r_hat, of_size, of_error]
         return math.inf if np.isnan(shortfalls).any() else max(shortfalls)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether all is well, but perhaps for the error of the averages."""
+        return replace(self, error=None).passed
 
     @property
     def passed(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Request:
 
 
 def run_sampler(sampler: Sampler[State], training: Training, request: Request) -> Draws:
-    """The draws of the last round. Any before it serve as its warm-up."""
+    """The draws of the last round. Any before it serve as its warm-up, unless it only tops them up."""
     draws = request.draws or _multiple_of(request.chains or 1, sampler.usual_draws)
     schedule = sampler.schedule(draws)
     count = request.chains or _dividing(draws, schedule.chains)
@@ -77,14 +77,19 @@ def run_sampler(sampler: Sampler[State], training: Training, request: Request) -
     for_parameters, *generators = np.random.default_rng(request.seed).spawn(count + 1)
     chains = [Chain[State](generator) for generator in generators]
     sweeps = 0
+    kept: list[Kept] = []
+    carried = 0  # The sweeps behind each draw's averages that earlier rounds hand on.
     while True:
         chains = run_round(sampler, chains, plan)
         sweeps += plan.sweeps
-        kept: list[Kept] = [draw for chain in chains for draw in chain.kept]
+        latest = [draw for chain in chains for draw in chain.kept]
+        spacing = carried + plan.spacing
+        kept = [_joined(*pair, carried / spacing) for pair in zip(kept, latest)] if carried else latest
         checks = Checks.of(kept, count) if each >= FEWEST_A_CHAIN else None
         if checks is None or checks.passed or is_fixed:
             break
-        longer = _next_round(plan, checks, resources.budget / cost - sweeps)
+        carried = spacing if schedule.tops_up and checks.mixed else 0
+        longer = _next_round(Round(0, each, spacing), checks, resources.budget / cost - sweeps, carried > 0)
         if longer is None:
             break
         plan = longer
@@ -106,11 +111,23 @@ def _dividing(draws: int, preferred: int) -> int:
     return 1 if preferred == 1 else min(counts, key=lambda n: abs(n - preferred), default=1)
 
 
-def _next_round(last: Round, checks: Checks, sweeps_left: float) -> Round | None:
-    """As long a round as the checks call for and the budget allows, unless that is no longer than the last."""
-    wanted = math.ceil(last.spacing * np.clip(MARGIN * checks.shortfall, *GROWTH))
+def _next_round(last: Round, checks: Checks, sweeps_left: float, topping_up: bool) -> Round | None:
+    """As long a round as the checks call for and the budget allows, unless that would add nothing to the last."""
+    if topping_up:
+        wanted = math.ceil(last.spacing * (min(MARGIN * checks.shortfall, GROWTH[1]) - 1))
+    else:
+        wanted = math.ceil(last.spacing * np.clip(MARGIN * checks.shortfall, *GROWTH))
     spacing = int(min(wanted, sweeps_left / last.draws))
-    return Round(0, last.draws, spacing) if spacing > last.spacing else None
+    return Round(0, last.draws, spacing) if spacing > (0 if topping_up else last.spacing) else None
+
+
+def _joined(earlier: Kept, later: Kept, share: float) -> Kept:
+    """The draw from the round that has this `share` of the sweeps or from the other, whichever has more of them.
+
+    Its averages are over both.
+    """
+    averages = share * np.asarray(earlier.averages) + (1 - share) * np.asarray(later.averages)
+    return replace(earlier if share >= 1 / 2 else later, averages=averages)
 
 
 def _verdict(checks: Checks | None, sweeps: int, is_fixed: bool) -> str:

@@ -22,13 +22,15 @@ State = TypeVar("State")
 class Schedule:
     """The `chains` share the `sweeps`, but each takes its own `warm_up`. A chain takes at least one sweep for a draw.
 
-    Unless it is `fixed`, this is only the first round, and longer ones follow until the checks pass.
+    Unless it is `fixed`, this is only the first round, and longer ones follow until the checks pass. If it `tops_up`,
+    a round whose chains have mixed is kept, and later ones only add what its averages still lack.
     """
 
     chains: int
     warm_up: int
     sweeps: int
     fixed: bool = False
+    tops_up: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from epicurus.models.families.curves.curve_set import CurveSet
 
 from .orders import Frontier
 
-STEPS_AN_OPERATION = 6
+STEPS_AN_OPERATION = 16
 """Along a chain, a step from a state to a level is one lane of a vector instruction."""
-OPERATIONS_A_STATE = 50
+OPERATIONS_A_STATE = 30
 """A state takes an exponential and a logarithm."""
 OPERATIONS_AN_EDGE = 2
 """On a frontier, where most edges are barred."""

@@ -165,7 +165,7 @@ class SubsetSampler(Sampler[Chain]):
         return float(OPERATIONS_A_SWEEP + blocks * each + hot_blocks * OPERATIONS_A_HOT_BLOCK)
 
     def schedule(self, draws: int) -> Schedule:
-        return Schedule(CHAINS, WARM_UP, 2 * draws)
+        return Schedule(CHAINS, WARM_UP, 2 * draws, tops_up=True)
 
     def start(self, generator: np.random.Generator) -> Chain:
         return self._start(2 * self.usual_size + 2, generator)

@@ -19,6 +19,7 @@ from epicurus.inference.algorithms.machine.polya_gamma import polya_gamma
 from epicurus.inference.families.subsets import SUBSETS
 from epicurus.inference.families.subsets.gibbs import sampler as gibbs
 from epicurus.inference.resources import Resources
+from epicurus.inference.sampling import checks, driver
 
 MODEL = ep.Model(ep.Subsets())
 
@@ -264,3 +265,22 @@ def test_the_command(two_classes, command, learn, refusal, tmp_path):
     assert len(result["coefficients"]) == 46
     assert result["coefficients"]["x0"]["mean"] > 0.5
     assert len(result["predictions"]) == 60
+
+
+def test_chains_that_have_mixed_are_topped_up_and_not_run_afresh(monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(40, 14)) + random.normal(size=(40, 1))
+    y = x[:, 0] / 2 + x[:, 1] / 2 + random.normal(size=40)
+    model = ep.Model(ep.Subsets())
+    spacings, run_round = [], driver.run_round
+    monkeypatch.setattr(driver, "run_round", lambda *given: spacings.append(given[-1].spacing) or run_round(*given))
+    monkeypatch.setattr(checks, "MOST_R_HAT", 1.1)
+    monkeypatch.setattr(checks, "MOST_ERROR", 0.0008)
+    draws = ep.sample(model, x, y, seed=0)
+    assert draws.converged
+    assert len(spacings) > 1
+    monkeypatch.setattr(checks.Checks, "mixed", False)
+    topped_up = sum(spacings)
+    ep.sample(model, x, y, seed=0)
+    assert topped_up < sum(spacings) - topped_up
+    np.testing.assert_allclose(draws.marginals(), ep.infer(model, x, y).marginals(), atol=0.004)
