@@ -17,9 +17,8 @@ from epicurus.models.families.trees.hypotheses import children_of, code_width
 from epicurus.models.hypotheses import Code
 from epicurus.models.runtime import Lock
 
-from .kernels.fringe import weigh_subtrees
+from .kernels.fringe import new_solved, solve_cells
 from .kernels.layout import INVALID, WHOLE, Scratch
-from .kernels.scoring import open_cell
 from .sums import Sums
 
 STOP = 0
@@ -191,6 +190,6 @@ def _open(sums: Sums, cell: int) -> tuple[int, Scratch]:
     """A cell of the fringe, scored and weighed, with its number of groups."""
     fringe = sums.recurrence.fringe
     training, levels, prior, scratch, _ = sums.workspace(fringe)
-    groups = open_cell(sums.recurrence.cells.bits[fringe][cell], training, levels, scratch)
-    weigh_subtrees(groups, scratch.groups, scratch.scores, prior, training.logs, scratch.weights)
+    bits = sums.recurrence.cells.bits[fringe][cell : cell + 1]
+    groups = solve_cells(bits, training, levels, prior[None], scratch, new_solved(priors=1, cells=1))
     return groups, scratch

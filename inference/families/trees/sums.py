@@ -19,7 +19,7 @@ from epicurus.models.runtime import once
 
 from . import costs
 from .cells import FRINGE_LEVELS, Cells, fringe_of
-from .kernels.fringe import solve_cells
+from .kernels.fringe import Solved, new_solved, solve_cells
 from .kernels.layout import Scratch, Training, new_scratch
 from .kernels.leaves import Chances, new_chances
 from .kernels.levels import NO_CELL, solve_level
@@ -81,8 +81,10 @@ class Recurrence:
         bits = self.cells.bits[depth]
         from_here = np.ascontiguousarray(priors[:, depth : depth + FRINGE_LEVELS])
 
-        def work(some: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            return solve_cells(bits[some], self.training, self.levels(depth), from_here, self.scratch(depth, priors))
+        def work(some: slice) -> Solved:
+            solved = new_solved(len(priors), len(bits[some]))
+            solve_cells(bits[some], self.training, self.levels(depth), from_here, self.scratch(depth, priors), solved)
+            return solved
 
         chunks = self.in_chunks(depth, len(bits), work, "Summing over trees")
         return [np.concatenate(parts, axis=-1) for parts in zip(*chunks)]
@@ -116,7 +118,8 @@ class Recurrence:
             log_bests = [fringe_bests[i]]
             for depth in reversed(range(self.fringe)):
                 children = self.cells.children[depth]
-                totals, bests = solve_level(
+                solved = np.empty((2, len(children)))
+                solve_level(
                     children,
                     self.leaf_scores[depth],
                     log_totals[0],
@@ -124,9 +127,11 @@ class Recurrence:
                     prior[depth],
                     columns,
                     self.training.logs,
+                    np.empty(self.tests),
+                    solved,
                 )
-                log_totals.insert(0, totals)
-                log_bests.insert(0, bests)
+                log_totals.insert(0, solved[0])
+                log_bests.insert(0, solved[1])
             solutions.append(Sums(self, prior, log_totals, log_bests, subtrees))
         return solutions
 

@@ -15,7 +15,8 @@ leaves      the posterior probability of each of those leaves
 expectations  the posterior means of the splits, the entropy and the credits of importance
 rows/       the queries of single rows
 
-Two habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
-negative, which keeps the loop from using vector instructions. And arrays are copied by loops, because an assignment
-to a slice takes numba seconds to compile.
+Three habits recur. An index is cast to `np.uint64` in a hot loop, because numba checks every signed index for being
+negative, which keeps the loop from using vector instructions. Arrays are copied by loops, because an assignment
+to a slice takes numba seconds to compile. And a constant is cast, as in `np.int64(0)`, where a function that it is
+passed to would otherwise be compiled once more for that very value.
 """

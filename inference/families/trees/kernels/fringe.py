@@ -1,8 +1,10 @@
 """The recurrence over the last two levels of tests, which are solved from a cell's scores and never stored."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from epicurus.inference.algorithms.machine import fast_exp, kernel, step
+from epicurus.inference.algorithms.machine import fast_exp, step
 from epicurus.inference.algorithms.ranking import NUDGE
 
 from .layout import NEVER, WHOLE, Groups, Scores, Scratch, Training, Weights, padded
@@ -70,17 +72,29 @@ def weigh_subtrees(
     total_over_best[WHOLE] = total
 
 
-@kernel
+class Solved(NamedTuple):
+    """What is found of each of some cells."""
+
+    log_totals: np.ndarray  # priors × cells: the sum over the cell's subtrees.
+    log_bests: np.ndarray  # The same for the best of them.
+    subtrees: np.ndarray  # How many there are.
+
+
+def new_solved(priors: int, cells: int) -> Solved:
+    """Room for it."""
+    return Solved(np.empty((priors, cells)), np.empty((priors, cells)), np.empty(cells, np.int64))
+
+
+@step
 def solve_cells(
-    cells: np.ndarray, training: Training, levels: int, priors: np.ndarray, scratch: Scratch
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The log total and the log best of each cell's subtrees, both priors × cells; and how many subtrees it has.
+    cells: np.ndarray, training: Training, levels: int, priors: np.ndarray, scratch: Scratch, solved: Solved
+) -> int:
+    """Fill `solved`. The last cell is left open, and weighed by the last prior; its number of groups is returned.
 
     count(cell) = 1 + Σ_g members(g) · (1 + valid tests of side g) · (1 + valid tests of side G + g)
     """
-    log_totals = np.empty((len(priors), len(cells)))
-    log_bests = np.empty((len(priors), len(cells)))
-    subtrees = np.empty(len(cells), np.int64)
+    log_totals, log_bests, subtrees = solved
+    groups = np.int64(0)
     members = scratch.groups.members
     valid_tests = scratch.scores.valid_tests
     weights = scratch.weights
@@ -93,4 +107,4 @@ def solve_cells(
             weigh_subtrees(groups, scratch.groups, scratch.scores, priors[i], training.logs, weights)
             log_bests[i, cell] = weights.log_best[WHOLE]
             log_totals[i, cell] = weights.log_best[WHOLE] + np.log(weights.total_over_best[WHOLE])
-    return log_totals, log_bests, subtrees
+    return groups

@@ -46,10 +46,11 @@ def next_level(parents: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.n
     children = np.full((len(parents), len(tests), 2), NO_CELL, np.int32)
     level = Level(np.empty((0, words), np.uint64), np.empty(0, np.int32), np.empty(0, np.int64))
     spare = 2 * len(tests) + min(FIRST_CHILDREN * len(parents), FIRST_WORDS // (words + 1))
+    room = np.empty((2, 2 * len(tests)), np.int64)
     done = count = pieces = 0
     while done < len(parents):  # Growing the arrays between calls also lets Ctrl-C through.
         level = _grown(level, count, 2 * count + spare)
-        done, count, more_pieces = _split_parents(parents, tests, children, level, done, count)
+        done, count, more_pieces = _split_parents(parents, tests, children, level, room, done, count)
         pieces += more_pieces
     return level.bits[:count], children, pieces // 2
 
@@ -82,9 +83,15 @@ def _mix(word: np.uint64, place: int) -> np.uint64:
     return (mixed ^ (mixed >> np.uint64(32))) * (SCRAMBLE + np.uint64(place) * SCRAMBLE_BY_PLACE)
 
 
-@kernel
+@step
 def _split_parents(
-    parents: np.ndarray, tests: np.ndarray, children: np.ndarray, level: Level, parent: int, count: int
+    parents: np.ndarray,
+    tests: np.ndarray,
+    children: np.ndarray,
+    level: Level,
+    room: np.ndarray,
+    parent: int,
+    count: int,
 ) -> tuple[int, int, int]:
     """Fill `children` from `parent` on, until `level` may run out of room.
 
@@ -95,8 +102,8 @@ def _split_parents(
     bits, last_parent, slots = level
     words = parents.shape[1]
     mask = len(slots) - 1
-    branches = np.empty(2 * len(tests), np.int64)  # By piece: 2 · test, plus 1 for the rows that fail it.
-    keys = np.empty(2 * len(tests), np.int64)
+    branches = room[0]  # By piece: 2 · test, plus 1 for the rows that fail it.
+    keys = room[1]
     different = 0
     while parent < len(parents) and count + 2 * len(tests) <= len(bits):
         pieces = 0
@@ -164,7 +171,7 @@ def count_rows(bits: np.ndarray, cells: np.ndarray, copies: np.ndarray) -> np.nd
     return counts
 
 
-@kernel
+@step
 def solve_level(
     children: np.ndarray,
     leaves: np.ndarray,
@@ -173,16 +180,15 @@ def solve_level(
     prior: np.void,
     column_starts: np.ndarray,
     logs: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The log total and the log best of each cell's subtrees, from its log likelihood as a leaf and the level below.
+    terms: np.ndarray,
+    solved: np.ndarray,
+) -> None:
+    """Fill `solved`, 2 × cells, with the log total and the log best of each cell's subtrees. `terms` is room by test.
 
         Z(cell) = stop · L(cell) + split · Σ_columns (the mean over its valid tests t of Z(cell ∧ t) · Z(cell ∧ ¬t))
 
     The best has maxima for the sums, and pays NUDGE for each split, so that of tied trees the smallest wins.
     """
-    log_totals = np.empty(len(children))
-    log_bests = np.empty(len(children))
-    terms = np.empty(children.shape[1])
     for cell in range(len(children)):
         valid = columns = 0
         largest_term = best_below = -np.inf
@@ -208,6 +214,5 @@ def solve_level(
         total = fast_exp(stop - scale)
         for i in range(valid):
             total += fast_exp(terms[i] + split - scale)
-        log_totals[cell] = scale + np.log(total)
-        log_bests[cell] = max(stop, split + best_below - NUDGE)
-    return log_totals, log_bests
+        solved[0, cell] = scale + np.log(total)
+        solved[1, cell] = max(stop, split + best_below - NUDGE)
