@@ -258,15 +258,20 @@ class Determinants(Scoring):
         return self.score.log_constant(child, double(range(self.variables)), rows)
 
     @once
-    def _constant_changes(self) -> dict[tuple[int, int], Tensor]:
-        """For each child, how that changes with one row more and with one fewer."""
-        changes = {}
+    def terms_of_changes(self) -> dict[tuple[int, int], Tensor]:
+        """For each child, with one row more (1) or fewer (-1), a table of 3 × the number of parents.
+
+        It has the change in the constant, and the multiples of the log determinants without and with the child.
+        """
+        terms = {}
         for child, group in enumerate(self.group_of):
             rows = len(self.observed[group])
             own = self._constants(child, rows)
             for change in (1, -1):
-                changes[child, change] = (self._constants(child, max(rows + change, 0)) - own).detach()
-        return changes
+                constants = self._constants(child, max(rows + change, 0)) - own
+                degrees = self._degrees(rows + change, double(range(self.variables)))
+                terms[child, change] = torch.stack([constants, degrees / 2, -(degrees + 1) / 2]).detach()
+        return terms
 
     def _degrees(self, rows: int, parents: Tensor) -> Tensor:
         return double(self.score.extra_degrees) + rows + parents.double()
@@ -284,11 +289,6 @@ class Determinants(Scoring):
         """`GaussianScore.rank_one_change` of a group's scale matrix."""
         return self.score.rank_one_change(self.observed[group], rows, change)
 
-    def terms_of_a_change(self, child: int, change: int) -> tuple[Tensor, Tensor]:
-        """For each number of parents, the change in the constant, and the degrees of freedom after the change."""
-        rows = len(self.observed[self.group_of[child]]) + change
-        return self._constant_changes[child, change], self._degrees(rows, double(range(self.variables))).detach()
-
     def _changes(self, group: int, rows: Tensor, change: int) -> Iterator[Tensor]:
         """`GaussianScore.local_of_rows`, from the log of what each row multiplies the two determinants by.
 
@@ -298,11 +298,11 @@ class Determinants(Scoring):
         log_ratios = _squared_distances(self.scatters[group], deviations).mul_(factor).log1p_()
         for child in self.members(group):
             log_margin, log_joint = halves(self._tables[group], child)
-            parents = self._sizes.view_as(log_margin)
-            constants, degrees = (each[parents] for each in self.terms_of_a_change(child, change))
+            terms = self.terms_of_changes[child, change].index_select(1, self._sizes)
+            constants, of_margin, of_joint = terms.view(-1, *log_margin.shape)
+            constants.add_(log_joint - log_margin, alpha=-change / 2)
             margin, joint = halves(log_ratios, child)
-            changes = (margin * (degrees / 2)).add_(constants.add_(log_joint - log_margin, alpha=-change / 2))
-            yield changes.addcmul_(degrees + 1, joint, value=-0.5).flatten(-2)
+            yield (margin * of_margin).add_(constants).addcmul_(joint, of_joint).flatten(-2)
 
 
 def _squared_distances(matrix: Tensor, deviations: Tensor) -> Tensor:

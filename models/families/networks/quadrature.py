@@ -16,6 +16,7 @@ that is called the row's stretch. So the ball and √ν grow by that factor, and
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -153,8 +154,8 @@ def integrated(new: NewRows, start: Start, log_row: LogRow) -> Scored:
         _require_within_reach(new, jobs)
         jobs = [part for job in jobs for part in job.split()]
         unsettled: list[Job] = []
-        for job, (fillings, log_masses) in zip(jobs, scored((_fillings(new, job) for job in jobs), log_row)):
-            found = _moments(job, log_masses)
+        for job, z, (fillings, log_masses) in _on_grids(new, jobs, log_row):
+            found = _moments(z, log_masses)
             is_settled = _agree(job, found)
             if is_settled.any():
                 yield Fillings(*(each[is_settled] for each in fillings)), log_masses[is_settled]
@@ -207,15 +208,26 @@ def _first(new: NewRows, positions: Tensor, unknown: list[int], start: Start) ->
         yield replace(job.only(doublings == each), stretch=2**each)
 
 
-def _fillings(new: NewRows, job: Job) -> Fillings:
-    z, log_volumes = job.grid()
+def _on_grids(new: NewRows, jobs: list[Job], log_row: LogRow) -> Iterator[tuple[Job, Tensor, tuple[Fillings, Tensor]]]:
+    """Each job with its grid's z and its scored fillings. A grid is held only until its batch has been scored."""
+    waiting: deque[Tensor] = deque()
+
+    def of_job(job: Job) -> Fillings:
+        z, log_volumes = job.grid()
+        waiting.append(z)
+        return _fillings(new, job, z, log_volumes)
+
+    for job, own in zip(jobs, scored(map(of_job, jobs), log_row)):
+        yield job, waiting.popleft(), own
+
+
+def _fillings(new: NewRows, job: Job, z: Tensor, log_volumes: Tensor) -> Fillings:
     values = job.centres[:, None] + z @ job.roots.mT
     log_widths = log_volumes + job.roots.slogdet().logabsdet[:, None]
     return Fillings(job.positions, new.filled(job.positions, job.unknown, values), log_widths)
 
 
-def _moments(job: Job, log_masses: Tensor) -> Moments:
-    z, _ = job.grid()
+def _moments(z: Tensor, log_masses: Tensor) -> Moments:
     weights = log_masses.softmax(1)
     mean = weights @ z
     covariance = (weights[:, None] * z.T) @ z - mean[:, :, None] * mean[:, None]

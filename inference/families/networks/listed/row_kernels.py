@@ -90,10 +90,9 @@ def determinant_changes(
     scatter: np.ndarray,
     deviations: np.ndarray,
     factor: float,
-    constants: np.ndarray,
-    degrees: np.ndarray,
+    terms: np.ndarray,
 ) -> np.ndarray:
-    """How each row changes each BGe score: parent sets × rows. The last two arguments are `terms_of_a_change`.
+    """How each row changes each BGe score: parent sets × rows. `terms` is one of `terms_of_changes`.
 
     With L the Cholesky factor of the scale matrix on the parents and then the child, a row's `deviations` d multiply
     its determinant by 1 + factor · |L⁻¹ d|². A set shares all but the last two rows of L with the one that it extends.
@@ -127,11 +126,12 @@ def determinant_changes(
                 own[r] *= inverse
                 distances[depth + 1, r] = distances[depth, r] + factor * own[r] * own[r]
 
-        constant = constants[size] - np.sign(factor) * fast_log(root[size, size])
-        of_margin = degrees[size] / 2
+        constant = terms[0, size] - np.sign(factor) * fast_log(root[size, size])
+        of_margin = terms[1, size]
+        of_joint = terms[2, size]
         for r in range(rows):
             margin = _log_one_plus(distances[size, r])
-            changes[i, r] = constant + of_margin * margin - (of_margin + 0.5) * _log_one_plus(distances[size + 1, r])
+            changes[i, r] = constant + of_margin * margin + of_joint * _log_one_plus(distances[size + 1, r])
     return changes
 
 

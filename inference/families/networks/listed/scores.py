@@ -212,10 +212,8 @@ class ListDeterminants(ListScores):
         group = scoring.group_of[child]
         factor, deviations = scoring.row_change(group, rows, change)
         of_rows = (scoring.scatters[group].detach().numpy(), deviations.T.contiguous().numpy(), factor.item())
-        by_size = (each.numpy() for each in scoring.terms_of_a_change(child, change))
-        changes: np.ndarray = determinant_changes(
-            self._walk(child), own.required, own.optional, child, *of_rows, *by_size
-        )
+        sets = (self._walk(child), own.required, own.optional, child)
+        changes: np.ndarray = determinant_changes(*sets, *of_rows, scoring.terms_of_changes[child, change].numpy())
         return changes
 
 
