@@ -21,9 +21,9 @@ Changes = Callable[[Tensor, Tensor | None], Tensor]
 
 SCORES_AT_ONCE = 1 << 20
 """The sums for several rows are done together, up to this many parent sets in all, to spare Python's overhead."""
-MOST_FOR_RATIOS = 17
+MOST_FOR_RATIOS = 16
 """With more variables, too few rows fit in memory together to gain from sharing a sum, and each gets its own."""
-FEWEST_SHARING = 4
+FEWEST_SHARING = 8
 ALWAYS_SHARING = 12
 """Fewer rows are summed sooner one by one, unless the variables are so few that it hardly matters."""
 

@@ -6,6 +6,7 @@ to predict, and of every value that is missing. `quadrature.py` chooses the valu
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -27,7 +28,8 @@ MOST_IN_ALL = 1 << 25
 FREE_WAYS = 1000
 
 
-class Budgeted(NamedTuple):
+@dataclass(frozen=True)
+class Budgeted:
     """An average over graphs that can refuse so many whole rows, which differ in some variables, before they exist."""
 
     average: Callable[[Tensor], Tensor]

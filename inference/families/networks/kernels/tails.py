@@ -106,12 +106,12 @@ def _tally_table(table: np.ndarray, copies: np.ndarray, tally: Tally) -> int:
             else:
                 tally.large[np.uint64(large_cells)] = count
                 large_cells += 1
-    for count in range(SMALL):
+    for rows in range(SMALL):
         cells = 0
         for copy in range(COPIES):
-            cells += copies[copy * SMALL + count]
-            copies[copy * SMALL + count] = 0
-        tally.small[count] = cells
+            cells += copies[copy * SMALL + rows]
+            copies[copy * SMALL + rows] = 0
+        tally.small[rows] = cells
     return large_cells
 
 
