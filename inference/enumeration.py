@@ -21,7 +21,7 @@ from .algorithms.averaging import average, draw, mean_uncertainty
 from .algorithms.cutoffs import LIGHT, RARE_CLASS, UNDERFLOW
 from .algorithms.ranking import ranked, tolerance
 from .engine import Engine
-from .resources import Resources, spans
+from .resources import Resources, by_draws, spans
 
 CELLS = 1 << 20
 """Numbers in one block on a CPU: enough to hide Python's overhead, few enough to stay in the cache."""
@@ -122,7 +122,7 @@ class Enumeration(Engine[Inputs]):
     def afford(self, job: str, hypotheses: int, operations_each: float, estimate: str = "") -> None:
         """Refuse a job on so many hypotheses if it is over the budget. `estimate` is the draws' query for the same."""
         job = f"{job} {amount(hypotheses)} hypotheses"
-        advice = f"estimate it with posterior.draws().{estimate}" if estimate else "use a smaller space or fewer rows"
+        advice = by_draws(estimate) if estimate else "use a smaller space or fewer rows"
         self.resources.check(job, advice, hypotheses * math.ceil(operations_each))
 
     def afford_gradient(self, job: str, cells_each: int) -> None:

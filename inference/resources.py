@@ -132,6 +132,11 @@ class Resources:
                 pool.shutdown(cancel_futures=True)
 
 
+def by_draws(query: str) -> str:
+    """The advice for a query that is over a limit, where draws can answer it. `query` is their call, as "loo()"."""
+    return f"estimate it with posterior.draws().{query}"
+
+
 def _check_device(device: torch.device | str) -> None:
     try:
         one = torch.ones((), device=device)

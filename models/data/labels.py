@@ -26,6 +26,11 @@ from .polarity import opposite, plain_positive
 from .printing import show_value
 from .units import AS_NUMBERS, Units
 
+KINDS_IN_WORDS = {
+    "labels": "",
+    "improper": " that is known only up to a constant factor, as under the GPrior of Subsets",
+}
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -37,7 +42,7 @@ class Measure:
     subject: str = field(default="the labels", compare=False)
 
     def __str__(self) -> str:
-        kind = "" if self.kind == "labels" else f", of the kind {self.kind!r}"
+        kind = KINDS_IN_WORDS.get(self.kind, f", of the kind {self.kind!r}")
         return f"a {'density' if self.density else 'probability'} of {self.subject}{kind}"
 
 

@@ -3,6 +3,7 @@
 import math
 import pickle
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from pyro.infer import TraceEnum_ELBO, infer_discrete
 from scipy.stats import chisquare
 
 import epicurus as ep
+from epicurus.inference.resources import Resources
 
 
 def close(actual, expected):
@@ -155,6 +157,20 @@ def test_samples_fit_the_posterior(fast, slow):
     expected = np.bincount(cell, probabilities[order]) * len(draws)
     assert len(expected) > 1
     assert chisquare(np.bincount(cell, counts[order]), expected).pvalue > 1e-4
+
+
+def test_a_refused_query_names_the_estimate_from_draws(case, monkeypatch):
+    posterior = ep.infer(case.model, case.x, case.y)
+    check = Resources.check
+    monkeypatch.setattr(Resources, "check", lambda self, *job, **cost: check(replace(self, budget=1), *job, **cost))
+    monkeypatch.setattr("epicurus.inference.enumeration.WORTH_COUNTING", 0)
+    refusals = []
+    for query in (posterior.loo, lambda: posterior.predict(case.x_new).mean):
+        try:
+            query()
+        except ep.OverBudget as error:
+            refusals.append(str(error))
+    assert [refusal for refusal in refusals if "draws(" not in refusal] == []
 
 
 def test_it_prints_and_pickles(case, fast):

@@ -200,9 +200,10 @@ class Limit(NamedTuple):
     resources: Resources
     job: str
     max_size: int = 0
+    advice: str = SMALLER
 
     def check(self, cost: Cost) -> None:
-        self.resources.check(self.job, SMALLER, cost.operations, cost.memory)
+        self.resources.check(self.job, self.advice, cost.operations, cost.memory)
 
 
 class _Way(NamedTuple):

@@ -12,7 +12,7 @@ from epicurus.inference.algorithms.averaging import draw
 from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.inference.engine import Engine
 from epicurus.inference.enumeration import BYTES_A_TRACKED_CELL, OPERATIONS_A_CELL, failure
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.labels import Numbers
 from epicurus.models.distributions import Predictive
@@ -69,13 +69,13 @@ class ChartEngine(Engine[Tensor]):
     def footprint(self) -> float:
         return super().footprint + self.chart.cost.memory
 
-    def _by_block(self, job: str, roots: np.ndarray, more_rows: int = 0) -> Iterator[np.ndarray]:
+    def _by_block(self, job: str, roots: np.ndarray, more_rows: int = 0, advice: str = SMALLER) -> Iterator[np.ndarray]:
         """The roots in blocks, unless it is over the limits to score them."""
         numbers = len(roots) * (self.problem.rows + more_rows)
         is_tracked = self.scorer.is_tracked or (more_rows and self.log_weights.requires_grad)
         kept = numbers * BYTES_A_TRACKED_CELL if torch.is_grad_enabled() and is_tracked else 0
         self.resources.check(
-            f"{job} {amount(self.size)} {self.language.noun}", SMALLER, numbers * OPERATIONS_A_CELL, kept
+            f"{job} {amount(self.size)} {self.language.noun}", advice, numbers * OPERATIONS_A_CELL, kept
         )
         return iter(self.resources.track(list(self.scorer.blocks(roots, more_rows)), job.capitalize()))
 
@@ -146,7 +146,7 @@ class ChartEngine(Engine[Tensor]):
     def log_evidence_without(self) -> Tensor:
         """No root is skipped: a light one may fit all but one row."""
         total = double(-math.inf)
-        for some in self._by_block("leave-one-out over", self._allowed, 2 * self.problem.rows):
+        for some in self._by_block("leave-one-out over", self._allowed, 2 * self.problem.rows, by_draws("loo()")):
             total = log_add(total, log_sum(self.log_masses[some, None] + self.scorer.log_without(some), 0))
         return total - self.tracked_normaliser
 
@@ -157,7 +157,8 @@ class ChartEngine(Engine[Tensor]):
     def _blocks(self, view: View) -> Blocks:
         log_total = self.log_evidence + self.tracked_normaliser
         log_chances = view.log_masses + self.log_fits[view.origins] - log_total
-        for some in self._by_block("predicting with", np.arange(len(view.origins)), len(view.rows)):
+        parts = np.arange(len(view.origins))
+        for some in self._by_block("predicting with", parts, len(view.rows), by_draws("predict(x)")):
             said = view.said._replace(roots=view.said.roots[some])
             yield log_chances[some, None], self.scorer.predictive(view.origins[some], said)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.errors import OverBudget
 
 from .chart import Block, Chart, Cost, Level, Limit, cost_of_block, cost_of_cells, edges, edges_at_once
@@ -147,7 +147,7 @@ def _refinements(coarse: Chart, is_kept: np.ndarray, x: Tensor, resources: Resou
     that is cheaper than adding them one by one.
     """
     language = coarse.points.language
-    job = f"predicting {len(x):,} new rows"
+    limit = Limit(resources, f"predicting {len(x):,} new rows", advice=by_draws("predict(x)"))
     spent = 0.0
     one_point = GROWTH_BY_A_POINT * coarse.cost.operations
     together = len(x)
@@ -156,14 +156,14 @@ def _refinements(coarse: Chart, is_kept: np.ndarray, x: Tensor, resources: Resou
         left = resources.budget - spent
         allowed = left if together == 1 else min(left, len(points) * one_point)
         try:
-            made = _refined(coarse, is_kept, points, Limit(replace(resources, budget=allowed), job))
+            made = _refined(coarse, is_kept, points, limit._replace(resources=replace(resources, budget=allowed)))
         except OverBudget:
             if together == 1:
                 raise
             together = max(together // FEWER, 1)
             continue
         rounds = len(x) / len(points)
-        Limit(resources, job).check(Cost(spent + rounds * made.chart.cost.operations))
+        limit.check(Cost(spent + rounds * made.chart.cost.operations))
         spent += made.chart.cost.operations
         x = x[len(points) :]
         yield made

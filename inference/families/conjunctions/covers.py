@@ -14,7 +14,7 @@ from epicurus.inference.algorithms.lattice import Flow, Lattice
 from epicurus.inference.algorithms.ranking import NUDGE, tolerance
 from epicurus.inference.cache import Key
 from epicurus.inference.engine import SMALLEST_FOOTPRINT, Declined
-from epicurus.inference.resources import Resources, spans
+from epicurus.inference.resources import Resources, by_draws, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.errors import ImpossibleData
@@ -207,7 +207,7 @@ class Covers(ConjunctionEngine):
 
         matches, position_of = self._matches(x)
         operations = len(matches) * len(edges.children) / EDGES_AN_OPERATION
-        self.resources.check(f"predicting {len(matches):,} rows", "predict fewer", operations)
+        self.resources.check(f"predicting {len(matches):,} rows", by_draws("predict(x)"), operations)
         tasks = [matches[start:stop] for start, stop in spans(len(matches), ROWS_A_TASK)]
         answers = self.resources.in_threads(lambda some: acceptance(some, *edges), tasks, "Rows")
         chances = np.concatenate([np.zeros((2, 0)), *answers], 1)[:, position_of]

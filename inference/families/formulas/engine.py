@@ -25,7 +25,7 @@ from epicurus.inference.algorithms.ranking import ranked, tolerance
 from epicurus.inference.cache import Key
 from epicurus.inference.engine import Declined
 from epicurus.inference.enumeration import failure
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.bound import BoundModel
 from epicurus.models.errors import OverBudget, amount
 from epicurus.models.families.formulas import FormulaSet, count_formulas
@@ -105,7 +105,7 @@ class FormulaEngine(ErrorCounting):
             cheaper = replace(self.resources.afresh(), budget=min(one_by_one, self.resources.budget))
             return FormulaChartEngine(self.problem, cheaper).split_by_errors(log_tables, x, log_floor)
         except OverBudget:
-            self.resources.check(f"predicting {len(new):,} new rows", SMALLER, one_by_one)
+            self.resources.check(f"predicting {len(new):,} new rows", by_draws("predict(x)"), one_by_one)
         return self._split(log_tables, x, new.split(1))
 
     def _split(self, log_tables: Sequence[Tensor], x: Tensor, additions: Sequence[Tensor]) -> list[Tensor]:
@@ -181,6 +181,7 @@ class FormulaEngine(ErrorCounting):
 
     def tally(self) -> Tensor:
         columns = range(len(self.hypotheses.attributes))
-        self.resources.check("one more sum for each column", SMALLER, len(columns) * self.behaviours.work)
+        operations = len(columns) * self.behaviours.work
+        self.resources.check("one more sum for each column", by_draws("marginals()"), operations)
         log_unused = double([self._log_chance_without(column) for column in self.resources.track(columns, "Marginals")])
         return (-log_unused.expm1()).clamp(min=0)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from epicurus.inference.algorithms.charts.chart import SMALLER
 from epicurus.inference.algorithms.charts.concepts import ConceptChartEngine
 from epicurus.inference.algorithms.charts.language import Language
 from epicurus.inference.algorithms.charts.sums import Sums
 from epicurus.inference.algorithms.charts.words import TruthTable
+from epicurus.inference.resources import by_draws
 from epicurus.models.bound import BoundModel
 from epicurus.models.derivations import Derivations, Production
 from epicurus.models.families.formulas import LITERAL, FormulaSet
@@ -76,6 +76,6 @@ class FormulaChartEngine(ConceptChartEngine):
     def tally(self) -> Tensor:
         columns = range(len(self.hypotheses.attributes))
         operations = len(columns) * SHARE_OF_BUILDING * self.chart.cost.operations
-        self.resources.check("one more sum for each column", SMALLER, operations)
+        self.resources.check("one more sum for each column", by_draws("marginals()"), operations)
         log_unused = double([self._log_chance_without(column) for column in self.resources.track(columns, "Marginals")])
         return (-log_unused.expm1()).clamp(min=0)
