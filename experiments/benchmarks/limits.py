@@ -10,6 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
+import torch
 from harness import measure
 from torch import nn
 
@@ -35,7 +38,35 @@ def big_file():
         ep.read_table(Path(folder, "big.csv"))
 
 
-PAST_A_LIMIT = {
+def arithmetic(max_size):
+    rules = [ep.Rule("x", lambda x: x[:, 0]), ep.Rule("1", 1.0), ep.Rule("2", 2.0)]
+    rules += [ep.Rule(f"{each.__name__}({{}}, {{}})", each, "N", "N") for each in (torch.add, torch.sub, torch.mul)]
+    return ep.Grammar({"N": rules}, max_size)
+
+
+def many_sites(x, y):
+    switches = torch.stack([pyro.sample(f"switch {j}", dist.Bernoulli(0.5)) for j in range(60)])
+    pyro.sample("y", dist.Normal(switches.sum(), 1.0).expand([len(y)]).to_event(), obs=y)
+
+
+def inferring(make):
+    def work():
+        space, x, y = make()
+        model = ep.Model(space) if isinstance(space, ep.Space) else space
+        ep.infer(model, x, y, progress=False).log_evidence.item()
+
+    return work
+
+
+def sampling(space, make, **settings):
+    return lambda: ep.sample(ep.Model(space), *make(), progress=False, **settings)
+
+
+def asking(space, make, query):
+    return lambda: query(ep.infer(ep.Model(space), *make(), progress=False))
+
+
+TOO_LARGE_TO_SUM = {
     "conjunctions, 200 columns": lambda: (ep.Conjunctions(), *bits(5000, 200)),
     "conjunctions, 30 columns of 100,000 rows": lambda: (ep.Conjunctions(), *bits(100_000, 30)),
     "50,000 distinct values": lambda: (ep.Trees(), pd.Series(range(50_000)).astype(str), bits(50_000, 2)[1]),
@@ -51,6 +82,16 @@ PAST_A_LIMIT = {
     "subsets, 45 columns": lambda: (ep.Subsets(), *numbers(100, 45)),
     "weights, 21 of them": lambda: (ep.WeightGrid(nn.Linear(20, 1), range(5)), *numbers(100, 20)),
     "formulas, 10 literals on 12 inputs": lambda: (ep.Formulas(10), *bits(500, 12)),
+    "a grammar of 40 rules": lambda: (arithmetic(40), *numbers(100, 1)),
+    "forests, exactly": lambda: (ep.Forests(), *bits(500, 12)),
+    "a Pyro function of 60 sites": lambda: (many_sites, *map(torch.tensor, numbers(100, 1))),
+}
+PAST_A_LIMIT = {name: inferring(make) for name, make in TOO_LARGE_TO_SUM.items()} | {
+    "sampling networks of 500 variables": sampling(ep.Networks(), lambda: bits(1000, 500)),
+    "sampling subsets for a billion sweeps": sampling(ep.Subsets(), lambda: numbers(100, 200), sweeps=10**9),
+    "sampling forests of a million trees": sampling(ep.Forests(10**6), lambda: numbers(1000, 10)),
+    "a billion draws": asking(ep.Trees(3), lambda: bits(200, 8), lambda posterior: posterior.draws(10**9)),
+    "the billion best trees": asking(ep.Trees(4), lambda: bits(200, 8), lambda posterior: posterior.top(10**9)),
     "a file of 160 MB": big_file,
 }
 WITHIN = {
@@ -74,8 +115,7 @@ def refusal(name):
 
     def work():
         try:
-            space, x, y = PAST_A_LIMIT[name]()
-            ep.infer(ep.Model(space), x, y, progress=False).log_evidence.item()
+            PAST_A_LIMIT[name]()
         except ep.EpicurusError as error:
             return str(error)
         raise AssertionError(f"{name} was not refused")

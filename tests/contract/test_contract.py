@@ -3,7 +3,6 @@
 import math
 import pickle
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -159,18 +158,16 @@ def test_samples_fit_the_posterior(fast, slow):
     assert chisquare(np.bincount(cell, counts[order]), expected).pvalue > 1e-4
 
 
-def test_a_refused_query_names_the_estimate_from_draws(case, monkeypatch):
-    posterior = ep.infer(case.model, case.x, case.y)
-    check = Resources.check
-    monkeypatch.setattr(Resources, "check", lambda self, *job, **cost: check(replace(self, budget=1), *job, **cost))
+def test_any_refusal_of_a_query_would_name_the_estimate_from_draws(case, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(Resources, "check", lambda self, job, advice, *cost, **costs: asked.update({job: advice}))
     monkeypatch.setattr("epicurus.inference.enumeration.WORTH_COUNTING", 0)
-    refusals = []
-    for query in (posterior.loo, lambda: posterior.predict(case.x_new).mean):
-        try:
-            query()
-        except ep.OverBudget as error:
-            refusals.append(str(error))
-    assert [refusal for refusal in refusals if "draws(" not in refusal] == []
+    posterior = ep.infer(case.model, case.x, case.y)
+    assert posterior.log_evidence.isfinite()
+    afforded_by_learning = set(asked)
+    posterior.loo()
+    assert posterior.predict(case.x_new).mean is not None
+    assert not {job: asked[job] for job in asked.keys() - afforded_by_learning if "draws(" not in asked[job]}
 
 
 def test_it_prints_and_pickles(case, fast):

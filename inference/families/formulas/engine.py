@@ -72,12 +72,12 @@ class FormulaEngine(ErrorCounting):
         self.scores = scores.detach()
         self.log_chances = log_masses.detach().log_softmax(0)
 
-    def _cells_on(self, points: Tensor) -> Cells:
+    def _cells_on(self, points: Tensor, advice: str = SMALLER) -> Cells:
         formulas = self.hypotheses
         job = f"summing over {amount(formulas.count)} formulas"
         if count_formulas(formulas.inputs, formulas.max_size) >= MOST_COUNTED:
             raise OverBudget(f"{job} is past the 2^108 that can be counted exactly: {SMALLER}")
-        self.resources.check(job, SMALLER, (formulas.max_size - 1) * operations_a_size(len(points)))
+        self.resources.check(job, advice, (formulas.max_size - 1) * operations_a_size(len(points)))
         return Cells(Behaviours.on(points, formulas.max_size))
 
     def _log_weights(self, cells: Cells) -> Tensor:
@@ -112,7 +112,7 @@ class FormulaEngine(ErrorCounting):
         """`split_by_errors` from one table for each of some sets of new points."""
         result = torch.zeros(len(log_tables), 2, len(x), dtype=torch.float64)
         for new in additions:
-            cells = self._cells_on(torch.cat([self.points, new])) if len(new) else self.cells
+            cells = self._cells_on(torch.cat([self.points, new]), by_draws("predict(x)")) if len(new) else self.cells
             places = self.places_of(self._errors_of(cells, self.problem.x)) if len(new) else self.places
             log_terms = self._log_weights(cells) + torch.stack(list(log_tables))[:, places]
             by_point = log_totals_by_bit(cells.words, log_terms, len(cells.behaviours.points))
