@@ -89,7 +89,7 @@ TOO_LARGE_TO_SUM = {
 PAST_A_LIMIT = {name: inferring(make) for name, make in TOO_LARGE_TO_SUM.items()} | {
     "sampling networks of 500 variables": sampling(ep.Networks(), lambda: bits(1000, 500)),
     "sampling subsets for a billion sweeps": sampling(ep.Subsets(), lambda: numbers(100, 200), sweeps=10**9),
-    "sampling forests of a million trees": sampling(ep.Forests(10**6), lambda: numbers(1000, 10)),
+    "sampling forests of 10,000 trees": sampling(ep.Forests(10_000), lambda: numbers(100_000, 10)),
     "a billion draws": asking(ep.Trees(3), lambda: bits(200, 8), lambda posterior: posterior.draws(10**9)),
     "the billion best trees": asking(ep.Trees(4), lambda: bits(200, 8), lambda posterior: posterior.top(10**9)),
     "a file of 160 MB": big_file,
