@@ -17,6 +17,8 @@ FEWEST_TERMS = 17
 """A smaller block takes too little time for these kernels to be worth compiling."""
 MOST_TERMS = 32
 """The memory goes with the cube of the inner terms."""
+OPERATIONS_A_DESCENT = 12
+"""For each subset, to score it and then to average its coefficients."""
 
 Part = tuple[Moments, np.ndarray]
 """The moments of a block with no factor, and beside them the weight times the covariance."""

@@ -16,21 +16,30 @@ from epicurus.inference.cache import Key
 from epicurus.inference.enumeration import MOST_KEPT, Enumeration
 from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
-from epicurus.models.distributions import Prediction
+from epicurus.models.distributions import Prediction, Predictive
 from epicurus.models.errors import OverBudget, amount
 from epicurus.models.families.subsets.design import SubsetSet
 from epicurus.models.families.subsets.factors import about_means, factors_without, shortened, with_ones
 from epicurus.models.families.subsets.logistic import Logistic, LogisticRegression
-from epicurus.models.families.subsets.regression import GPrior, SubsetRegression
+from epicurus.models.families.subsets.regression import MATRICES_A_FIT, GPrior, SubsetRegression
 from epicurus.models.logspace import double
 from epicurus.models.runtime import once
 from epicurus.models.settings import narrow
 
 from .averages import walked_moments
-from .descent import Descent, Part, whole_of
+from .descent import OPERATIONS_A_DESCENT, Descent, Part, whole_of
 from .elimination import Block, Elimination
 from .layout import Fits, below_peak
-from .moments import FEWEST_FOR_VARIANCE, Moments, Weighted, differ_well, moments_by_listing, noise_variance, pooled
+from .moments import (
+    FEWEST_FOR_VARIANCE,
+    OPERATIONS_A_FIT,
+    Moments,
+    Weighted,
+    differ_well,
+    moments_by_listing,
+    noise_variance,
+    pooled,
+)
 from .rows.ratios import Ratios
 from .sizes import goes_by_size, log_weights_by_size
 from .walk import Walk
@@ -41,6 +50,8 @@ PASSES_A_ROW = 2
 """With a row removed, a pass needs determinants too, and takes as long as this many."""
 FEW_FITS = 3000
 """Below this many subsets × columns, fitting each subset by itself is quicker than compiling a kernel."""
+OPERATIONS_A_LABEL = 100
+"""For its distribution under one subset."""
 MOST_NUMBERED = 2**60
 """Subsets are numbered by one int64."""
 MOST_FLAGS = 1 << 23
@@ -228,6 +239,17 @@ class SubsetEngine(Enumeration[Tensor]):
         log_weights = self._log_weights_by_size.numpy(force=True) if self.is_by_size else self._log_weights(start)
         return descent.part(start, log_weights - self.log_total, self.is_by_size)
 
+    def _predictives(self, inputs: Tensor, floor: float) -> Iterator[tuple[Tensor, Predictive]]:
+        """Each subset is fitted to the sums, so the training rows cost nothing."""
+        terms = self.hypotheses.most_terms + 1
+        cells = self.hypotheses.width + terms * (len(inputs) + MATRICES_A_FIT * len(self.stacked))
+        each = OPERATIONS_A_FIT + OPERATIONS_A_LABEL * len(inputs)
+        if not self.resources.allows(self.size * each):
+            self.afford(f"predicting {len(inputs):,} rows with", self.heavy_count(floor), each, "predict(x)")
+        for index, log_posterior in self.weighted(floor, cells, "Predicting"):
+            codes = self.codes(index).cpu()
+            yield log_posterior[:, None].cpu(), self.regression.next_label(codes, self.sums, inputs)
+
     def predict(self, inputs: Tensor) -> Distribution:
         by_listing = narrow(super().predict(inputs), Distribution)
         rows = self.problem.examples
@@ -311,5 +333,6 @@ def _layout_within(subsets: SubsetSet, resources: Resources) -> Elimination | Wa
     if subsets.count > MOST_NUMBERED:
         raise OverBudget(f"{job} is past any budget: {_advice(subsets)}")
     layout = Walk(subsets) if subsets.is_limited else Elimination(subsets)
-    resources.check(job, _advice(subsets), subsets.count * math.ceil(layout.operations), layout.memory)
+    each = OPERATIONS_A_DESCENT if isinstance(layout, Elimination) and Descent.suits(layout) else layout.operations
+    resources.check(job, _advice(subsets), subsets.count * math.ceil(each), layout.memory)
     return layout

@@ -264,16 +264,19 @@ class SubsetRegression(BoundLikelihood):
         return without
 
     def predictive(self, codes: Tensor, x: Tensor, y: Tensor, x_new: Tensor) -> Distribution:
-        rows = self.examples(x)
+        return self.next_label(codes, self.sums(x, y), x_new)
+
+    def next_label(self, codes: Tensor, sums: Sums, x_new: Tensor) -> Distribution:
+        """`predictive`, from the training rows' sums."""
+        rows = sums.rows
         if rows < FEWEST_TO_PREDICT:
             raise EpicurusError("a regression needs at least three labels to predict")
-        sums = self.sums(x, y)
         fit = self.fit(codes, sums)
         deviations = x_new - sums.means[:-1]
         centre = sums.means[-1] + fit.shifts(deviations)
         squared_scale = fit.residual[..., None] / (rows - 1) * (1 + 1 / rows + fit.leverage(deviations))
         return dist.StudentT(
-            double(rows - 1, x.device),
+            double(rows - 1, x_new.device),
             self.labels.location + self.labels.scale * centre,
             self.labels.scale * squared_scale.sqrt(),
         )
