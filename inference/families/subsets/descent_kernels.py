@@ -171,7 +171,7 @@ def descend(tree: Tree, scoring: Scoring, noise_a_residual: float, scores: np.nd
                     take_in(factors[path[0, level], term], term, noise_a_residual, mixture, scratch, lanes)
                 mix(mixture, moments[level + 1], bounds[level], bounds[level + 1], scratch, lanes)
             level -= 1
-        resume = level + 1
+        resume = np.int64(level + 1)
         if level >= 0:
             path[0, resume], path[1, resume] = path[0, level], path[1, level]
 
