@@ -271,9 +271,17 @@ class NextAmount(Unchecked):
     def cdf(self, value: Tensor) -> Tensor:
         """Given the shape, the ratio of the two gammas has a beta prime distribution."""
         group, standard = torch.broadcast_tensors(self.position, value.clamp(min=0) / self.likelihood.labels.scale)
+        # A row has the same group under many trees.
+        pairs, position = _distinct(torch.stack([group.double(), standard], -1))
+        return self._below(pairs[:, 0].long(), pairs[:, 1])[position]
+
+    def _below(self, group: Tensor, standard: Tensor) -> Tensor:
+        """`cdf` for some of the different groups, at values in standard units. Large groups have few likely shapes."""
         below = torch.zeros_like(standard)
-        for number, shape in enumerate(self.shapes):
-            here = (self.chances[:, number] > torch.finfo(torch.float64).eps)[group]
+        is_likely = self.chances > torch.finfo(torch.float64).eps
+        for number in is_likely.any(0).nonzero()[:, 0].tolist():
+            shape = self.shapes[number]
+            here = is_likely[:, number][group]
             chance, weight, size = (each[group[here], number] for each in (self.chances, self.weight, self.size))
             below[here] += chance * special("betainc", shape, weight, 1 / (1 + size / shape / standard[here]))
         return below

@@ -15,6 +15,7 @@ from epicurus.inference.draws.export import class_position
 from epicurus.inference.draws.parameters.groups import Grouped
 from epicurus.inference.draws.parameters.trees import Leaves
 from epicurus.inference.engine import Engine
+from epicurus.inference.resources import spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.data.cells import python_values
 from epicurus.models.data.frames import Data, with_columns
@@ -34,6 +35,7 @@ from .rules import Condition, Rule, Rules, in_words, rows_under
 
 DRAWS = 1000
 """The trees from which the interval and the effects are estimated."""
+INTERVALS_AT_ONCE = 16
 CANDIDATES_PER_RULE = 3
 FEWEST_CANDIDATES = 12
 """The search ranks rules by a part of their weight, so more are weighed in full than are shown."""
@@ -70,6 +72,7 @@ class Explainer:
         paths = [paths_of(self._trees, self._all_rules, engine, share) for share, engine in heaviest_first]
         names = self._trees.attributes.names
         table = with_columns(rows, names)
+        intervals = self._label_intervals(table, level)
         explanations = []
         for number in range(len(x)):
             row = table.iloc[number : number + 1]
@@ -84,7 +87,7 @@ class Explainer:
             explanation = Explanation(
                 label=own_label,
                 prediction=prediction.item(),
-                interval=self._interval(row, level, own_label),
+                interval=intervals[number] if intervals else self._band(row, level, own_label),
                 level=level,
                 base_rate=self._base_rate(position),
                 columns=self._columns(row, encoded, position),
@@ -104,13 +107,26 @@ class Explainer:
             return None
         return labels.units if isinstance(labels, Numbers) else AS_NUMBERS
 
-    def _interval(self, row: Data, level: float, label: Hashable) -> tuple[float, float]:
-        if not isinstance(self.draws._answers.drawn, Grouped):
-            return math.nan, math.nan
+    def _label_intervals(self, table: pd.DataFrame, level: float) -> list[tuple[float, float]]:
+        """Each row's interval for its own label, if that is a number. Searching for several at once saves steps."""
         labels = self.problem.labels
-        if labels.classes is None and not isinstance(labels, Trials):
-            lower, upper = narrow(self.draws.predict(row), Prediction).interval(level)
-            return lower.item(), upper.item()
+        if labels.classes is not None or isinstance(labels, Trials) or not self._has_leaves:
+            return []
+        intervals: list[tuple[float, float]] = []
+        for start, stop in spans(len(table), INTERVALS_AT_ONCE):
+            lower, upper = narrow(self.draws.predict(table.iloc[start:stop]), Prediction).interval(level)
+            intervals += zip(lower.tolist(), upper.tolist())
+        return intervals
+
+    @property
+    def _has_leaves(self) -> bool:
+        """Whether the draws know what each leaf predicts."""
+        return isinstance(self.draws._answers.drawn, Grouped)
+
+    def _band(self, row: Data, level: float, label: Hashable) -> tuple[float, float]:
+        """The interval of a probability."""
+        if not self._has_leaves:
+            return math.nan, math.nan
         band = self.draws.bands(row, level, label=label).iloc[0]
         return float(band["lower"]), float(band["upper"])
 
