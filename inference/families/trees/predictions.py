@@ -114,7 +114,7 @@ class RowQueries:
         cells = self._heavy_cells(needed, len(rows))
 
         routed = np.arange(len(rows))
-        known = ~self.tests.unknown(rows).any(0)
+        known = np.asarray(~self.tests.unknown(rows).any(0))
         if needed > POLYNOMIAL_ABOVE and not wild and self._suits_polynomial(cells, int(known.sum()), len(wanted)):
             averages[:, known] = polynomial_averages(self.sums, self.tests, rows[known], request, needed)
             routed = routed[~known]
