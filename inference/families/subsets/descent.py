@@ -57,11 +57,13 @@ class Descent:
         self, factor: np.ndarray, leaf_rows: np.ndarray, log_weights: np.ndarray, scores: np.ndarray
     ) -> np.ndarray:
         """The kernel, on the factor of a block's terms, with weights by a leaf's row and by lane. It gives moments."""
+        from epicurus.inference.algorithms.machine.alignment import aligned_empty
+
         from .descent_kernels import Scoring, Tree, descend
 
         side = len(self.order) + 1
         levels = len(self.bounds)
-        triangles = _aligned(side + levels + 1, side, side, self.lanes + PADDING)
+        triangles = aligned_empty((side + levels + 1, side, side, self.lanes + PADDING))
         factors, moments = triangles[:side], triangles[side:-1]
         factors[0] = factor[-side:, -side:, None]
         factors[0, LABEL, LABEL] **= 2
@@ -124,11 +126,3 @@ def whole_of(parts: Iterable[Part]) -> Moments:
         within = within + covariance
     between = pooled(means)
     return between._replace(factor=np.vstack([between.factor, root_of(within)]))
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """An empty array that starts on a line of the cache, so that no vector of numbers lies across two."""
-    size = math.prod(shape)
-    memory = np.empty(size + PADDING)
-    first = -memory.ctypes.data // memory.itemsize % PADDING
-    return memory[first : first + size].reshape(shape)

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from epicurus.inference.resources import spans
-from epicurus.models.data.labels import Labels
+from epicurus.models.data.labels import Summable
 
 from .sequence import Block, Charge
 
@@ -28,7 +28,7 @@ class ChangedLabels:
         self,
         running: np.ndarray,
         scores_of: Callable[[np.ndarray], np.ndarray],
-        labels: Labels,
+        labels: Summable,
         knots: Tensor,
         y: Tensor,
         sign: int,
