@@ -6,6 +6,7 @@ of another's, it has all of that one's tests.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -118,7 +119,7 @@ class Columns:
             return grid.encode_columns(self._columns, self._rows)
         codes = np.empty(self._floats.shape, np.int32)
         for j, floats in enumerate(self._floats):
-            codes[j] = NUMBERS.intervals_of_floats(floats, grid[j].cuts)
+            codes[j] = NUMBERS.intervals_of_floats(floats, cast(tuple[float, ...], grid[j].cuts))
         return torch.from_numpy(codes).T
 
     def grids(self, thresholds: Sequence[int]) -> list[Attributes]:

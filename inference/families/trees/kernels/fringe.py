@@ -94,7 +94,7 @@ def solve_cells(
     count(cell) = 1 + Σ_g members(g) · (1 + valid tests of side g) · (1 + valid tests of side G + g)
     """
     log_totals, log_bests, subtrees = solved
-    groups = np.int64(0)
+    groups = int(np.int64(0))
     members = scratch.groups.members
     valid_tests = scratch.scores.valid_tests
     weights = scratch.weights

@@ -154,7 +154,7 @@ def group_tests(packed: Packed, groups: Groups) -> int:
 
     # Sides cannot be numbered until the groups are counted. Till then a test has what `_join_group` gives.
     side_of_test = groups.side_of_test
-    count = np.int64(0)
+    count = int(np.int64(0))
     for column in range(len(groups.column_starts) - 1):
         start = np.uint64(groups.column_starts[column])
         end = np.uint64(groups.column_starts[column + 1])

@@ -155,7 +155,7 @@ class Known(NamedTuple):
     answers: (
         np.ndarray
     )  # By a leaf's number, in a ring: the score, or else the mean and the variance of one more label.
-    count: np.ndarray  # In its one entry: the next leaf's number.
+    next_number: np.ndarray  # In its one entry.
 
 
 class BySize(NamedTuple):
@@ -265,7 +265,8 @@ def new_scratch(training: Training, column_starts: np.ndarray, levels: int) -> S
     scores = Scores(leaf, aligned_zeros((paired, sides)), np.zeros(1, bool), *totals)
     changed = WORD_BITS * words + ROWS_AT_ONCE if training.numeric else 0
     running = Running(
-        *aligned_zeros((2, width + LANES)),
+        total=aligned_zeros(width + LANES),
+        second=aligned_zeros(width + LANES),
         copies=np.zeros(width, np.uint32),
         afresh=np.zeros(width, bool),
         reach=np.zeros(width, np.uint64),
@@ -282,7 +283,8 @@ def _new_batch(training: Training, sides: int, quarters: int) -> Batch:
     """Room for all the sides, or the quarters that any one group makes, or a leaf for each of a batch of query rows."""
     room = max(2 * sides, BATCH + LANES, min(quarters, LEAVES_AT_ONCE) if training.numeric else 0)
     for_gamma = _new_for_gamma(room, quarters) if training.leaves.kind == GAMMA else _NOT_GAMMA
-    return Batch(*aligned_zeros((5, room)), aligned_zeros(room, np.uint32), *for_gamma)
+    rows, total, second, score, variance = aligned_zeros((5, room))
+    return Batch(rows, total, second, score, variance, aligned_zeros(room, np.uint32), *for_gamma)
 
 
 def _new_for_gamma(batch: int, quarters: int) -> tuple[Known, Known, BySize]:

@@ -57,7 +57,7 @@ def _find_places(batch: Batch, count: int, known: Known) -> int:
     table = known.by_hash
     new = batch.by_size.new
     mask = len(table) - 1
-    first_new = known.count[0]
+    first_new = known.next_number[0]
     oldest = first_new + count - len(table)  # This batch may overwrite the answers of any before it.
     for i in range(count):  # Till the next loop, a leaf's place is its slot.
         key = np.float64(batch.total[i] + batch.rows[i]).view(np.uint64) * GOLDEN
@@ -81,7 +81,7 @@ def _find_places(batch: Batch, count: int, known: Known) -> int:
         batch.place[i] = number & mask
         new[np.uint64(listed)] = i
         listed += not is_known
-    known.count[0] += listed
+    known.next_number[0] += listed
     return listed
 
 

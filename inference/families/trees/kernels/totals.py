@@ -30,7 +30,7 @@ def total_splits(groups: Groups, count: int, levels: int, logs: np.ndarray, scor
         valid_columns[side] = 0.0
     valid_columns[WHOLE] = 0.0
 
-    first = np.int64(0)
+    first = int(np.int64(0))
     while first < count:
         end = first + 1
         if groups.column[first] == LONE:
