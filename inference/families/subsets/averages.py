@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from epicurus.inference.enumeration import Enumeration
-from epicurus.inference.resources import spans
+from epicurus.inference.resources import by_draws, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.families.subsets.regression import MATRICES_A_FIT, SubsetRegression, Sums
 from epicurus.models.settings import narrow
@@ -71,9 +71,7 @@ def walked_moments(engine: Enumeration[Tensor], walk: Walk) -> Moments:
     terms = walk.order[:-1]
     job = f"the covariance of {len(terms):,} coefficients"
     memory = 8 * SQUARES_HELD * len(terms) ** 2
-    engine.resources.check(
-        job, "estimate it with posterior.draws().coefficients()", OPERATIONS_A_CUBE * len(terms) ** 3, memory
-    )
+    engine.resources.check(job, by_draws("coefficients()"), OPERATIONS_A_CUBE * len(terms) ** 3, memory)
     totals, awkward = _totals(engine, walk, "Averaging coefficients", max(len(terms), 1))
     weight, noise = totals.scalars
     mean = totals.means / (weight or 1.0)

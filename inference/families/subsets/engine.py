@@ -14,7 +14,7 @@ from torch.distributions import Distribution
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.cache import Key
 from epicurus.inference.enumeration import MOST_KEPT, Enumeration
-from epicurus.inference.resources import Resources, spans
+from epicurus.inference.resources import Resources, by_draws, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction, Predictive
 from epicurus.models.errors import OverBudget, amount
@@ -295,7 +295,7 @@ class SubsetEngine(Enumeration[Tensor]):
         count = int(chosen.sum())
         job = f"one pass for each of {count:,} rows over {amount(self.size)} hypotheses"
         operations = PASSES_A_ROW * self.layout.operations * count * self.size
-        self.resources.check(job, "estimate it with posterior.draws().loo()", operations)
+        self.resources.check(job, by_draws("loo()"), operations)
         counts = self.problem.counts
         weighted = with_ones(rows, counts)
         factors = factors_without(weighted[chosen], shortened(weighted[~chosen]))

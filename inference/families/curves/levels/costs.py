@@ -1,6 +1,6 @@
 """What summing over curves of levels is charged to the budget. An operation is about a nanosecond."""
 
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.families.curves.curve_set import CurveSet
 
 from .orders import Frontier
@@ -51,4 +51,4 @@ def afford_labels(curves: CurveSet, labels: int, heavy_settings: int, pass_cost:
     """Refuse to score so many labels one by one if that is over the budget."""
     each = 2 * pass_cost + OPERATIONS_A_FIT * labels * curves.level_count  # A pass forward, and one backward.
     operations = SOLVED_FOR_A_HEAVY_SETTING * heavy_settings * each
-    resources.check(f"scoring {labels:,} labels", "use fewer levels, or estimate it from posterior.draws()", operations)
+    resources.check(f"scoring {labels:,} labels", by_draws("loo() or .predict(x)"), operations)

@@ -13,7 +13,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.cutoffs import BAND_TAIL
 from epicurus.inference.families.curves.posterior import Tails
 from epicurus.inference.families.curves.terms import log_sum_by_group
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.distributions import mixture_moments
 from epicurus.models.likelihoods.conjugate import LevelPosterior
 from epicurus.models.logspace import double
@@ -51,7 +51,7 @@ def _holding(knots: np.ndarray, segments: Iterable[Weighed], resources: Resource
         count += int(wanted.sum())
         resources.check(
             f"finding exact bands at {len(knots):,} places",
-            "ask at fewer x, or use draws().bands",
+            by_draws("bands(x)"),
             OPERATIONS_A_COMPONENT * components,
             BYTES_A_SEGMENT * count,
         )

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import Resources, by_draws
 from epicurus.models.families.curves.lines import Lines
 from epicurus.models.likelihoods.conjugate import Conjugate, LevelPosterior
 
@@ -47,7 +47,7 @@ class Meter:
         self.resources = resources
         self.knots = knots
         self.job = f"scoring {labels:,} labels"
-        self.advice = f"estimate it with posterior.draws().{query}, or use fewer knots"
+        self.advice = by_draws(query)
         self.spent = self.of_this_sequence = 0.0
         self.reached = 0
 

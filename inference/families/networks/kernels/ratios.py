@@ -6,9 +6,8 @@ The rows lie along the last axis of the working arrays, which is padded to whole
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from epicurus.inference.algorithms.machine import fast_exp, inline, kernel, step
+from epicurus.inference.algorithms.machine import aligned_zeros, fast_exp, inline, kernel, step
 
 from .lanes import WIDTH, blend, multiply
 from .orders import position_of, set_at
@@ -29,12 +28,7 @@ def room_for_block(variables: int, rows: int) -> Block:
     width = -(-rows // WIDTH) * WIDTH
     sets = 1 << variables
     shapes = [(variables, sets // 2, width), (sets, width), (sets, width), (variables, width)]
-    return Block(*map(_aligned, shapes))
-
-
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros that start where a line of the cache does, as torch's do and NumPy's may not."""
-    return torch.zeros(shape, dtype=torch.float64).numpy()
+    return Block(*map(aligned_zeros, shapes))
 
 
 @kernel

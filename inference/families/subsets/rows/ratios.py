@@ -11,7 +11,7 @@ from torch import Tensor
 from epicurus.inference.algorithms.cutoffs import RARE_CLASS, margin
 from epicurus.inference.enumeration import Enumeration
 from epicurus.inference.families.subsets.layout import Layout, in_stages
-from epicurus.inference.resources import spans
+from epicurus.inference.resources import by_draws, spans
 from epicurus.models.errors import amount
 from epicurus.models.families.subsets.regression import LEAST_LEFT, SubsetRegression, Sums
 from epicurus.models.logspace import double
@@ -142,7 +142,7 @@ class Ratios:
         for seen, (_, log_chances) in enumerate(self._blocks(floors[0], "Counting"), 1):
             operations += (len(log_chances) - np.sort(log_chances).searchsorted(floors, "right")) @ each
             if not engine.resources.allows(operations):
-                engine.resources.check(job, f"estimate it with posterior.draws().{estimate}", operations * heavy / seen)
+                engine.resources.check(job, by_draws(estimate), operations * heavy / seen)
 
     def _run(self, task: Task) -> np.ndarray:
         from epicurus.inference.algorithms.machine.log_sums import logarithms, no_terms
