@@ -21,7 +21,7 @@ from numba.core.serialize import dumps
 from .fingerprints import enclosed_values, fingerprint
 from .linking import Library
 
-FORMAT = 2
+FORMAT = 3
 """Of the files, and of the way in which kernels pass their arguments."""
 SEAL_BYTES = hashlib.sha256().digest_size
 NAME_DIGITS = 16

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 from llvmlite import binding as llvm
-from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen, RuntimeLinker
+from numba.core.environment import Environment, lookup_environment
 
 LARGE = 400
 """Instructions. LLVM would not inline a function that has so many."""
@@ -22,7 +23,8 @@ class Code(NamedTuple):
 
     bitcode: bytes  # What a caller takes into its own code.
     parts: dict[str, bytes]  # The object files of all that it calls by name, and its own if it is a part.
-    needs: frozenset[str]  # The functions of numba, Python and C that those call.
+    needs: frozenset[str]  # The names from numba, Python and C that those use.
+    environments: dict[str, Environment]  # The Python objects with which its functions print, or raise an error.
 
 
 class Library(JITCodeLibrary):
@@ -34,11 +36,13 @@ class Library(JITCodeLibrary):
         self.is_inline = is_inline
         self.parts: dict[str, bytes] = {}
         self.needs: frozenset[str] = frozenset()
+        self.environments: dict[str, Environment] = {}
         self.own_functions: list[str] = []
 
     def stored(self) -> Code:
         """What `restored` takes."""
-        return Code(self._get_module_for_linking().as_bitcode(), self.parts, self.needs)
+        environments = {name: each for name, each in self.environments.items() if each.can_cache()}
+        return Code(self._get_module_for_linking().as_bitcode(), self.parts, self.needs, environments)
 
     @classmethod
     def restored(cls, codegen: JITCPUCodegen, name: str, code: Code) -> Self:
@@ -47,11 +51,14 @@ class Library(JITCodeLibrary):
         library._shared_module = llvm.parse_bitcode(code.bitcode)
         library.parts = code.parts
         library.needs = code.needs
+        library.environments = code.environments
         library._load_parts()
         return library
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
+        for symbol, environment in self.environments.items():
+            self.codegen.set_env(symbol, environment)
         return self.codegen._engine.get_function_address(name)
 
     def add_llvm_module(self, module: llvm.ModuleRef) -> None:
@@ -68,6 +75,12 @@ class Library(JITCodeLibrary):
             if isinstance(callee, Library):
                 self.parts |= callee.parts
                 self.needs |= callee.needs
+                self.environments |= callee.environments
+        for variable in self._final_module.global_variables:
+            if variable.name.startswith(RuntimeLinker.PREFIX):
+                raise TypeError(f"{self.name} may call itself only directly, and with the types that it was given")
+            if (environment := lookup_environment(variable.name)) is not None:
+                self.environments[variable.name] = environment
         if self.is_entry or (not self.is_inline and self._is_large()):
             self._become_part()
         self._load_parts()
@@ -82,7 +95,7 @@ class Library(JITCodeLibrary):
         for function in _defined(module):
             if function.name not in self.own_functions:  # Other parts have their own copies.
                 function.linkage = "internal"
-        declared = {function.name for function in module.functions if function.is_declaration}
+        declared = {each.name for each in (*module.functions, *module.global_variables) if each.is_declaration}
         self.needs |= {name for name in declared - self.parts.keys() if not name.startswith("llvm.")}
         self.parts[self.own_functions[0]] = self.codegen._tm.emit_object(module)
         self._shared_module = llvm.parse_assembly(str(self.codegen._create_empty_module(self.name)))

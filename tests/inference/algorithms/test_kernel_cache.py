@@ -115,6 +115,23 @@ def by_part(x):
 def by_same_part(x):
     return -long_sum(x)
 
+@kernel
+def complain(x):
+    print("given", x)
+    raise ValueError("too large", x)
+
+@kernel
+def by_complaint(x):
+    complain(x)
+
+@step
+def changing_types(x, total):
+    return total if x == 0 else changing_types(x - 1, total + 0.5) + changing_types(x - 1, 1)
+
+@kernel
+def by_changing_types(x):
+    return changing_types(x, x)
+
 def adding(amount):
     return kernel(lambda x: x + amount)
 """.replace("MANY LINES", "; ".join(["x = (x * x + 7) % (1009 + x)"] * 120)),
@@ -211,6 +228,20 @@ def test_a_large_function_is_compiled_once_for_all_its_callers(package):
     assert len(first & second) == 1
     package.edit("settings", "SCALE = 20", "SCALE = 21")
     assert package.run("by_part") == (expected + 1, "compiled")
+
+
+def test_a_helper_can_print_and_raise_an_error(package, capsys):
+    for misses in (1, 0):
+        by_complaint = package.load().by_complaint
+        with pytest.raises(ValueError, match="too large', 7"):
+            by_complaint(7)
+        assert capsys.readouterr().out == "given 7\n"
+        assert len(by_complaint.stats.cache_misses) == misses
+
+
+def test_recursion_that_cannot_be_linked_is_refused(package):
+    with pytest.raises(TypeError, match="may call itself only directly"):
+        package.run("by_changing_types")
 
 
 def test_other_edits_compile_nothing(package):
