@@ -13,6 +13,7 @@ from epicurus.command.inputs import Examples
 from epicurus.command.summary.words import counted, percentage
 from epicurus.command.tables import Table
 from epicurus.inference.analysis.held_out import numbers_of, random_folds
+from epicurus.inference.families.curves import CurvePosterior
 from epicurus.inference.families.trees import TreePosterior
 from epicurus.inference.posterior import Posterior
 from epicurus.models.data.labels import Classes, Numbers, Trials
@@ -23,8 +24,8 @@ from epicurus.models.errors import OverBudget
 from .blocks import Aside, Bar, Bars, Block, Section
 
 HEADING = "How well it predicts"
-SHARE_OF_THE_BUDGET = 0.05
-"""What a page spends on leaving rows out before it settles for fewer folds: about ten seconds, by default."""
+SHARE_OF_THE_BUDGET = 0.025
+"""What a page spends on leaving rows out before it settles for fewer folds: about five seconds, by default."""
 MANY_FOLDS = 20
 FEWEST_FOLDS = 5
 FEWEST_DRAWS = 100
@@ -60,7 +61,9 @@ def left_out(posterior: Posterior, budget: float) -> HeldOutRows:
     if isinstance(posterior, TreePosterior) and posterior.classes is None and posterior.why_enumerated is None:
         draws = int(np.clip(DRAWS_TIMES_ROWS / len(posterior.data[1]), FEWEST_DRAWS, MOST_DRAWS))
         return HeldOutRows(posterior.loo_predictions(draws=draws).to_numpy(), None, draws)
-    for folds in (None, MANY_FOLDS):
+    # A curve through numbers searches its noise scales again for each fit, which is slow however few the rows.
+    is_slow_curve = isinstance(posterior, CurvePosterior) and posterior.classes is None and posterior.rows > MANY_FOLDS
+    for folds in () if is_slow_curve else (None, MANY_FOLDS):
         with suppress(OverBudget):
             predictions = posterior.loo_predictions(folds, budget=SHARE_OF_THE_BUDGET * budget)
             return _held_out_rows(predictions.to_numpy(), folds)
