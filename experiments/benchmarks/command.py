@@ -80,11 +80,13 @@ def show(name, seconds, base, target=None):
 
 
 def start():
-    run_python("-m", "epicurus", "learn", "--example", "enjoysport")  # Python compiles its own bytecode.
+    run_python("-c", "import epicurus.command.learning")  # Python writes its bytecode, and numba does nothing.
     imports = min(run_python("-c", "import pyro, pandas")[0] for _ in range(REPEATS))
     show("import pyro, pandas", imports, imports)
     penguins = ["learn", "--example", "penguins"]
-    show("learn --example penguins, the first time", run_python("-m", "epicurus", *penguins)[0], imports, 7)
+    first, said = run_python("-m", "epicurus", *penguins)
+    assert "Compiling" in said
+    show("learn --example penguins, the first time", first, imports, 7)
     show("learn --example penguins", min(command(*penguins) for _ in range(REPEATS)), imports, 2.5)
 
 
