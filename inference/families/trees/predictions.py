@@ -116,7 +116,8 @@ class RowQueries:
         routed = np.arange(len(rows))
         known = np.asarray(~self.tests.unknown(rows).any(0))
         if needed > POLYNOMIAL_ABOVE and not wild and self._suits_polynomial(cells, int(known.sum()), len(wanted)):
-            averages[:, known] = polynomial_averages(self.sums, self.tests, rows[known], request, needed)
+            known_rows = torch.from_numpy(distinct[known])
+            averages[:, known] = polynomial_averages(self.sums, self.tests, known_rows, request, needed)
             routed = routed[~known]
         if len(routed):
             estimate = LOO_BY_DRAWS if Payoff.INVERSE_WITHOUT_ROW in payoffs else PREDICTION_BY_DRAWS
