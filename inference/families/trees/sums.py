@@ -8,6 +8,7 @@ The cost is about cells at the fringe × tests², where the cells number at most
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -80,10 +81,15 @@ class Recurrence:
         """The kernel `solve_cells` on all the cells at a depth."""
         bits = self.cells.bits[depth]
         from_here = np.ascontiguousarray(priors[:, depth : depth + FRINGE_LEVELS])
+        own = threading.local()
 
         def work(some: slice) -> Solved:
+            # Making a scratch takes as long as a small chunk. But that of numbers remembers leaves, and the last digits
+            # must not depend on which chunks a thread has had.
+            if self.training.numeric or not hasattr(own, "scratch"):
+                own.scratch = self.scratch(depth, priors)
             solved = new_solved(len(priors), len(bits[some]))
-            solve_cells(bits[some], self.training, self.levels(depth), from_here, self.scratch(depth, priors), solved)
+            solve_cells(bits[some], self.training, self.levels(depth), from_here, own.scratch, solved)
             return solved
 
         chunks = self.in_chunks(depth, len(bits), work, "Summing over trees")
