@@ -24,6 +24,8 @@ from epicurus.models.settings import narrow
 
 OVERHEAD_OF_A_FIT = 2e7
 """Python's part in solving any problem and predicting from it, in operations."""
+SWAMPED = 1e-7
+"""A smaller probability has few digits left if it is found as 1 less another."""
 MOMENTS = ("mean", "sd")
 CELLS_AT_ONCE = 1 << 15
 """Pairs of a draw and a row."""
@@ -75,9 +77,16 @@ class HeldOut:
         problem = self.problem
         if not isinstance(problem, BoundModel) or problem.labels.classes is None or problem.measure.kind != "labels":
             return None
-        if len(problem.labels.classes) == 2:  # The probability of a row's own class gives that of the other.
-            log_own = self.engine.tracked_loo().clamp(max=0)[:, None]
-            return torch.where(problem.y[:, None] == torch.arange(2), log_own.exp(), -log_own.expm1())
+        if len(problem.labels.classes) != 2:
+            return self._by_relabelling()
+        # The probability of a row's own class gives that of the other, unless rounding swamps it.
+        log_own = self.engine.tracked_loo().clamp(max=0)[:, None]
+        if log_own.max() > -SWAMPED and (relabelled := self._by_relabelling()) is not None:
+            return relabelled
+        return torch.where(problem.y[:, None] == torch.arange(2), log_own.exp(), -log_own.expm1())
+
+    def _by_relabelling(self) -> Tensor | None:
+        """The same from the evidence with each class in place of a row's own, where the engine has that."""
         terms = []
         for weight, engine in self.engine.components():
             log_ratios = engine.log_ratios_relabelled(weight)

@@ -31,6 +31,8 @@ SUBTRACTED_ABOVE = 1e-5
 """If no class can have a smaller probability, one is found as 1 less the others, and still has eleven digits."""
 POLYNOMIAL_ABOVE = 1e-7
 """A polynomial's terms cancel, and leave an error of about 1e-15 of the largest payoff. Smaller means do without it."""
+WILD_PROBABILITY = 1e-9
+"""A quadratic's terms cancel too, which would leave a smaller probability under seven digits, or make it 0."""
 
 PREDICTION_BY_DRAWS = "posterior.draws().predict(x)"
 LOO_BY_DRAWS = "posterior.draws().loo()"
@@ -173,12 +175,16 @@ class ClassQueries(RowQueries):
         """The least probability that any leaf can give a class."""
         return self.concentration / (self.training_rows + self.concentration * self.classes)
 
+    def _of_classes(self, x: Tensor, wanted: Sequence[tuple[Payoff, int]], relabelled: int = 0) -> Tensor:
+        """`_average`, under these leaves' prior."""
+        prior = LeafPrior(self.concentration, self.concentration * self.classes, relabelled)
+        return self._average(x, wanted, prior, self._smallest, self._smallest < WILD_PROBABILITY)
+
     def _by_class(self, x: Tensor, *payoffs: Payoff) -> Tensor:
         """The posterior mean of some payoffs for each class: payoffs × classes × rows."""
-        prior = LeafPrior(self.concentration, self.concentration * self.classes)
         wanted = list(product(payoffs, range(self.classes)))
         subtracted = payoffs[0] == Payoff.PROBABILITY and self.concentration > SUBTRACTED_ABOVE * self.training_rows
-        averages = self._average(x, wanted[1:] if subtracted else wanted, prior, self._smallest)
+        averages = self._of_classes(x, wanted[1:] if subtracted else wanted)
         if subtracted:
             averages = torch.cat([1 - averages[: self.classes - 1].sum(0, keepdim=True), averages])
         return averages.reshape(len(payoffs), self.classes, len(x)).clamp(min=0)
@@ -205,8 +211,7 @@ class ClassQueries(RowQueries):
         ratios = torch.ones(len(y), self.classes, dtype=torch.float64)
         for own in y.unique().tolist():
             others = [other for other in range(self.classes) if other != own]
-            prior = LeafPrior(self.concentration, self.concentration * self.classes, own)
             wanted = list(product([Payoff.RELABELLED], others))
             rows = (y == own).nonzero()
-            ratios[rows, others] = self._average(x[rows[:, 0]], wanted, prior, self._smallest).T
+            ratios[rows, others] = self._of_classes(x[rows[:, 0]], wanted, own).T
         return ratios.clamp(min=0).log()

@@ -87,6 +87,19 @@ def test_far_beyond_enumeration_the_polynomial_and_the_routes_agree(monkeypatch,
     np.testing.assert_allclose(by_polynomial, answers(posterior, new), atol=1e-11)
 
 
+@pytest.mark.parametrize(("classes", "concentration"), [(2, 1e-20), (3, 1e-12)])
+def test_a_tiny_probability_keeps_its_digits(classes, concentration):
+    x = pd.DataFrame(itertools.product(range(classes), range(2), range(2)), columns=list("abc"))
+    counts = 5 + np.arange(len(x)) % 3
+    new = pd.concat([x, x.assign(b=np.nan), x.assign(a=np.nan)])
+    model = ep.Model(ep.Trees(2), None, like.Dirichlet(concentration))
+    fast, slow = (ep.infer(model, x, x["a"], counts=counts, engine=engine) for engine in ("auto", "enumerate"))
+    np.testing.assert_allclose(fast.predict(new).probs, slow.predict(new).probs, rtol=1e-10)
+
+    refitted = ep.infer(model, x, x["a"], counts=counts - (x.index == 0), engine="enumerate")
+    np.testing.assert_allclose(fast.loo_predictions()[:1], refitted.predict(x[:1]).probs, rtol=1e-10)
+
+
 def test_many_rows_take_the_polynomial_and_one_row_does_not(monkeypatch):
     random = np.random.default_rng(0)
     x = random.normal(size=(5200, 6))

@@ -90,6 +90,41 @@ def leaf_payoff(payoff: int, prior: LeafPrior, rows: float, total: float, second
     return total if payoff == Payoff.MEAN else total * total
 
 
+@inline
+def side_payoff(payoff: int, k: int, prior: LeafPrior, sides: Statistics, moments: Moments, side: int) -> float:
+    """The payoff for class k of a leaf that is the whole open cell, or one of its sides."""
+    numeric = payoff >= Payoff.MEAN
+    total = moments.of_sides[0, side - WHOLE] if numeric else sides.counts[k, side]
+    second = moments.of_sides[1, side - WHOLE] if numeric else sides.counts[prior.relabelled, side]
+    return leaf_payoff(payoff, prior, sides.rows[side], total, second)
+
+
+@inline
+def split_payoffs(
+    groups: int,
+    payoff: int,
+    k: int,
+    prior: LeafPrior,
+    sides: Statistics,
+    pairs: Statistics,
+    moments: Moments,
+    side: int,
+    b: int,
+) -> tuple[float, float]:
+    """The same for the two leaves that group b makes of a side: the one in b's first side, and then the other."""
+    if payoff >= Payoff.MEAN:
+        total, second = quarter_moments(moments, groups, side, b)
+        other_total, other_second = quarter_moments(moments, groups, side, groups + b)
+    else:
+        total = passing_within(sides.counts[k], pairs.counts[k], groups, side, b)
+        second = passing_within(sides.counts[prior.relabelled], pairs.counts[prior.relabelled], groups, side, b)
+        other_total = sides.counts[k, side] - total
+        other_second = sides.counts[prior.relabelled, side] - second
+    rows = passing_within(sides.rows, pairs.rows, groups, side, b)
+    passing = leaf_payoff(payoff, prior, rows, total, second)
+    return passing, leaf_payoff(payoff, prior, sides.rows[side] - rows, other_total, other_second)
+
+
 @step
 def _fill_payoffs(
     payoff: int, prior: LeafPrior, count: int, rows: np.ndarray, total: np.ndarray, second: np.ndarray, out: np.ndarray
@@ -115,9 +150,7 @@ def fill_quadratics(
         cross = quadratics.cross[j]
         constant = 0.0
         for side in range(WHOLE, 2 * groups):
-            total = moments.of_sides[0, side - WHOLE] if numeric else sides.counts[k, side]
-            second = moments.of_sides[1, side - WHOLE] if numeric else sides.counts[prior.relabelled, side]
-            value = chances.leaf[side] * leaf_payoff(payoff, prior, sides.rows[side], total, second)
+            value = chances.leaf[side] * side_payoff(payoff, k, prior, sides, moments, side)
             if side == WHOLE:
                 constant += value
             elif side < groups:  # value · s
@@ -202,32 +235,6 @@ def _add_terms(
                     out[i] += _dot(of_a, (_dot(first, of_b), _dot(second, of_b), _dot(third, of_b), _dot(fourth, of_b)))
 
 
-@inline
-def _unknown_gain(
-    groups: int,
-    payoff: int,
-    k: int,
-    prior: LeafPrior,
-    sides: Statistics,
-    pairs: Statistics,
-    moments: Moments,
-    side: int,
-    b: int,
-) -> float:
-    """What a row in this side gains, if group b splits it and does not know the row, over the quadratic's payoff."""
-    if payoff >= Payoff.MEAN:
-        total, variance = quarter_moments(moments, groups, side, b)
-        other_total, other_variance = quarter_moments(moments, groups, side, groups + b)
-    else:
-        total = passing_within(sides.counts[k], pairs.counts[k], groups, side, b)
-        other_total = sides.counts[k, side] - total
-        variance = other_variance = 0.0
-    rows = passing_within(sides.rows, pairs.rows, groups, side, b)
-    passing = leaf_payoff(payoff, prior, rows, total, variance)
-    failing = leaf_payoff(payoff, prior, sides.rows[side] - rows, other_total, other_variance)
-    return shift_within(sides, pairs, groups, side, b) * (passing - failing)
-
-
 @step
 def _correct_unknown(
     groups: int,
@@ -250,7 +257,9 @@ def _correct_unknown(
         for side in range(2 * groups):
             if splits[b, side] <= least:
                 continue
-            gain = splits[b, side] * _unknown_gain(groups, payoff, k, prior, sides, pairs, moments, side, b)
+            # This is what an unknown row in the side gains over the quadratic's payoff.
+            passing, failing = split_payoffs(groups, payoff, k, prior, sides, pairs, moments, side, b)
+            gain = splits[b, side] * shift_within(sides, pairs, groups, side, b) * (passing - failing)
             constant, slope = (0.0, gain) if side < groups else (gain, -gain)
             of_side = shares.by_group[side if side < groups else side - groups]
             unknown = shares.unknown[b]

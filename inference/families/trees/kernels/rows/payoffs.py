@@ -1,18 +1,19 @@
-"""Each query row's mean payoff over the leaves below some cells, by a quadratic or, if labels are wild, leaf by leaf.
+"""Each query row's mean payoff over the leaves below some cells, by a quadratic or else leaf by leaf.
 
 The quadratic of `averages` gives every row the payoff of some leaves, and takes it away again from the rows that are
-not in them. That is several times as quick, but the rounding of a wild leaf's variance would swamp the others'.
+not in them. That is several times as quick, but its rounding swamps a payoff that is far smaller than the others.
+Payoffs are *wild* where that can happen: beside a wild label's variance, or if a class can have a tiny probability.
 """
 
 import numpy as np
 
 from epicurus.inference.algorithms.machine import kernel, step
 
-from ..batches import Moments, fill_moments, quarter_moments
-from ..layout import BATCH, WHOLE, Scratch, Training, padded
+from ..batches import Moments, fill_moments
+from ..layout import BATCH, WHOLE, Scratch, Statistics, Training, padded
 from ..leaves import Chances, fill_chances
 from ..scoring import open_cell
-from .averages import Quadratics, Request, add_quadratics, fill_quadratics, leaf_payoff
+from .averages import Quadratics, Request, add_quadratics, fill_quadratics, side_payoff, split_payoffs
 from .routes import Arrivals, Shares, find_shares, find_unknown, share_of_side, shift_within
 
 ROUNDING = 1e-11
@@ -29,14 +30,20 @@ def _round_shares(groups: int, rows: int, by_group: np.ndarray) -> None:
 
 @step
 def _add_sides(
-    groups: int, request: Request, chances: Chances, moments: Moments, shares: Shares, rows: int, out: np.ndarray
+    groups: int,
+    request: Request,
+    chances: Chances,
+    sides: Statistics,
+    moments: Moments,
+    shares: Shares,
+    rows: int,
+    out: np.ndarray,
 ) -> None:
     """Add the leaves that are the whole cell or one of its sides to `out`, which is averages × rows."""
     for side in range(WHOLE, 2 * groups):
-        mean = moments.of_sides[0, side - WHOLE]
-        variance = moments.of_sides[1, side - WHOLE]
         for j in range(len(request.payoffs)):
-            value = chances.leaf[side] * leaf_payoff(request.payoffs[j], request.prior, 0.0, mean, variance)
+            payoff, k = request.payoffs[j], request.classes[j]
+            value = chances.leaf[side] * side_payoff(payoff, k, request.prior, sides, moments, side)
             for i in range(rows):
                 out[j, i] += value * share_of_side(groups, side, shares, i)
 
@@ -55,18 +62,19 @@ def _add_quarters(
     out: np.ndarray,
 ) -> None:
     """Add the two leaves that each group b makes of each side, unless they give every row less than `least`."""
+    sides, pairs = scratch.sides, scratch.pairs
     for b in range(groups):
         for side in range(2 * groups):
             chance = splits[b, side]
             if chance <= 0:
                 continue
-            mean, variance = quarter_moments(moments, groups, side, b)
-            other_mean, other_variance = quarter_moments(moments, groups, side, groups + b)
             in_doubt = unsure and shares.in_doubt[b]
-            shift = shift_within(scratch.sides, scratch.pairs, groups, side, b) if in_doubt else 0.0
+            shift = shift_within(sides, pairs, groups, side, b) if in_doubt else 0.0
             for j in range(len(request.payoffs)):
-                passing = chance * leaf_payoff(request.payoffs[j], request.prior, 0.0, mean, variance)
-                failing = chance * leaf_payoff(request.payoffs[j], request.prior, 0.0, other_mean, other_variance)
+                payoff, k = request.payoffs[j], request.classes[j]
+                passing, failing = split_payoffs(groups, payoff, k, request.prior, sides, pairs, moments, side, b)
+                passing *= chance
+                failing *= chance
                 if max(abs(passing), abs(failing)) <= least:
                     continue
                 for i in range(rows):
@@ -122,7 +130,7 @@ def add_payoffs(
                     values[j, i] = 0.0
             if wild is not None:
                 _round_shares(groups, count, shares.by_group)
-                _add_sides(groups, request, chances, moments, shares, count, values)
+                _add_sides(groups, request, chances, scratch.sides, moments, shares, count, values)
                 if levels > 1:
                     _add_quarters(
                         groups, request, least, chances.splits, scratch, moments, shares, unsure, count, values
