@@ -200,12 +200,20 @@ class NetworkSum:
         return np.exp(self.relative_scores(child).numpy() + log_shares[0, ::-1])
 
     def entropy(self) -> float:
-        """log Z less the mean score, both without the offsets, which cancel."""
-        mean_score = 0.0
-        for child in range(self.variables):
-            scores = self.relative_scores(child).nan_to_num(neginf=0.0)
-            mean_score += (self.parent_chances(child) @ scores).item()
-        return self.scale[-1] + math.log(self.totals[-1]) - mean_score
+        """log Z less the mean score, both without the offsets, which cancel.
+
+        Given its non-descendants U, a variable's mean score is log A(U) less the entropy of its parents. The chances of
+        the sets U share their rounding with Z, so it cancels. That of `parent_chances` would grow with the scores.
+        """
+        chances = self._backward.chances
+
+        def mean_score(child: int) -> np.ndarray:
+            entropies = np.zeros(self.tables.shape[1])
+            kernels.fill_entropies(self.relative_scores(child).numpy(), entropies)
+            possible = np.flatnonzero(chances[child])
+            return np.asarray(chances[child, possible] @ (self.tables[child, possible] - entropies[possible]))
+
+        return float(self.scale[-1] + math.log(self.totals[-1]) - sum(self._for_each(mean_score)))
 
     def sample(self, n: int, generator: np.random.Generator) -> list[Code]:
         """Draw each graph's layers, and then each variable's parents given its layer."""

@@ -14,6 +14,8 @@ from .orders import best_orders, position_of, steps_within
 
 NO_LAYER = -1
 """In place of the set of the layers before the last, for the first layer of a graph."""
+NEGLIGIBLE_GAP = 50.0
+"""Sets that are so many nats lighter than others add under 1e-19 to an entropy."""
 
 
 class Extensions(NamedTuple):
@@ -54,6 +56,30 @@ def add_up_subsets(tables: np.ndarray, spare: np.ndarray) -> None:
                 within[i] = larger + fast_log(1 + fast_exp(-abs(one - other)))
             for i in range(len(table)):
                 table[i] = spare[i]
+
+
+@step
+def fill_entropies(scores: np.ndarray, entropies: np.ndarray) -> None:
+    """entropies[U], zero at first, becomes that of a set inside U drawn in proportion to exp(score). Overwrites scores.
+
+    Each pass mixes the sets that have one more item with those that lack it. Only differences of scores are used.
+    """
+    for item in range(lowest_bit(np.uint64(len(scores)))):
+        bit = 1 << item
+        for start in range(0, len(scores), 2 * bit):
+            for without in range(start, start + bit):
+                within = without + bit
+                heavy, light = (without, within) if scores[without] > scores[within] else (within, without)
+                score = scores[heavy]
+                entropy = entropies[heavy]
+                gap = score - scores[light]
+                if gap < NEGLIGIBLE_GAP:
+                    odds = fast_exp(-gap)
+                    gain = fast_log(1 + odds)
+                    score += gain
+                    entropy += gain + odds / (1 + odds) * (gap + entropies[light] - entropy)
+                scores[within] = score
+                entropies[within] = entropy
 
 
 @step

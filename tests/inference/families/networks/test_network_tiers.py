@@ -126,3 +126,11 @@ def test_refusals_name_the_sampler():
     for space, prior in ((ep.Networks(3), None), (ep.Networks(3), halves), (ep.Networks(), fours)):
         with pytest.raises(ep.OverBudget, match=r"ep\.sample"):
             ep.infer(ep.Model(space, prior), table)
+
+
+@pytest.mark.parametrize("prior", [None, priors.Edges(tiers=[["a"], ["b", "c", "d"]])], ids=["whole", "tiers"])
+def test_entropy_keeps_its_digits_with_a_billion_examples(prior):
+    table = pd.DataFrame(np.random.default_rng(0).random((9, 4)) < 0.5, columns=list("abcd"))
+    posterior = ep.infer(ep.Model(ep.Networks(), prior), table, counts=[10**8] * 9)
+    chances = torch.tensor(posterior.table(posterior.size)["probability"].to_numpy())
+    assert float(posterior.entropy()) == pytest.approx(torch.special.entr(chances).sum().item(), abs=1e-4)
