@@ -17,6 +17,9 @@ from epicurus.models.specification import Model
 
 from .base import Classifier, Rule
 
+SAME_SCORE_WITHIN = 1e-14
+"""Scores this close, as a share of their size, are equal but for rounding."""
+
 
 class MonotoneClassifier(Classifier):
     """The probability of the second of two classes as a monotone function. It is never exactly 0 or 1.
@@ -95,7 +98,7 @@ class MonotoneClassifier(Classifier):
         folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
         scores = [self._held_out_scores(X, y, counts, train, test) for train, test in folds]
         held_out = np.concatenate([np.arange(len(y))[test] for _, test in folds])
-        return np.concatenate(scores), labels[held_out], counts_of(counts, held_out)
+        return _with_ties(np.concatenate(scores)), labels[held_out], counts_of(counts, held_out)
 
     def _fitted(self, X: Data, y: np.ndarray, counts: RowCounts) -> BaseEstimator:
         if counts is None:
@@ -130,3 +133,10 @@ class MonotoneClassifier(Classifier):
         else:
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+
+def _with_ties(scores: np.ndarray) -> np.ndarray:
+    """Make nearly equal scores equal. A matrix product can round copies of a row apart, which moves the knots."""
+    distinct, places = np.unique(scores, return_inverse=True)
+    is_new = np.append(True, ~np.isclose(distinct[1:], distinct[:-1], rtol=SAME_SCORE_WITHIN, atol=0))
+    return distinct[is_new][is_new.cumsum() - 1][places]

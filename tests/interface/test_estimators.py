@@ -101,6 +101,17 @@ def test_the_calibrator_survives_a_first_fold_of_one_class():
     assert (scores[:4].ravel().tolist(), list(labels)) == ([0, 0, 0, 0], y[4:])
 
 
+def test_the_calibrator_ties_scores_that_differ_by_rounding_and_no_others():
+    class Echo(GaussianNB):
+        def decision_function(self, X):
+            return X[:, 0]
+
+    x = np.array([0.3, 0.1 + 0.2, 1e-40, 1e-30, 0, 0, 0.9, 0.9 + 1e-12]).reshape(-1, 1)
+    every_row = np.arange(len(x))
+    scores, _ = ep.MonotoneClassifier(Echo(), cv=[(every_row, every_row)]).fit(x, every_row % 2).posterior_.data
+    assert scores.ravel().tolist() == [0.3, 0.3, 1e-40, 1e-30, 0, 0, 0.9, 0.9 + 1e-12]
+
+
 def test_a_selector_gets_one_flag_for_each_column():
     random = np.random.default_rng(0)
     x = pd.DataFrame({"noise": random.normal(size=60), "kind": list("abc") * 20, "dose": random.normal(size=60)})
