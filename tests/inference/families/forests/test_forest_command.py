@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from pytest import approx
 
 import epicurus as ep
@@ -41,7 +42,8 @@ def test_the_json_has_the_predictions_the_importance_and_the_effects(target, bir
 def test_the_report_and_the_options_that_do_not_apply(birds, command, tmp_path):
     arguments = "learn", tmp_path / "birds.csv", "--target", "body_mass_g", *BRIEFLY
     assert command(*arguments, "--report", tmp_path / "page.html")[0] == 0
-    assert "rises with flipper_length_mm" in (tmp_path / "page.html").read_text("utf-8")
+    page = BeautifulSoup((tmp_path / "page.html").read_text("utf-8"), "html.parser")
+    assert "rises with flipper_length_mm" in page.get_text()
     assert "--penalty does not apply to --family forests" in command(*arguments, "--penalty", 1)[2]
     assert "--trees must be between" in command(*arguments, "--trees", 0)[2]
 
