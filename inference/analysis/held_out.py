@@ -123,7 +123,7 @@ class HeldOut:
         """
         refusal = OverBudget(
             f"solving again {len(parts):,} times, with rows left out, would take more than the budget of "
-            f"{amount(budget)} operations: use fewer folds, or raise the budget setting"
+            f"{amount(budget)} operations: {self._cheaper()}, or raise the budget setting"
         )
         share = (budget / len(parts) - OVERHEAD_OF_A_FIT) / len(self.engine.components())
         if share <= 0:
@@ -139,6 +139,12 @@ class HeldOut:
                 raise refusal from None
         return torch.cat(values)
 
+    def _cheaper(self) -> str:
+        """The estimate to name in a refusal."""
+        if all(_can_be_reweighted(engine.problem) for _, engine in self.engine.components()):
+            return "estimate it with loo_predictions(draws=1000)"
+        return "use fewer folds, as in loo_predictions(folds=3)"
+
 
 class _Pool(NamedTuple):
     """For each row, the log total weight of some draws, and the moments of their weighted average."""
@@ -153,15 +159,20 @@ def _pooled(log_weights: Tensor, means: Tensor, variances: Tensor) -> _Pool:
     return _Pool(log_weights.logsumexp(0), *mixture_moments(log_weights.softmax(0), means, variances))
 
 
+def _can_be_reweighted(problem: Problem) -> bool:
+    """Whether a drawn hypothesis can predict each row from the other labels."""
+    is_of_numbers = problem.labels.classes is None and not problem.labels.shape
+    return isinstance(problem, BoundModel) and isinstance(problem.bound_likelihood, Conjugate) and is_of_numbers
+
+
 def _reweighted(engine: Engine, draws: int, generator: np.random.Generator) -> Iterator[_Pool]:
     """What so many draws predict for each row from the other labels, a few of the distinct ones at a time."""
-    problem = engine.problem
-    likelihood = problem.bound_likelihood if isinstance(problem, BoundModel) else None
-    is_of_numbers = problem.labels.classes is None and not problem.labels.shape
-    if not (isinstance(problem, BoundModel) and isinstance(likelihood, Conjugate) and is_of_numbers):
+    if not _can_be_reweighted(engine.problem):
         raise EpicurusError("draws are for regression trees: leave them out for the exact answer, or give folds")
     if not draws:
         return
+    problem = narrow(engine.problem, BoundModel)
+    likelihood = narrow(problem.bound_likelihood, Conjugate)
     codes, repeats = torch.tensor(engine.sample(draws, generator)).unique(dim=0, return_counts=True)
     length = max(CELLS_AT_ONCE // problem.rows, 1)
     for some, own in zip(codes.split(length), repeats.split(length)):

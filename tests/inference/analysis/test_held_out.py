@@ -132,6 +132,13 @@ def test_too_many_fits_are_refused_before_any_is_finished(monkeypatch):
             posterior.loo_predictions(budget=budget)
 
 
+def test_regression_trees_are_refused_with_the_estimate_that_works():
+    posterior = ep.infer(ep.Model(ep.Trees(1, thresholds=3)), X, AMOUNTS)
+    with pytest.raises(ep.OverBudget, match=r"loo_predictions\(draws=1000\)"):
+        posterior.loo_predictions(budget=1e6)
+    assert posterior.loo_predictions(draws=1000, budget=1e6).shape == (len(X), 2)
+
+
 def test_what_cannot_be_left_out():
     posterior = ep.infer(*CASES["subsets"])
     assert posterior.after(0).loo_predictions().shape == (0, 2)
