@@ -21,6 +21,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BUDGET = 2e11
+SHARE_FOR_A_CHOSEN_SIZE = 0.01
+"""Of the default budget, that is about two seconds. It leaves room for predictions, which sum again."""
 MEMORY = 2.5e9
 GIGABYTE = 1e9
 
@@ -57,6 +59,11 @@ class Resources:
     def on_cpu(self) -> bool:
         return torch.device(self.device).type == "cpu"
 
+    @property
+    def is_lowered(self) -> bool:
+        """Whether the user has asked for a smaller budget than the default."""
+        return self.budget < BUDGET
+
     def afresh(self) -> Resources:
         """The same limits for other rows, of which nothing is known yet."""
         return replace(self, cache=Cache())
@@ -64,6 +71,14 @@ class Resources:
     def for_part(self, part: int) -> Resources:
         """The same limits for one part of a union, which has its own H."""
         return replace(self, cache=self.cache.get(Key[Cache](("part", part)), Cache))
+
+    def for_new_rows(self, operations: float) -> Resources:
+        """The limits for predicting from a sum over programs that took so many operations.
+
+        If the library might itself have chosen a sum that large, only a lowered budget refuses a prediction.
+        """
+        is_routine = operations <= SHARE_FOR_A_CHOSEN_SIZE * self.budget and not self.is_lowered
+        return replace(self, budget=math.inf) if is_routine else self
 
     def quiet(self) -> Resources:
         """The same limits, with no progress bar."""

@@ -44,6 +44,7 @@ class ChartEngine(Engine[Tensor]):
         super().__init__(problem, resources)
         self.language = self.language_of(problem)
         self.chart = chart_of(self.language, problem.x, self.size, resources)
+        self.for_new_rows = resources.for_new_rows(self.chart.cost.operations)
         self.scorer = Scorer(problem, self.chart, self.language.reading)
         self.log_weights = self.language.log_weights(problem.model.prior)
         self.sums = Sums(self.chart, self.log_weights.detach().numpy())
@@ -69,12 +70,14 @@ class ChartEngine(Engine[Tensor]):
     def footprint(self) -> float:
         return super().footprint + self.chart.cost.memory
 
-    def _by_block(self, job: str, roots: np.ndarray, more_rows: int = 0, advice: str = SMALLER) -> Iterator[np.ndarray]:
+    def _by_block(
+        self, job: str, roots: np.ndarray, more_rows: int = 0, advice: str = SMALLER, limits: Resources | None = None
+    ) -> Iterator[np.ndarray]:
         """The roots in blocks, unless it is over the limits to score them."""
         numbers = len(roots) * (self.problem.rows + more_rows)
         is_tracked = self.scorer.is_tracked or (more_rows and self.log_weights.requires_grad)
         kept = numbers * BYTES_A_TRACKED_CELL if torch.is_grad_enabled() and is_tracked else 0
-        self.resources.check(
+        (limits or self.resources).check(
             f"{job} {amount(self.size)} {self.language.noun}", advice, numbers * OPERATIONS_A_CELL, kept
         )
         return iter(self.resources.track(list(self.scorer.blocks(roots, more_rows)), job.capitalize()))
@@ -152,13 +155,13 @@ class ChartEngine(Engine[Tensor]):
 
     def views(self, x: Tensor, log_terms: np.ndarray, log_lost: float) -> Iterator[View]:
         """Views that have each of the rows x once. Given a term for each root, they leave out under exp(log_lost)."""
-        return views(self.sums, self.log_weights, x, log_terms, log_lost - math.log(len(self.chart)), self.resources)
+        return views(self.sums, self.log_weights, x, log_terms, log_lost - math.log(len(self.chart)), self.for_new_rows)
 
     def _blocks(self, view: View) -> Blocks:
         log_total = self.log_evidence + self.tracked_normaliser
         log_chances = view.log_masses + self.log_fits[view.origins] - log_total
         parts = np.arange(len(view.origins))
-        for some in self._by_block("predicting with", parts, len(view.rows), by_draws("predict(x)")):
+        for some in self._by_block("predicting with", parts, len(view.rows), by_draws("predict(x)"), self.for_new_rows):
             said = view.said._replace(roots=view.said.roots[some])
             yield log_chances[some, None], self.scorer.predictive(view.origins[some], said)
 

@@ -151,6 +151,7 @@ def _refinements(coarse: Chart, is_kept: np.ndarray, x: Tensor, resources: Resou
     spent = 0.0
     one_point = GROWTH_BY_A_POINT * coarse.cost.operations
     together = len(x)
+    rows_done = iter(resources.track(range(len(x)), "Predicting"))
     while len(x):
         points = Points(language, x[:together])
         left = resources.budget - spent
@@ -167,3 +168,5 @@ def _refinements(coarse: Chart, is_kept: np.ndarray, x: Tensor, resources: Resou
         spent += made.chart.cost.operations
         x = x[len(points) :]
         yield made
+        for _ in range(len(points)):
+            next(rows_done)

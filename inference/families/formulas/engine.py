@@ -103,15 +103,18 @@ class FormulaEngine(ErrorCounting):
         one_by_one = GROWTH_BY_A_POINT * len(new) * (self.behaviours.work + OPERATIONS_TO_START)
         try:
             cheaper = replace(self.resources.afresh(), budget=min(one_by_one, self.resources.budget))
-            return FormulaChartEngine(self.problem, cheaper).split_by_errors(log_tables, x, log_floor)
+            as_grammar = FormulaChartEngine(self.problem, cheaper)
+            as_grammar.for_new_rows = cheaper  # Here a refusal only means that the tables are quicker.
+            return as_grammar.split_by_errors(log_tables, x, log_floor)
         except OverBudget:
-            self.resources.check(f"predicting {len(new):,} new rows", by_draws("predict(x)"), one_by_one)
+            limits = self.resources.for_new_rows(self.behaviours.work)
+            limits.check(f"predicting {len(new):,} new rows", by_draws("predict(x)"), one_by_one)
         return self._split(log_tables, x, new.split(1))
 
     def _split(self, log_tables: Sequence[Tensor], x: Tensor, additions: Sequence[Tensor]) -> list[Tensor]:
         """`split_by_errors` from one table for each of some sets of new points."""
         result = torch.zeros(len(log_tables), 2, len(x), dtype=torch.float64)
-        for new in additions:
+        for new in self.resources.track(additions, "Predicting"):
             cells = self._cells_on(torch.cat([self.points, new]), by_draws("predict(x)")) if len(new) else self.cells
             places = self.places_of(self._errors_of(cells, self.problem.x)) if len(new) else self.places
             log_terms = self._log_weights(cells) + torch.stack(list(log_tables))[:, places]

@@ -6,7 +6,7 @@ from functools import partial
 from epicurus.inference.algorithms.charts.sizing import listable_size, summable_size
 from epicurus.inference.algorithms.charts.words import as_words, distinct
 from epicurus.inference.enumeration import OPERATIONS_A_CELL
-from epicurus.inference.resources import Resources
+from epicurus.inference.resources import SHARE_FOR_A_CHOSEN_SIZE, Resources
 from epicurus.models.bound import BoundModel
 from epicurus.models.counts import priced_rows
 from epicurus.models.families.grammar.programs import ProgramSet
@@ -15,8 +15,6 @@ from epicurus.models.settings import narrow
 
 from .language import GrammarLanguage
 
-SHARE_OF_BUDGET = 0.01
-"""Of the default budget, that is about two seconds. It leaves room for predictions, which sum again."""
 OPERATIONS_A_BIT = 0.5
 
 
@@ -26,7 +24,7 @@ def settle(problem: BoundModel, resources: Resources, listed: bool) -> BoundMode
         return problem
     programs = narrow(problem.hypotheses, ProgramSet)
     sizes = programs.sizes_to_choose_from()
-    usual = replace(resources, budget=SHARE_OF_BUDGET * resources.budget)
+    usual = replace(resources, budget=SHARE_FOR_A_CHOSEN_SIZE * resources.budget)
     if listed:
         quickly_listed = [size for size in sizes if size <= programs.max_size]
         return _with_size(problem, listable_size(partial(_with_size, problem), quickly_listed, usual.budget))

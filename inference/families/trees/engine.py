@@ -16,7 +16,7 @@ from torch import Tensor
 
 from epicurus.inference.algorithms.gradients import with_gradients
 from epicurus.inference.engine import SMALLEST_FOOTPRINT, Engine
-from epicurus.inference.resources import BUDGET, Resources, spans
+from epicurus.inference.resources import Resources, spans
 from epicurus.models.bound import BoundModel
 from epicurus.models.distributions import Prediction, Predictive, Shortcuts
 from epicurus.models.families.trees import Cart, Trees, TreeSet
@@ -189,7 +189,7 @@ class TreeEngine(Engine[Tensor]):
         cells = replace(recurrence.cells, priced_rows=min(recurrence.cells.priced_rows, recurrence.cells.examples))
         work = narrow(self.problem.model.space, Trees).work
         is_small = recurrence.depth <= 1 or fit_cost(cells, recurrence.depth).operations <= work
-        return is_small and self.resources.budget >= BUDGET
+        return is_small and not self.resources.is_lowered
 
     def classes(self, weight: float = 1.0) -> ClassQueries:
         """The queries of rows with classes, as precise as a part of a union with this weight needs them."""

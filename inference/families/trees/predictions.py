@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from epicurus.inference.algorithms.cutoffs import TREE_LEVEL, tree_route
-from epicurus.inference.resources import spans
+from epicurus.inference.resources import by_draws, spans
 from epicurus.models.data.attributes import distinct_rows
 from epicurus.models.data.questions import UNKNOWN, Tests
 
@@ -34,9 +34,9 @@ POLYNOMIAL_ABOVE = 1e-7
 WILD_PROBABILITY = 1e-9
 """A quadratic's terms cancel too, which would leave a smaller probability under seven digits, or make it 0."""
 
-PREDICTION_BY_DRAWS = "posterior.draws().predict(x)"
-LOO_BY_DRAWS = "posterior.draws().loo()"
-INTERVAL_BY_DRAWS = "interval(draws=1999)"
+SHALLOWER = "use a smaller max_depth"
+PREDICTION_BY_DRAWS = f"{by_draws('predict(x)')}, {SHALLOWER}"
+LOO_BY_DRAWS = f"{by_draws('loo()')}, {SHALLOWER}"
 
 OnChunk = Callable[[np.ndarray, Arrivals, Workspace, Shares], np.ndarray]
 """A kernel's result, from the bits of some cells and the rows that reach them."""
@@ -73,15 +73,15 @@ class RowQueries:
             return stored  # Finding the heavy ones would take as long as the query.
         return [len(level.cells) for level in reached_cells(self.sums, TREE_LEVEL * smallest)]
 
-    def _afford(self, rows: int, operations: float, estimate: str) -> None:
-        """Refuse a query that is over the budget, and say how draws would `estimate` it."""
+    def _afford(self, rows: int, operations: float, advice: str) -> None:
+        """Refuse a query that is over the budget."""
         if not self.is_routine:
             job = f"averaging over the leaves for {rows:,} rows"
-            self.sums.recurrence.resources.check(job, f"estimate it by {estimate}, use a smaller max_depth", operations)
+            self.sums.recurrence.resources.check(job, advice, operations)
 
-    def _batches(self, rows: int, cost: costs.Cost, estimate: str = PREDICTION_BY_DRAWS) -> Iterable[slice]:
+    def _batches(self, rows: int, cost: costs.Cost, advice: str = PREDICTION_BY_DRAWS) -> Iterable[slice]:
         """As many query rows at once as there is room for, unless they are over the budget."""
-        self._afford(rows, cost.operations, estimate)
+        self._afford(rows, cost.operations, advice)
         resources = self.sums.recurrence.resources
         room = resources.memory / 2  # The other half is the solution's.
         length = int(np.clip(room / cost.memory, FEWEST_ROWS, MOST_ROWS))
@@ -122,8 +122,8 @@ class RowQueries:
             averages[:, known] = polynomial_averages(self.sums, self.tests, known_rows, request, needed)
             routed = routed[~known]
         if len(routed):
-            estimate = LOO_BY_DRAWS if Payoff.INVERSE_WITHOUT_ROW in payoffs else PREDICTION_BY_DRAWS
-            for batch in self._batches(len(routed), self._cost(cells, len(routed), densities=False), estimate):
+            advice = LOO_BY_DRAWS if Payoff.INVERSE_WITHOUT_ROW in payoffs else PREDICTION_BY_DRAWS
+            for batch in self._batches(len(routed), self._cost(cells, len(routed), densities=False), advice):
                 outcomes = self.tests.outcomes(rows[routed[batch]])
                 averages[:, routed[batch]] = self._average_batch(outcomes, request, needed, wild)
         return torch.from_numpy(averages[:, row_of])

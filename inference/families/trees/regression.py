@@ -28,7 +28,7 @@ from .kernels.rows.changes import ADD, REMOVE, Change, removal_bounds
 from .kernels.rows.densities import add_ratios
 from .kernels.rows.ratios import new_ratios
 from .kernels.rows.routes import Arrivals, Shares
-from .predictions import INTERVAL_BY_DRAWS, LOO_BY_DRAWS, PREDICTION_BY_DRAWS, RowQueries, by_row
+from .predictions import LOO_BY_DRAWS, PREDICTION_BY_DRAWS, SHALLOWER, RowQueries, by_row
 from .routing import QueryRows, Visit, in_logs, routed_visits, separate_visits, training_visits
 from .sums import Workspace
 from .training import summed_statistics
@@ -172,7 +172,7 @@ class NumberQueries(RowQueries):
         refusable = replace(self, is_routine=False)  # An integral takes hundreds of labels for each row.
 
         def log_densities(rows: Tensor, y: Tensor) -> Tensor:
-            log_ratios = refusable._added_by_heavy_routes(rows, y, log_usual, INTERVAL_BY_DRAWS)
+            log_ratios = refusable._added_by_heavy_routes(rows, y, log_usual, SHALLOWER)
             return torch.from_numpy(log_ratios) + self._log_bases(y)[1]
 
         moments = partial(self.mean_and_variance, x)
@@ -188,14 +188,14 @@ class NumberQueries(RowQueries):
             log_ratios[rare] = self._added_in_full(x[rare], y[rare], at_least[rare])
         return log_ratios
 
-    def _added_by_heavy_routes(self, x: Tensor, y: Tensor, log_usual: float, estimate: str) -> np.ndarray:
+    def _added_by_heavy_routes(self, x: Tensor, y: Tensor, log_usual: float, advice: str) -> np.ndarray:
         """The log ratios of adding labels. Those above `log_usual` are exact, and the others may be too low."""
         log_greatest = self._log_greatest_added
         log_least = self._log_least(log_usual)
         smallest = math.exp(log_usual - log_greatest)
         cost = self._cost(self._heavy_cells(smallest, len(x)), len(x), densities=True)
         log_ratios = np.empty(len(x))
-        for batch in self._batches(len(x), cost, estimate):
+        for batch in self._batches(len(x), cost, advice):
             outcomes = self.tests.outcomes(x[batch])
             visits = map(in_logs, routed_visits(self.sums, QueryRows(outcomes), smallest))
             log_ratios[batch] = self._log_ratios(visits, outcomes, self._adding(y[batch], log_least))

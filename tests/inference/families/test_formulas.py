@@ -86,6 +86,21 @@ def test_the_score_is_a_description_length():
     assert "bits + errors 3.65 bits" in repr(posterior)
 
 
+@pytest.mark.parametrize(("rows", "size", "new_rows", "engine"), [(8, 9, 20, "formulas"), (20, 3, 3000, "grammar")])
+def test_only_a_lowered_budget_refuses_a_small_sum_its_predictions(rows, size, new_rows, engine, monkeypatch):
+    x = np.random.default_rng(0).integers(0, 2, (rows + new_rows, 16))
+    model = ep.Model(ep.Formulas(size))
+    budget = 1e7
+    posterior = ep.infer(model, x[:rows], x[:rows, 0], budget=budget)
+    assert posterior.engine == engine
+    with pytest.raises(ep.OverBudget, match=r"posterior.draws\(\).predict"):
+        posterior.predict(x[rows:])
+    expected = ep.infer(model, x[:rows], x[:rows, 0]).predict(x[-3:]).probs
+    monkeypatch.setattr("epicurus.inference.resources.BUDGET", budget)
+    monkeypatch.setattr("epicurus.inference.resources.SHARE_FOR_A_CHOSEN_SIZE", 0.5)
+    assert ep.infer(model, x[:rows], x[:rows, 0], budget=budget).predict(x[rows:]).probs[-3:] == approx(expected)
+
+
 def test_what_is_out_of_reach_is_refused():
     x = points(7)
     with pytest.raises(ep.OverBudget, match=r"e\d+ formulas.*smaller max_size"):
