@@ -69,14 +69,17 @@ class Stack:
         if is_range and index[0] % self.length == 0 and len(index) % self.length == 0:
             fixed, features = self._up_to_inner(index[:: self.length] // self.length, x)
             products = torch.addmm(fixed.reshape(-1, 1), features.flatten(0, 1), self.inner_weights.T)
-            outputs = products.view(len(x), len(index))
+            outputs = products.view(len(x), len(index)).T
         else:
             runs, run_of = (index // self.length).unique(return_inverse=True)
             fixed, features = self._up_to_inner(runs, x)
-            outputs = fixed[:, run_of] + (features[:, run_of] * self.inner_weights[index % self.length]).sum(-1)
+            # One inner weight at a time, so that no array has all three axes.
+            outputs = fixed.T[run_of]
+            for feature, weight in zip(features.permute(2, 1, 0), self.inner_weights[index % self.length].T):
+                outputs.addcmul_(feature.contiguous()[run_of], weight[:, None])
         for layer in self.after:
             outputs = layer(outputs)
-        return outputs.T
+        return outputs
 
     def _up_to_inner(self, runs: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         """The last linear layer's output is `fixed` + `features` · the inner weights.
