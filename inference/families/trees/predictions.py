@@ -33,6 +33,8 @@ POLYNOMIAL_ABOVE = 1e-7
 """A polynomial's terms cancel, and leave an error of about 1e-15 of the largest payoff. Smaller means do without it."""
 WILD_PROBABILITY = 1e-9
 """A quadratic's terms cancel too, which would leave a smaller probability under seven digits, or make it 0."""
+USUAL_SHARE_OF_ROUTES = 0.7
+"""Sending rows through the cells takes less than its price, most of all on wide tables, where a polynomial is large."""
 
 SHALLOWER = "use a smaller max_depth"
 PREDICTION_BY_DRAWS = f"{by_draws('predict(x)')}, {SHALLOWER}"
@@ -131,7 +133,8 @@ class RowQueries:
     def _suits_polynomial(self, cells: Sequence[int], rows: int, averages: int) -> bool:
         """Whether one polynomial is quicker than sending so many rows through the cells, and within the limits."""
         for_one = polynomial_cost(self.sums, self.tests, cells, rows, 1)
-        if not rows or for_one.operations >= self._cost(cells, rows, densities=False).operations:
+        by_routes = USUAL_SHARE_OF_ROUTES * self._cost(cells, rows, densities=False).operations
+        if not rows or for_one.operations >= by_routes:
             return False
         for_all = polynomial_cost(self.sums, self.tests, cells, rows, averages)
         # Half of the memory is the solution's. The routes are priced for one average too.
