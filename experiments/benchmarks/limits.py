@@ -125,7 +125,8 @@ def refusal(name):
 
 def estimate(name):
     """The largest figures that the engine checks against the limits. A small problem first loads the kernels."""
-    (space, x, y), asked, check = WITHIN[name](), [(0, 0)], Resources.check
+    (space, x, y), asked = WITHIN[name](), [(0, 0)]
+    check, allows = Resources.check, Resources.allows
     engine = "enumerate" if name == "enumeration" else "auto"
     ep.infer(
         ep.Model(space), x[:8, :2] if name in ("networks", "trees") else x[:8], y[:8], engine=engine
@@ -135,12 +136,20 @@ def estimate(name):
         asked.append((operations, memory))
         check(self, job, advice, operations, memory)
 
+    def recording_if_allowed(self, operations=0, memory=0):
+        is_allowed = allows(self, operations, memory)
+        if is_allowed:
+            asked.append((operations, memory))
+        return is_allowed
+
     def work():
         start = time.perf_counter()
         ep.infer(ep.Model(space), x, y, engine=engine, progress=False).log_evidence.item()
         return time.perf_counter() - start, *(np.max(np.array(asked, float), 0) / 1e9)
 
     Resources.check = recording
+    if name == "conjunction grid":  # It is not refused, but left for another engine.
+        Resources.allows = recording_if_allowed
     return work
 
 

@@ -99,7 +99,7 @@ if __name__ == "__main__":
         np.testing.assert_allclose(ours.answer, peer.answer, rtol=1e-9)
         print(f"{values}^9 × {rows}: {ours}; vmap {peer.seconds:.3g} s; ratio {peer.seconds / ours.seconds:.1f}")
     print(f"8^9 hypotheses × 4 rows: {measure(grid_ours, 8, 4, repeats=0)}")
-    ours = measure(subsets_ours, 18, repeats=5)
+    ours = measure(subsets_ours, 18, repeats=50)
     print(f"Subsets of 18 columns: {ours}")
     for rscript in sys.argv[1:]:
         seconds, answer = subsets_bms(rscript, 18)
